@@ -1,0 +1,30 @@
+"""Attack and defend EEG brain-computer interfaces, offline and on a live stream."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use: torch alone takes over a second to import, and most commands never need it.
+_HOMES = {
+    "InputError": "core.errors",
+    "Model": "core.model",
+    "Recording": "core.recording",
+    "Task": "core.task",
+    "Template": "core.template",
+    "load_model": "core.model",
+    "load_recording": "core.recording",
+    "load_template": "core.template",
+    "train": "experiments.train",
+    "craft": "experiments.craft",
+    "evaluate": "experiments.evaluate",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Attacks: they propose a perturbation, and the caller judges it."""

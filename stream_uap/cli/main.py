@@ -1,0 +1,66 @@
+"""The `stream-uap` command: finds the subcommand, and turns failures into one line and an exit code."""
+
+import sys
+import warnings
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from stream_uap.core.errors import InputError, ResultWarning, RunError
+from stream_uap.ui.text import plain
+
+COMMANDS = ("demo", "replay", "jam", "classify", "dashboard", "import", "train", "craft", "evaluate", "info")
+
+
+class _Commands(click.Group):
+    """Each command lives in the module of its name, which imports the heavy libraries only when it runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        return import_module(f"stream_uap.cli.{'import_' if name == 'import' else name}").command
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="stream-uap")
+def cli() -> None:
+    """Attack and defend EEG brain-computer interfaces, offline and on a live stream.
+
+    Start with `stream-uap demo`.
+    """
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo("error: " + "\n".join(map(plain, message.splitlines())), err=True)
+    sys.exit(code)
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    print(f"warning: {plain(str(message))}", file=sys.stderr)
+
+
+def main(args: list[str] | None = None) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ResultWarning)
+            warnings.showwarning = _show_warning
+            cli(args, prog_name="stream-uap", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.UsageError as error:
+        _fail(
+            f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'stream-uap'} --help`.",
+            2,
+        )
+    except InputError as error:
+        _fail(str(error), 2)
+    except RunError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        sys.exit(130)

@@ -1,0 +1,89 @@
+"""Options that several commands share, and the file arguments behind them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from stream_uap.core.files import check_writable, find
+from stream_uap.ui.text import plain
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def say(text: str) -> None:
+    """Tell the person at the terminal; stdout is kept for results."""
+    click.echo(plain(text), err=True)
+
+
+def located(name: str) -> Path:
+    """Find an input, and say which file a bare name turned out to be."""
+    path = find(name)
+    if name == path.name:
+        say(f"using {name} from {'this folder' if path == Path(name) else 'the bundle'}")
+    return path
+
+
+def output(out: str | None, source: str, suffix: str, *, overwrite: bool) -> Path:
+    """The file to write, checked before the work starts. By default it is named after the input."""
+    stem = Path(source).name.removesuffix(".gz").removesuffix(".npz").removesuffix(".rec")
+    return check_writable(out or Path(stem).stem + suffix, overwrite=overwrite)
+
+
+class Numbers(click.ParamType):
+    """Numbers with commas between them."""
+
+    name = "numbers"
+
+    def __init__(self, count: int | None = None) -> None:
+        self.count = count
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[float, ...]:
+        numbers = tuple(click.FLOAT.convert(part, param, ctx) for part in value.split(","))
+        if self.count not in (None, len(numbers)):
+            self.fail(f"expected {self.count} numbers with a comma between them, got {value!r}.", param, ctx)
+        return numbers
+
+
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of all that is random."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+overwrite = click.option("--overwrite", "--force", is_flag=True, help="Replace an output that exists.")
+out = together(
+    click.option("--out", metavar="FILE", help="Where to write.  [default: named after the input]"), overwrite
+)
+log = together(
+    click.option("--log", metavar="FILE", help="Write every decision to this JSON-lines file."), overwrite
+)
+trials = click.option("--trials", type=click.IntRange(1), metavar="N", help="Stop after N trials.")
+scoring = together(as_json, trials, seed)
+device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+split = click.option("--split", default="test", show_default=True, help="train, validation, test or all.")
+defences = click.option(
+    "--defence", metavar="A,B", help="Defences to run side by side.  [default: all in the model]"
+)
+schedule = together(
+    click.option(
+        "--schedule", help="Blind: loop, bursts, flip, drift, rotate. On onsets: locked, inside, epoch."
+    ),
+    click.option("--offset", type=float, metavar="SECONDS", help="Delay of every copy."),
+    click.option(
+        "--every", type=float, metavar="SECONDS", help="The slot of `bursts`.  [default: 1.5 templates]"
+    ),
+)
+gain = click.option(
+    "--gain", type=float, default=1.0, help="Multiply the template; over 1 can exceed its budget."
+)

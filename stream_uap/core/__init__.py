@@ -1,0 +1,1 @@
+"""Values and stream stages that know nothing of sockets or torch."""

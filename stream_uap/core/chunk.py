@@ -1,0 +1,38 @@
+"""The unit in which samples pass from one stage to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+UNLABELLED = -1
+
+
+class Cue(NamedTuple):
+    """A trial's onset. Trials are numbered from 0 along the stream, so a missing one is noticed."""
+
+    number: int
+    onset: int
+    label: int
+
+
+class Chunk(NamedTuple):
+    """Consecutive samples of one run.
+
+    start: the stream index of the first sample. Time is this index, never a timestamp.
+    data: float32 (samples, channels). Stages do not write to it.
+    run_start: the index at which this run began; filters and scalers start afresh there.
+    cues: the trials whose onsets lie in this chunk.
+    """
+
+    start: int
+    data: np.ndarray
+    run_start: int = 0
+    cues: tuple[Cue, ...] = ()
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.data)
+
+    def holding(self, data: np.ndarray) -> "Chunk":
+        """The same stretch of the stream with other values."""
+        return Chunk(self.start, data, self.run_start, self.cues)

@@ -1,0 +1,112 @@
+"""The stage that adds a template to a stream, sample by sample."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_uap.core.chunk import Chunk
+from stream_uap.core.errors import InputError
+from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.schedule import Schedule, place
+from stream_uap.core.task import channel_rows
+from stream_uap.core.template import Template
+
+LOOKAHEAD = 512
+
+
+class Jammer:
+    """Takes the raw stream, and gives the jammed one in the units of the template's tap.
+
+    It is told the stream's channel names and rate, and nothing of the classifier. A blind schedule ignores the cues.
+    """
+
+    def __init__(
+        self,
+        template: Template,
+        *,
+        ch_names: Sequence[str],
+        sfreq: float,
+        schedule: Schedule | None = None,
+        gain: float = 1.0,
+        seed: int = 0,
+        owner: str = "the stream",
+    ) -> None:
+        self.template, self.schedule, self.gain, self.seed = (
+            template,
+            schedule or template.schedule,
+            gain,
+            seed,
+        )
+        task = template.task
+        task.check_rate(sfreq, owner=owner, user="the template")
+        self.schedule.check(template.width, task)
+        if not math.isfinite(gain):
+            raise InputError(f"gain must be a finite number, got {gain}")
+        self._n_channels = len(ch_names)
+        self._columns = _columns_for(template, ch_names, owner)
+        self._spare_rows = self._n_channels - self._columns.shape[1]
+        self._preprocessor = Preprocessor(task) if template.tap == "preprocessed" else None
+        self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
+        self._reach = (
+            abs(task.delay) + abs(task.samples(self.schedule.offset)) + task.n_times + template.width
+        )
+        self._onsets: deque[int] = deque()
+        self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
+
+    def push(self, chunk: Chunk) -> Chunk:
+        if self._preprocessor:
+            chunk = self._preprocessor.push(chunk)
+        if chunk.cues and not self.schedule.blind:
+            while self._onsets and self._onsets[0] + 2 * self._reach < chunk.start:
+                self._onsets.popleft()
+            self._onsets.extend(cue.onset for cue in chunk.cues)
+            self._ahead = self._ahead[:0]
+        # Between onsets the perturbation is known in advance, which keeps placement off the path of most chunks.
+        low = chunk.start - self._ahead_start
+        if low < 0 or low + len(chunk.data) > len(self._ahead):
+            self._ahead = self.perturbation(np.arange(chunk.start, max(chunk.stop, chunk.start + LOOKAHEAD)))
+            self._ahead_start, low = chunk.start, 0
+        return chunk.holding(self.added(chunk.data, self._ahead[low : low + len(chunk.data)]))
+
+    def added(self, data: np.ndarray, perturbation: np.ndarray) -> np.ndarray:
+        bounds = self.template.task.bounds
+        return np.clip(data + perturbation, *bounds) if bounds else data + perturbation
+
+    def perturbation(self, samples: np.ndarray) -> np.ndarray:
+        """What is added at these stream indices: float32 (samples, channels)."""
+        column, factor, row = place(
+            self.schedule,
+            self.template.task,
+            samples,
+            columns=len(self._columns),
+            spare_rows=self._spare_rows,
+            onsets=np.array(self._onsets, np.int64),
+            seed=self.seed,
+        )
+        values = self._columns[column] * (factor * np.float32(self.gain * self._unit))[:, None]
+        if not self._spare_rows:
+            return values
+        spread = np.zeros((len(samples), self._n_channels), np.float32)
+        np.put_along_axis(spread, row[:, None] + np.arange(values.shape[1]), values, axis=1)
+        return spread
+
+
+def _columns_for(template: Template, ch_names: Sequence[str], owner: str) -> np.ndarray:
+    """The template as (columns, rows), with fixed and shared rows laid on the stream's channels."""
+    values = template.values
+    if template.layout == "floating":
+        if len(values) > len(ch_names):
+            raise InputError(
+                f"the template is {len(values)} channels high, but {owner} has only {len(ch_names)}"
+            )
+        return values.T.copy()
+    if template.layout == "shared":
+        # On more channels than it was made for, the same row would exceed an L2 budget.
+        crowding = max(1.0, len(ch_names) / template.task.n_channels) if template.budget.norm == "l2" else 1.0
+        return np.repeat(values.T / np.float32(math.sqrt(crowding)), len(ch_names), axis=1)
+    columns = np.zeros((values.shape[1], len(ch_names)), np.float32)
+    rows = channel_rows(template.task.ch_names, ch_names, owner=f"the template does not fit: {owner}")
+    columns[:, rows] = values.T
+    return columns

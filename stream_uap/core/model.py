@@ -1,0 +1,83 @@
+"""A trained victim with its defences, as plain arrays. Opening one needs no torch."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_uap.core import archive
+from stream_uap.core.errors import InputError, names_in
+from stream_uap.core.files import PathLike
+from stream_uap.core.task import Task
+
+
+class _Header(msgspec.Struct):
+    task: Task
+    arch: str
+    defences: tuple[str, ...]
+    simulated: bool
+    settings: dict[str, Any]
+    validation: dict[str, float | None]
+    seen: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """
+    weights: "part.parameter" to array. Defences share parts, such as the reconstructor.
+    graphs: for each defence, its ONNX graph, which names these weights instead of repeating them.
+    validation: each defence's clean balanced accuracy on the validation split.
+    seen: digests of the runs it was trained and validated on.
+    """
+
+    task: Task
+    arch: str
+    defences: tuple[str, ...]
+    weights: Mapping[str, np.ndarray]
+    graphs: Mapping[str, bytes]
+    simulated: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    validation: dict[str, float | None] = field(default_factory=dict)
+    seen: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.arch} for {self.task.paradigm}, defences {', '.join(self.defences)}>"
+
+    @cached_property
+    def digest(self) -> str:
+        return archive.digest(*(self.weights[name] for name in sorted(self.weights)))
+
+    def pick(self, defences: str | Iterable[str] | None) -> list[str]:
+        """The named defences, or all that this model holds."""
+        wanted = [name.casefold() for name in names_in(defences or ())] or list(self.defences)
+        if missing := [name for name in wanted if name not in self.defences]:
+            raise InputError(
+                f"the model holds no defence {missing[0]!r}; choose from {', '.join(self.defences)}, "
+                "or train it with --defence"
+            )
+        return wanted
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        header = {
+            item.name: getattr(self, item.name)
+            for item in fields(self)
+            if item.name in _Header.__struct_fields__
+        }
+        arrays = {f"weights.{name}": array for name, array in self.weights.items()}
+        arrays |= {f"graphs.{name}": np.frombuffer(graph, np.uint8) for name, graph in self.graphs.items()}
+        archive.write(path, "model", header, arrays, overwrite=overwrite)
+
+
+def load_model(path: PathLike) -> Model:
+    """Open a file that `stream-uap train` wrote, or a bundled one such as "mi.model.npz"."""
+
+    def build(text: bytes, arrays: archive.Arrays) -> Model:
+        header = msgspec.json.decode(text, type=_Header)
+        weights = {key.removeprefix("weights."): arrays[key] for key in arrays if key.startswith("weights.")}
+        graphs = {name: arrays[f"graphs.{name}"].tobytes() for name in header.defences}
+        return Model(weights=weights, graphs=graphs, **msgspec.structs.asdict(header))
+
+    return archive.read(path, "model", build)

@@ -1,0 +1,47 @@
+"""What became of each trial: the lines of a log, and the messages of a rig."""
+
+import msgspec
+
+
+class Decision(msgspec.Struct, frozen=True):
+    """The class that a defence gave a trial, and whether it let the trial through."""
+
+    predicted: int
+    accepted: bool = True
+
+
+class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
+    """What is being scored.
+
+    distinct: how many different trials the stream holds before it repeats, if that is known.
+    threat: the threat model in a line; None without a jammer.
+    """
+
+    classes: tuple[str, ...]
+    defences: tuple[str, ...]
+    simulated: bool = False
+    distinct: int | None = None
+    threat: str | None = None
+    target: str | None = None
+    seed: int = 0
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="trial"):
+    """One trial under each defence. `attacked` is None without a jammer, and `label` is -1 if unknown."""
+
+    trial: int
+    onset: int
+    label: int
+    clean: dict[str, Decision]
+    attacked: dict[str, Decision] | None = None
+    latency_ms: float | None = None
+
+
+class Lost(msgspec.Struct, frozen=True, tag="lost"):
+    """`count` trials, from number `trial` on, that could not be scored."""
+
+    trial: int
+    count: int = 1
+
+
+Event = Setting | Outcome | Lost

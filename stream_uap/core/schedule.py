@@ -1,0 +1,176 @@
+"""When and where a template is added: a pure function from a seed and sample indices to template indices.
+
+The jammer gathers with these indices in NumPy and the optimiser in torch, so placement is written once.
+Every sample takes at most one column of the template, so the budget holds on the stream, overlap or not.
+"""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.task import Task
+
+SCHEDULES = {
+    "loop": "repeats without gaps from a random phase",
+    "bursts": "one copy at a random offset in each slot",
+    "flip": "a loop in which each copy has a random sign",
+    "drift": "a loop whose period wanders",
+    "rotate": "several templates in a random order",
+    "locked": "starts with each trial",
+    "inside": "one random place inside each trial",
+    "epoch": "added to each trial after it is cut, which no live jammer can do",
+}
+SEES_ONSETS = ("locked", "inside", "epoch")
+MAX_SECONDS = 3600
+
+_PHASE, _START, _ROW, _SIGN, _PART, _DRIFT = range(6)
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    """
+    offset: seconds by which every copy is late.
+    every: the slot of `bursts` in seconds; one and a half templates if None.
+    parts: how many templates, side by side in one array, `rotate` draws from.
+    """
+
+    name: str = "loop"
+    offset: float = 0.0
+    every: float | None = None
+    parts: int = 1
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "name", choose("schedule", self.name, SCHEDULES))
+        if not abs(self.offset) <= MAX_SECONDS:
+            raise InputError(f"offset must be within {MAX_SECONDS} seconds, got {self.offset:g}")
+        if self.every is not None and not 0 < self.every <= MAX_SECONDS:
+            raise InputError(f"every must be above 0 and at most {MAX_SECONDS} seconds, got {self.every:g}")
+        if self.parts < 1:
+            raise InputError(f"parts must be at least 1, got {self.parts}")
+
+    @property
+    def blind(self) -> bool:
+        return self.name not in SEES_ONSETS
+
+    def changed(
+        self, name: str | None = None, offset: float | None = None, every: float | None = None
+    ) -> "Schedule":
+        """This schedule with whichever settings are given."""
+        new = Schedule(
+            name or self.name,
+            self.offset if offset is None else offset,
+            self.every if every is None else every,
+            self.parts,
+        )
+        if every is not None and new.name != "bursts":
+            raise InputError(f"every sets the slot of the schedule bursts, but the schedule is {new.name}")
+        return new
+
+    def slot(self, width: int, task: Task) -> int:
+        """Samples from one chance of a copy to the next, for a blind schedule."""
+        if self.name != "bursts":
+            return width
+        return math.ceil(1.5 * width) if self.every is None else task.samples(self.every)
+
+    def check(self, width: int, task: Task) -> None:
+        """Refuse a schedule that cannot play copies of `width` samples."""
+        if self.slot(width, task) < width:
+            raise InputError(
+                f"every must be at least the template's {width / task.sfreq:g} s, got {self.every:g}"
+            )
+        if self.name == "inside" and width > task.n_times:
+            raise InputError(f"a template of {width} samples does not fit inside a trial of {task.n_times}")
+
+
+class Placement(NamedTuple):
+    """For each sample: the template's column, its factor (0 in silence, or ±1), and its first channel."""
+
+    column: np.ndarray
+    factor: np.ndarray
+    row: np.ndarray
+
+
+def place(
+    schedule: Schedule,
+    task: Task,
+    samples: np.ndarray,
+    *,
+    columns: int,
+    spare_rows: int,
+    onsets: np.ndarray,
+    seed: int | np.ndarray,
+) -> Placement:
+    """Place a template of `columns` columns on the stream indices `samples`, of any shape.
+
+    `seed` may be an array that broadcasts against them. `onsets` must hold those that came before the samples.
+    For `epoch`, the last axis of `samples` is one trial's window. The template moves over `spare_rows` channels.
+    """
+    width = columns // schedule.parts
+    offset = task.samples(schedule.offset)
+    if schedule.name == "epoch":
+        copy = samples[..., :1]
+        column = samples - copy - offset
+        if width < task.n_times:
+            column = column - _draw(seed, _START, copy, task.n_times - width + 1)
+    elif schedule.blind:
+        copy, column = _blind(schedule, samples - offset, width, schedule.slot(width, task), seed)
+    else:
+        copy, column = _on_onsets(schedule, task, samples, width, onsets, seed)
+    factor = ((column >= 0) & (column < width)).astype(np.float32)
+    column = np.where(factor, column, 0)
+    if schedule.name == "flip":
+        factor = factor * (2 * _draw(seed, _SIGN, copy, 2) - 1).astype(np.float32)
+    if schedule.parts > 1:
+        column = column + width * _draw(seed, _PART, copy, schedule.parts)
+    row = _draw(seed, _ROW, copy, spare_rows + 1) if spare_rows else np.zeros(1, np.int64)
+    return Placement(*np.broadcast_arrays(column, factor, row))
+
+
+def _blind(
+    schedule: Schedule, samples: np.ndarray, width: int, slot: int, seed: int | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    time = samples + _draw(seed, _PHASE, np.zeros(1, np.int64), slot)
+    if schedule.name == "drift":
+        # The delay glides between random values, so the period stays within 6% of the template's length.
+        span = 4 * width
+        knot, along = np.divmod(time, span)
+        here, there = (_draw(seed, _DRIFT, at, width // 4 + 2) for at in (knot, knot + 1))
+        time = time + here + (there - here) * along // span
+    copy, column = np.divmod(time, slot)
+    return copy, column - _draw(seed, _START, copy, slot - width + 1) if slot > width else column
+
+
+def _on_onsets(
+    schedule: Schedule,
+    task: Task,
+    samples: np.ndarray,
+    width: int,
+    onsets: np.ndarray,
+    seed: int | np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    if not len(onsets):
+        return samples, np.full_like(samples, -1)
+    starts = onsets + task.delay + task.samples(schedule.offset)
+    if schedule.name == "inside":
+        starts = starts + _draw(int(np.ravel(seed)[0]), _START, onsets, task.n_times - width + 1)
+    # A jammer cannot act on an onset that it has not seen yet, and each new copy replaces the one in progress.
+    heard = np.maximum(starts, onsets)
+    order = np.argsort(heard, kind="stable")
+    rank = np.searchsorted(heard[order], samples, side="right") - 1
+    latest = order[rank]
+    return onsets[latest], np.where(rank < 0, -1, samples - starts[latest])
+
+
+def _draw(seed: int | np.ndarray, purpose: int, key: np.ndarray, n: int) -> np.ndarray:
+    """Integers in [0, n), fixed by their seed, purpose and key (SplitMix64 as a counter-based generator)."""
+    state = _mix(np.atleast_1d(seed).astype(np.uint64) * np.uint64(8) + np.uint64(purpose))
+    return (_mix(state + key.astype(np.uint64)) % np.uint64(n)).astype(np.int64)
+
+
+def _mix(state: np.ndarray) -> np.ndarray:
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))

@@ -1,0 +1,168 @@
+"""Counts of what happened, and the one place where they become rates."""
+
+import math
+from collections import Counter
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from stream_uap.core.outcome import Decision, Event, Lost, Outcome, Setting
+
+Z_95 = 1.959964
+LATENCY_STEP = 1.01  # latencies are counted in bins 1% wide, so memory stays flat
+
+
+class StreamScore(TypedDict):
+    accuracy: float | None
+    balanced_accuracy: float | None
+    rejected: float | None
+    correct_or_rejected: float | None
+    counts: dict[str, int]
+    predictions: list[int]
+
+
+class DefenceScore(TypedDict):
+    asr: float | None
+    asr_interval: list[float] | None
+    n: int
+    target_rate: float | None
+    clean: StreamScore
+    attacked: StreamScore
+
+
+class Summary(TypedDict):
+    """The object that --json prints; docs/scoring.md defines each key."""
+
+    trials: int
+    lost: int
+    latency_ms: dict[str, float] | None
+    simulated: bool
+    threat: str | None
+    target: str | None
+    classes: list[str]
+    defences: dict[str, DefenceScore]
+    spr_db: NotRequired[float | None]
+    alarm_s: NotRequired[dict[str, float | None]]
+    placements: NotRequired[int]
+    over_placements: NotRequired[dict[str, DefenceScore]]
+
+
+def ratio(count: float, total: float) -> float | None:
+    return count / total if total else None
+
+
+def wilson(rate: float, n: int) -> list[float]:
+    """The 95% Wilson interval of a rate seen in n independent trials."""
+    spread = Z_95**2 / n
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return [max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half))]
+
+
+def balanced_accuracy(
+    labels: np.ndarray, correct: np.ndarray, weights: np.ndarray | None = None
+) -> float | None:
+    """The mean, over the classes that occur, of the share of their trials that are correct."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    shares = [
+        np.average(correct[labels == k], weights=weights[labels == k]) for k in np.unique(labels[labels >= 0])
+    ]
+    return float(np.mean(shares)) if shares else None
+
+
+def _stream_score(seen: Counter[tuple[int, Decision]], n_classes: int) -> StreamScore:
+    table = np.array([(label, d.predicted, d.accepted, n) for (label, d), n in seen.items()], int).reshape(
+        -1, 4
+    )
+    labels, predicted, accepted, n = table.T
+    right, known = (predicted == labels) * accepted, labels >= 0
+    correct, rejected, labelled = int(n @ right), int(n @ (1 - accepted)), int(n @ known)
+    wrong = int(n @ (known * accepted)) - correct
+    return {
+        "accuracy": ratio(correct, labelled),
+        "balanced_accuracy": balanced_accuracy(labels, right, n),
+        "rejected": ratio(rejected, int(n.sum())),
+        "correct_or_rejected": ratio(labelled - wrong, labelled),
+        "counts": {"correct": correct, "wrong": wrong, "rejected": rejected},
+        "predictions": np.bincount(predicted, n * accepted, n_classes).astype(int).tolist(),
+    }
+
+
+def fooled(clean: Decision, attacked: Decision) -> bool:
+    """An attack succeeds when its trial is accepted and classified otherwise than the clean twin."""
+    return attacked.accepted and attacked.predicted != clean.predicted
+
+
+class Scoreboard:
+    """Feed it a run's events, from the pipeline or from a log, and ask for the summary at any time."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.trials = self.lost = 0
+        self._clean: dict[str, Counter[tuple[int, Decision]]] = {name: Counter() for name in setting.defences}
+        self._attacked: dict[str, Counter[tuple[int, Decision]]] = {
+            name: Counter() for name in setting.defences
+        }
+        self._fooled: Counter[str] = Counter()
+        self._paired = 0
+        self._distinct: set[int] = set()
+        self._latencies: Counter[int] = Counter()
+
+    def add(self, event: Event) -> None:
+        """A later `Setting` updates the threat, such as when a jammer joins; the counts go on."""
+        if isinstance(event, Outcome):
+            self._count(event)
+        elif isinstance(event, Lost):
+            self.lost += event.count
+        else:
+            self.setting = event
+
+    def _count(self, outcome: Outcome) -> None:
+        self.trials += 1
+        for name, decision in outcome.clean.items():
+            self._clean[name][outcome.label, decision] += 1
+        if outcome.attacked is not None:
+            self._paired += 1
+            if self.setting.distinct:
+                self._distinct.add(outcome.trial % self.setting.distinct)
+            for name, decision in outcome.attacked.items():
+                self._attacked[name][outcome.label, decision] += 1
+                self._fooled[name] += fooled(outcome.clean[name], decision)
+        if outcome.latency_ms is not None:
+            self._latencies[round(math.log(max(outcome.latency_ms, 1e-3), LATENCY_STEP))] += 1
+
+    def summary(self) -> Summary:
+        setting = self.setting
+        return {
+            "trials": self.trials,
+            "lost": self.lost,
+            "latency_ms": self._latency(),
+            "simulated": setting.simulated,
+            "threat": setting.threat,
+            "target": setting.target,
+            "classes": list(setting.classes),
+            "defences": {name: self._defence_score(name) for name in setting.defences},
+        }
+
+    def _defence_score(self, name: str) -> DefenceScore:
+        classes, target = self.setting.classes, self.setting.target
+        attacked = _stream_score(self._attacked[name], len(classes))
+        asr = ratio(self._fooled[name], self._paired)
+        n = len(self._distinct) or self._paired
+        return {
+            "asr": asr,
+            "asr_interval": None if asr is None else wilson(asr, n),
+            "n": n,
+            "target_rate": ratio(attacked["predictions"][classes.index(target)], self._paired)
+            if target in classes
+            else None,
+            "clean": _stream_score(self._clean[name], len(classes)),
+            "attacked": attacked,
+        }
+
+    def _latency(self) -> dict[str, float] | None:
+        if not self._latencies:
+            return None
+        bins, counts = zip(*self._latencies.items(), strict=True)
+        p50, p99 = LATENCY_STEP ** np.quantile(bins, (0.5, 0.99), weights=counts, method="inverted_cdf")
+        return {"p50": round(float(p50), 3), "p99": round(float(p99), 3)}

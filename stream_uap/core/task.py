@@ -1,0 +1,137 @@
+"""What a recording, a model and a template must agree on."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from stream_uap.core.errors import InputError, choose
+
+Paradigm = Literal["mi", "p300", "ern", "image"]
+Scaling = Literal["running", "ems", "none"] | float
+
+MAX_CHANNELS = 1024
+MAX_SFREQ = 20_000.0
+MAX_TRIAL_VALUES = 2**24
+
+# The attack paper's bands and windows. MI starts half a second after the cue, when the rhythms have reacted.
+PARADIGMS: dict[str, dict[str, Any]] = {
+    "mi": {"window": (0.5, 2.5), "band": (4.0, 40.0), "scaling": "running", "clip": 5.0},
+    "p300": {"window": (0.0, 1.0), "band": (1.0, 40.0), "scaling": "running", "clip": 5.0},
+    "ern": {"window": (0.0, 1.3), "band": (1.0, 40.0), "scaling": "running", "clip": 5.0},
+    "image": {"bounds": (0.0, 1.0)},
+}
+
+
+def channel_key(name: str) -> str:
+    """The form in which channel names are compared: "Fc5." is FC5."""
+    return name.strip(" .").casefold()
+
+
+def channel_rows(wanted: Sequence[str], present: Sequence[str], *, owner: str) -> list[int]:
+    """Where each wanted channel lies among those that `owner` (such as "the recording") has."""
+    rows = {channel_key(name): row for row, name in enumerate(present)}
+    missing = [name for name in wanted if channel_key(name) not in rows]
+    if missing:
+        raise InputError(f"{owner} has no channel {_some(missing, 8)}; its channels are {_some(present, 64)}")
+    return [rows[channel_key(name)] for name in wanted]
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    """The channels, the trials and the preprocessing of one decoding problem.
+
+    window: start and end of a trial, in seconds after its onset.
+    band: edges of the causal band-pass in Hz, or None.
+    scaling: "running", "ems", "none", or the microvolts that make one unit (see `preprocess`).
+    clip: the largest magnitude after scaling, so that one artefact cannot swamp a trial.
+    bounds: the range to which an image is clipped after injection.
+    """
+
+    paradigm: Paradigm
+    ch_names: tuple[str, ...]
+    sfreq: float
+    classes: tuple[str, ...]
+    window: tuple[float, float]
+    band: tuple[float, float] | None = None
+    scaling: Scaling = "none"
+    clip: float | None = None
+    bounds: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.n_channels <= MAX_CHANNELS:
+            raise InputError(f"expected 1 to {MAX_CHANNELS} channels, got {self.n_channels}")
+        if len(set(map(channel_key, self.ch_names))) < self.n_channels:
+            raise InputError(f"channel names must differ, got {_some(self.ch_names, 64)}")
+        if not 0 < self.sfreq <= MAX_SFREQ:
+            raise InputError(f"sfreq must be above 0 and at most {MAX_SFREQ:g} Hz, got {self.sfreq:g}")
+        if len(set(self.classes)) < len(self.classes):
+            raise InputError(f"class names must differ, got {', '.join(self.classes)}")
+        if (
+            not all(map(math.isfinite, self.window))
+            or not 0 < self.n_times <= MAX_TRIAL_VALUES / self.n_channels
+        ):
+            raise InputError(
+                f"window must be START,END in seconds and hold 1 to {MAX_TRIAL_VALUES // self.n_channels} "
+                f"samples, got {self.window[0]:g},{self.window[1]:g}"
+            )
+        if self.band and not 0 < self.band[0] < self.band[1] < self.sfreq / 2:
+            raise InputError(
+                f"band must be LOW,HIGH between 0 and {self.sfreq / 2:g} Hz (half the rate), "
+                f"got {self.band[0]:g},{self.band[1]:g}"
+            )
+        if self.scaling not in ("running", "ems", "none") and (
+            isinstance(self.scaling, str) or not self.scaling > 0
+        ):
+            raise InputError(
+                f"scaling must be running, ems, none or microvolts above 0, got {self.scaling!r}"
+            )
+
+    @classmethod
+    def of(
+        cls, paradigm: str, *, ch_names: Sequence[str], sfreq: float, classes: Sequence[str], **own: Any
+    ) -> "Task":
+        """A task with its paradigm's window and preprocessing, except where `own` gives others."""
+        paradigm = choose("paradigm", paradigm, PARADIGMS)
+        fields = {"paradigm": paradigm, **PARADIGMS[paradigm], **own}
+        return cls(ch_names=tuple(ch_names), sfreq=float(sfreq), classes=tuple(classes), **fields)
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.ch_names)
+
+    @property
+    def n_times(self) -> int:
+        return self.samples(self.window[1] - self.window[0])
+
+    @property
+    def delay(self) -> int:
+        """Samples from a trial's onset to the start of its window."""
+        return self.samples(self.window[0])
+
+    def samples(self, seconds: float) -> int:
+        return round(seconds * self.sfreq)
+
+    def class_index(self, name: str) -> int:
+        return self.classes.index(choose("class", str(name), self.classes))
+
+    def describe_preprocessing(self) -> str:
+        band = f"{self.band[0]:g}-{self.band[1]:g} Hz" if self.band else "no filter"
+        scaling = (
+            f"{self.scaling} scaling" if isinstance(self.scaling, str) else f"{self.scaling:g} µV a unit"
+        )
+        return f"{band}, {scaling.replace('none', 'no')}" + (
+            f", clipped at {self.clip:g}" if self.clip else ""
+        )
+
+    def check_rate(self, sfreq: float, *, owner: str, user: str) -> None:
+        """Refuse data of `owner` (such as "the recording") that `user`, made for this task, cannot take."""
+        if not math.isclose(sfreq, self.sfreq):
+            raise InputError(
+                f"{owner} is sampled at {sfreq:g} Hz, but {user} was made for {self.sfreq:g} Hz; "
+                "use files that were made from the same recording"
+            )

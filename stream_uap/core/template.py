@@ -1,0 +1,171 @@
+"""A universal perturbation, with where it is added, when, and how large it may be."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from stream_uap.core import archive
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.files import PathLike
+from stream_uap.core.schedule import Schedule
+from stream_uap.core.task import Task
+
+TAPS = ("preprocessed", "raw")
+NORMS = ("inf", "l2")
+ROUNDING = 1e-6
+
+Layout = Literal["fixed", "floating", "shared"]
+
+
+class Budget(msgspec.Struct, frozen=True):
+    """The largest norm of one copy as it reaches the stream, in normalised units."""
+
+    xi: float
+    norm: str = "inf"
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "norm", choose("norm", self.norm, NORMS))
+        if not 0 <= self.xi < math.inf:
+            raise InputError(f"xi must be a finite number of at least 0, got {self.xi:g}")
+
+    def __str__(self) -> str:
+        return f"{'L∞' if self.norm == 'inf' else 'L2'} {self.xi:.3g}"
+
+
+class _Header(msgspec.Struct):
+    task: Task
+    budget: Budget
+    schedule: Schedule
+    tap: str
+    layout: Layout
+    microvolts: float | None
+    method: str
+    target: str | None
+    against: str
+    simulated: bool
+    settings: dict[str, Any]
+    seen: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Template:
+    """No template exists over its budget: this constructor refuses it, and every load passes through here.
+
+    values: float32 (rows, columns) in normalised units; read-only.
+    layout: "fixed" rows are the task's channels; "floating" rows land on random adjacent channels of any
+        stream; a "shared" single row is added to every channel.
+    microvolts: what one normalised unit is worth on the raw stream. The raw tap needs it.
+    against: the defence whose gradients the attacker had.
+    seen: digests of the runs it was crafted on.
+    """
+
+    values: np.ndarray
+    task: Task
+    budget: Budget
+    schedule: Schedule = field(default_factory=Schedule)
+    tap: str = "preprocessed"
+    layout: Layout = "fixed"
+    microvolts: float | None = None
+    method: str = "custom"
+    target: str | None = None
+    against: str = "none"
+    simulated: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    seen: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        values = np.array(self.values, dtype=np.float32)
+        if values.ndim != 2 or not values.size or not np.isfinite(values).all():
+            raise InputError(
+                f"a template must be finite numbers of shape (rows, columns), got {values.shape}"
+            )
+        # A view of bytes cannot be made writable again, so the budget cannot be outgrown in place.
+        object.__setattr__(self, "values", np.frombuffer(values.tobytes(), np.float32).reshape(values.shape))
+        object.__setattr__(self, "tap", choose("tap", self.tap, TAPS))
+        rows = {"fixed": self.task.n_channels, "shared": 1}.get(self.layout, len(values))
+        if len(values) != rows or values.shape[1] % self.schedule.parts:
+            raise InputError(
+                f"a {self.layout} template needs {rows} rows and {self.schedule.parts} equal parts, got {values.shape}"
+            )
+        if self.tap == "raw" and not 0 < (self.microvolts or 0) < math.inf:
+            raise InputError("a template for the raw tap must say how many microvolts one unit is")
+        if self.target is not None:
+            self.task.class_index(self.target)
+        self.schedule.check(self.width, self.task)
+        if self.size > self.budget.xi * (1 + ROUNDING):
+            raise InputError(f"the template's norm is {self.size:.6g}, over its budget of {self.budget}")
+
+    def __repr__(self) -> str:
+        return f"<Template: {self.threat_model()}>"
+
+    @property
+    def width(self) -> int:
+        """Samples in one copy."""
+        return self.values.shape[1] // self.schedule.parts
+
+    @property
+    def size(self) -> float:
+        """The norm of the largest copy."""
+        if self.budget.norm == "inf":
+            return float(np.abs(self.values).max())
+        energy = (
+            np.square(self.values, dtype=float).reshape(len(self.values), -1, self.width).sum(axis=(0, 2))
+        )
+        return math.sqrt(energy.max() * (self.task.n_channels if self.layout == "shared" else 1))
+
+    @property
+    def is_mini(self) -> bool:
+        return self.layout == "floating" or self.width < self.task.n_times
+
+    def threat_model(self, schedule: Schedule | None = None, gain: float = 1.0) -> str:
+        """One line that says what the attacker knows and may do."""
+        schedule = schedule or self.schedule
+        method = {"tlm": "TLM", "deepfool": "DF-UAP"}.get(self.method, self.method)
+        if self.is_mini:
+            method = f"mini {method} {len(self.values)}x{self.width}"
+        budget = str(self.budget) + (
+            f" ({self.budget.xi * self.microvolts:.2g} µV)" if self.tap == "raw" and self.microvolts else ""
+        )
+        parts = [
+            ("channel-invariant " if self.layout == "shared" else "") + method,
+            f"target {self.target}" if self.target else "untargeted",
+            budget
+            + (f" x{gain:g}" if gain != 1 else "")
+            + (" OVER BUDGET" if self.over_budget(gain) else ""),
+            f"{self.tap} tap",
+            ("blind " if schedule.blind else "")
+            + schedule.name
+            + (f" {schedule.offset:+g} s" if schedule.offset else ""),
+        ]
+        return ", ".join(parts + ([f"knows {self.against}"] if self.against != "none" else []))
+
+    def over_budget(self, gain: float) -> bool:
+        return abs(gain) * self.size > self.budget.xi * (1 + ROUNDING)
+
+    def check_fits(self, task: Task, *, user: str = "the model") -> None:
+        """Refuse a victim whose tap carries other units than this template was made for."""
+        self.task.check_rate(task.sfreq, owner=f"the input of {user}", user="the template")
+        ours, theirs = self.task.describe_preprocessing(), task.describe_preprocessing()
+        if self.tap == "preprocessed" and ours != theirs:
+            raise InputError(
+                f"the template is added at the preprocessed tap after {ours}, but {user} expects {theirs}; "
+                "craft it for this model, or with --tap raw"
+            )
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        header = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "values"}
+        archive.write(path, "template", header, {"values": self.values}, overwrite=overwrite)
+
+
+def load_template(path: PathLike) -> Template:
+    """Open a file that `stream-uap craft` wrote, or a bundled one such as "mi.npz"."""
+
+    def build(text: bytes, arrays: archive.Arrays) -> Template:
+        return Template(arrays["values"], **msgspec.structs.asdict(msgspec.json.decode(text, type=_Header)))
+
+    return archive.read(path, "template", build)

@@ -1,0 +1,1 @@
+"""Where recordings come from: importers, downloads and the simulator."""

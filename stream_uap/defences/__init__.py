@@ -1,0 +1,1 @@
+"""The defences, and the runtime that turns a stored model into decisions."""

@@ -1,0 +1,1 @@
+"""The verbs: each takes a whole recording and picks the right split itself."""

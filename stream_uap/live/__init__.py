@@ -1,0 +1,1 @@
+"""The rig: nodes, their wire format and their transports."""

@@ -1,0 +1,1 @@
+"""The victims, one per file, and the loop that fits them."""

@@ -1,0 +1,89 @@
+"""A summary as people read it."""
+
+import json
+from collections.abc import Mapping
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+from stream_uap.core.score import DefenceScore, Summary
+from stream_uap.ui.text import interval, percent, plain
+
+
+def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
+    """A row per defence. An ASR never stands without its n, its interval and the reject rates."""
+    targeted = any(score["target_rate"] is not None for score in defences.values())
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, header_style="dim")
+    table.add_column("defence", style="bold", no_wrap=True)
+    headings = ["ASR", "95% CI", "n", "clean\nacc", "\nbal", "\nrej", "jammed\nacc", "\nbal", "\nrej"]
+    for heading in headings + ["on\ntarget"] * targeted:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, score in defences.items():
+        rates = [
+            percent(rate)
+            for stream in (score["clean"], score["attacked"])
+            for rate in (stream["accuracy"], stream["balanced_accuracy"], stream["rejected"])
+        ]
+        asr = Text(percent(score["asr"]), style="bold")
+        target_rate = [percent(score["target_rate"])] * targeted
+        table.add_row(
+            Text(plain(name)), asr, interval(score["asr_interval"]), str(score["n"]), *rates, *target_rate
+        )
+    return table
+
+
+def ceiling_note(summary: Summary) -> str | None:
+    """Why an ASR well under 100% may still be total success."""
+    if not summary["threat"] or not summary["classes"]:
+        return None
+    k = len(summary["classes"])
+    return f"A template pushes all trials into one class: with {k} even classes ASR tops out near {1 - 1 / k:.0%}."
+
+
+def _histogram(classes: list[str], counts: list[int]) -> str:
+    return "  ".join(f"{name}:{count}" for name, count in zip(classes, counts, strict=True))
+
+
+def _facts(summary: Summary) -> str:
+    facts = [f"{summary['trials']} trials of {'SIMULATED' if summary['simulated'] else 'recorded'} data"]
+    facts.append(f"{summary['lost']} lost")
+    if latency := summary["latency_ms"]:
+        facts.append(f"latency p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms")
+    if (spr := summary.get("spr_db")) is not None:
+        facts.append(f"signal-to-perturbation {spr:.1f} dB")
+    for stream, seconds in summary.get("alarm_s", {}).items():
+        if seconds is not None:
+            facts.append(f"ALARM on the {stream} stream after {seconds:.1f} s")
+    return ", ".join(facts)
+
+
+def summary_view(summary: Summary) -> Group:
+    parts: list[Text | Table] = [
+        Text(plain(summary["threat"] or "no jammer"), style="bold"),
+        Text(_facts(summary)),
+    ]
+    parts.append(defence_table(summary["defences"]))
+    if "over_placements" in summary:
+        parts += [
+            Text(f"\nover {summary['placements']} placements"),
+            defence_table(summary["over_placements"]),
+        ]
+    name, score = next(iter(summary["defences"].items()))
+    for title, stream in (("clean", score["clean"]), ("jammed", score["attacked"])):
+        if any(stream["predictions"]):
+            line = f"predictions ({name}, {title}) ".ljust(len(name) + 24)
+            parts.append(
+                Text(plain(line + _histogram(summary["classes"], stream["predictions"])), style="dim")
+            )
+    if note := ceiling_note(summary):
+        parts.append(Text(note, style="dim"))
+    return Group(*parts)
+
+
+def print_summary(summary: Summary, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        Console(highlight=False).print(summary_view(summary))
