@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public recordings that docs/development.md describes."""
+    folder = os.environ.get("STREAM_UAP_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real recordings: set STREAM_UAP_DATA to their folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command in this process, in an empty folder; gives (exit code, stdout, stderr)."""
+    from stream_uap.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args):
+        code = 0
+        try:
+            main([str(arg) for arg in args])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
