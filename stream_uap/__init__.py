@@ -10,6 +10,7 @@ _HOMES = {
     "Recording": "core.recording",
     "Task": "core.task",
     "Template": "core.template",
+    "import_recording": "data.importer",
     "load_model": "core.model",
     "load_recording": "core.recording",
     "load_template": "core.template",

@@ -1,0 +1,54 @@
+"""Which samples train, validate and test. Splits are made before trials are cut, so none straddles one."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_uap.core.archive import digest
+from stream_uap.core.recording import Run, Split
+
+IN_ORDER: tuple[Split, ...] = ("train", "validation", "test")
+SHARES = (0.6, 0.7)
+
+
+class Stretch(NamedTuple):
+    name: str
+    start: int
+    stop: int
+    split: Split
+
+
+def by_run(count: int) -> list[Split]:
+    """The last 30% of three or more runs test, and the one before them validates."""
+    tests = max(1, (3 * count + 5) // 10)
+    return [IN_ORDER[0]] * (count - tests - 1) + [IN_ORDER[1]] + [IN_ORDER[2]] * tests
+
+
+def by_time(
+    files: Sequence[Stretch], starts: np.ndarray, stops: np.ndarray, gap: int
+) -> tuple[list[Stretch], np.ndarray]:
+    """Split trials, which cover starts:stops, 60/10/30 in order; gives the stretches and the trials kept.
+
+    A later split begins `gap` samples before its first trial, which also lets its filter settle.
+    The trials of the earlier split that reach into that gap are left out.
+    """
+    firsts = [0, *(round(share * len(starts)) for share in SHARES), len(starts)]
+    kept, stretches = np.ones(len(starts), bool), []
+    for split, (low, high) in zip(IN_ORDER, pairwise(firsts), strict=True):
+        for file in files:
+            own = low + np.flatnonzero((starts[low:high] >= file.start) & (starts[low:high] < file.stop))
+            start, stop = file.start, file.stop
+            if low and starts[low - 1] >= start and low < high:
+                start = max(start, int(starts[low]) - gap)
+            if high < len(starts) and starts[high] < stop:
+                kept[own] = stops[own] <= starts[high] - gap
+                stop = int(stops[own][kept[own]].max(initial=0))
+            if kept[own].any():
+                stretches.append(Stretch(file.name, start, stop, split))
+    return stretches, kept
+
+
+def runs_over(signal: np.ndarray, stretches: Sequence[Stretch]) -> tuple[Run, ...]:
+    return tuple(Run(*stretch, digest(signal[stretch.start : stretch.stop])) for stretch in stretches)
