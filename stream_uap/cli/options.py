@@ -1,11 +1,13 @@
 """Options that several commands share, and the file arguments behind them."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from stream_uap.core.errors import InputError
 from stream_uap.core.files import check_writable, find
 from stream_uap.ui.text import plain
 
@@ -26,6 +28,16 @@ def say(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
+def tell(text: str) -> None:
+    """Print a result."""
+    click.echo(plain(text))
+
+
+def quoted(name: object) -> str:
+    """A file name as it must be typed in a suggested command."""
+    return shlex.quote(str(name))
+
+
 def located(name: str) -> Path:
     """Find an input, and say which file a bare name turned out to be."""
     path = find(name)
@@ -34,10 +46,13 @@ def located(name: str) -> Path:
     return path
 
 
-def output(out: str | None, source: str, suffix: str, *, overwrite: bool) -> Path:
+def output(out: str | None, source: str, suffix: str, *, overwrite: bool, inputs: Iterable[str] = ()) -> Path:
     """The file to write, checked before the work starts. By default it is named after the input."""
     stem = Path(source).name.removesuffix(".gz").removesuffix(".npz").removesuffix(".rec")
-    return check_writable(out or Path(stem).stem + suffix, overwrite=overwrite)
+    path = Path(out or (stem if source.endswith(".npz") else Path(stem).stem) + suffix).expanduser()
+    if any(path.resolve() == Path(name).resolve() for name in (source, *inputs)):
+        raise InputError(f"{path} is also an input; name another file with --out")
+    return check_writable(path, overwrite=overwrite)
 
 
 class Numbers(click.ParamType):

@@ -1,6 +1,7 @@
 """One stream's way through the classifier: pick channels, preprocess, cut, decide."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -69,6 +70,14 @@ class Lane:
     def alarm(self) -> bool | None:
         """Whether a stream defence believes that it is under attack; None if there is none."""
         return any(stage.alarm for stage, _ in self._stages.values()) if self._stages else None
+
+    def fork(self, tap: str) -> "Lane":
+        """A lane with this raw lane's past, which goes on with the same channels in the units of `tap`."""
+        shared = [self._decoders, self._alter, *self._stages]
+        twin = deepcopy(self, {id(item): item for item in shared})
+        if tap != "raw":
+            twin._preprocessor = None
+        return twin
 
     def push(self, chunk: Chunk) -> list[Verdict]:
         if self._rows:

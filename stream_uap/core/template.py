@@ -1,7 +1,7 @@
 """A universal perturbation, with where it is added, when, and how large it may be."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
@@ -61,6 +61,7 @@ class Template:
     microvolts: what one normalised unit is worth on the raw stream. The raw tap needs it.
     against: the defence whose gradients the attacker had.
     seen: digests of the runs it was crafted on.
+    seconds: how long crafting took. It is not saved, so that the same seed gives the same file.
     """
 
     values: np.ndarray
@@ -77,6 +78,7 @@ class Template:
     settings: dict[str, Any] = field(default_factory=dict)
     seen: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         values = np.array(self.values, dtype=np.float32)
@@ -158,7 +160,7 @@ class Template:
             )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        header = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "values"}
+        header = {name: getattr(self, name) for name in _Header.__struct_fields__}
         archive.write(path, "template", header, {"values": self.values}, overwrite=overwrite)
 
 

@@ -1,0 +1,115 @@
+"""Frozen victims, and trials that have already been through their stems.
+
+With frozen weights stem(x + v) = stem(x) - stem(0) + stem(v). A trial's share is computed once, when it is first
+used, and the template's share once for each group of trials that get the same placement.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_uap.attacks.injection import Form, Injection, Landing
+from stream_uap.defences.defended import Defended
+from stream_uap.models.trials import Trials
+
+CACHE_BYTES = 2**29
+
+
+class Batch(NamedTuple):
+    """index: its trials. stems, predicted: for each victim, stem(x) - stem(0) and the clean decisions."""
+
+    index: np.ndarray
+    starts: Tensor
+    labels: Tensor
+    stems: list[Tensor]
+    predicted: list[Tensor]
+
+
+class Response(NamedTuple):
+    """What one victim made of a batch. A trial is rejected where `excess` is above 1."""
+
+    logits: Tensor
+    excess: Tensor
+
+
+class Arena:
+    """Serves `trials` in fixed batches of `size`. `masks` is a bank from which masking defences draw afresh."""
+
+    def __init__(
+        self,
+        victims: Sequence[Defended],
+        trials: Trials,
+        form: Form,
+        *,
+        size: int,
+        masks: Tensor | None = None,
+    ) -> None:
+        self.victims, self.trials, self.size, self._masks = victims, trials, size, masks
+        self.injection = Injection(form, trials)
+        self._bounds = form.task.bounds
+        self._cache: dict[int, Batch] = {}
+        self._room = CACHE_BYTES
+        zero = torch.zeros(1, form.task.n_channels, form.task.n_times, device=trials.device)
+        self._offsets = [victim.stem(zero) for victim in victims]
+
+    def __len__(self) -> int:
+        return -(-len(self.trials) // self.size)
+
+    def batch(self, number: int) -> Batch:
+        if number in self._cache:
+            return self._cache[number]
+        rows = slice(number * self.size, (number + 1) * self.size)
+        starts = self.trials.starts[rows]
+        x, stems, predicted = self.trials.windows(starts), [], []
+        for victim, offset in zip(self.victims, self._offsets, strict=True):
+            stem = victim.stem(x)
+            predicted.append(self._respond(victim, stem).logits.argmax(1))
+            stems.append(stem.sub_(offset))
+        batch = Batch(np.arange(len(self.trials))[rows], starts, self.trials.labels[rows], stems, predicted)
+        self._room -= sum(stem.nbytes for stem in stems)
+        if self._room >= 0:
+            self._cache[number] = batch
+        return batch
+
+    def attack(self, batch: Batch, added: Tensor) -> list[Response]:
+        """Each victim's response when `added`, (groups, channels, times), falls on equal groups of the batch."""
+        responses = []
+        for victim, stem in zip(self.victims, batch.stems, strict=True):
+            attacked = _add_by_group(stem, victim.stem(added))
+            # An image network's stem is the identity, so clipping after it is clipping the image.
+            responses.append(
+                self._respond(victim, attacked.clamp(*self._bounds) if self._bounds else attacked)
+            )
+        return responses
+
+    def _respond(self, victim: Defended, stem: Tensor) -> Response:
+        mask = None
+        if victim.defence.mask and self._masks is not None:
+            mask = self._masks[torch.randint(len(self._masks), (len(stem),), device=stem.device)]
+        return Response(*victim.head(stem, mask))
+
+    def lander(self, rng: np.random.Generator, groups: int | None) -> Callable[[Batch], Landing]:
+        """A source of placements: `groups` for each batch, or one for each trial if None."""
+        if self.injection.constant:
+            landing = self.injection.land(np.zeros(1, int), rng)
+            return lambda batch: landing
+
+        def land(batch: Batch) -> Landing:
+            n = len(batch.index)
+            count = (
+                n
+                if groups is None
+                else next(count for count in range(min(groups, n), 0, -1) if n % count == 0)
+            )
+            return self.injection.land(batch.index[:: n // count], rng)
+
+        return land
+
+
+def _add_by_group(each: Tensor, shared: Tensor) -> Tensor:
+    if len(shared) in (1, len(each)):
+        return each + shared
+    return (each.unflatten(0, (len(shared), -1)) + shared[:, None]).flatten(0, 1)

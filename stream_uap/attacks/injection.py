@@ -1,0 +1,101 @@
+"""The jammer in torch: how a template's values reach a batch of trial windows, so that gradients can flow back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_uap.core.preprocess import BandPass
+from stream_uap.core.schedule import Schedule, place
+from stream_uap.core.task import Task
+from stream_uap.core.template import Layout
+from stream_uap.models.trials import Trials
+
+RINGING_LEFT_OUT = 1e-4  # share of the filter's impulse response, by energy
+
+
+@dataclass(frozen=True)
+class Form:
+    """All that is fixed about a template before its values are found."""
+
+    task: Task
+    rows: int
+    columns: int
+    layout: Layout
+    schedule: Schedule
+    microvolts: float | None = None  # set for the raw tap only
+
+
+class Landing(NamedTuple):
+    """Where a template falls on some windows: each tensor is (windows, samples), but `gains` is per channel."""
+
+    column: Tensor
+    factor: Tensor
+    row: Tensor
+    gains: Tensor
+
+
+class Injection:
+    """At the raw tap the values pass through the causal filter, and the scaler's gains on the clean stream."""
+
+    def __init__(self, form: Form, trials: Trials) -> None:
+        self.form, self.trials, task = form, trials, form.task
+        self._spare_rows = task.n_channels - form.rows if form.layout == "floating" else 0
+        self._response = None
+        if form.microvolts and task.band:
+            self._response = torch.as_tensor(_impulse_response(task.band, task.sfreq), device=trials.device)
+        self._history = 0 if self._response is None else len(self._response) - 1
+
+    @property
+    def constant(self) -> bool:
+        """Whether every trial gets the very same perturbation."""
+        form, task = self.form, self.form.task
+        if self._spare_rows or form.microvolts or form.schedule.parts > 1:
+            return False
+        if form.schedule.name == "epoch":
+            return form.columns >= task.n_times
+        reach = max(task.n_times, form.columns) + abs(task.samples(form.schedule.offset))
+        return form.schedule.name == "locked" and bool(np.all(np.diff(self.trials.all_onsets) >= reach))
+
+    def land(self, index: np.ndarray, rng: np.random.Generator) -> Landing:
+        """Draw a placement, as the jammer would, for each of these trials."""
+        form, task, trials = self.form, self.form.task, self.trials
+        samples = trials.onsets[index, None] + task.delay + np.arange(-self._history, task.n_times)
+        placement = place(
+            form.schedule,
+            task,
+            samples,
+            columns=form.columns,
+            spare_rows=self._spare_rows,
+            onsets=trials.all_onsets,
+            seed=rng.integers(2**32, size=(len(index), 1)),
+        )
+        column, factor, row = (torch.as_tensor(np.array(part), device=trials.device) for part in placement)
+        return Landing(column, factor, row, trials.gains[index])
+
+    def render(self, values: Tensor, landing: Landing) -> Tensor:
+        """What the classifier sees of `values`: (windows, channels, times)."""
+        n_channels = self.form.task.n_channels
+        added = values.T.index_select(0, landing.column.flatten()).unflatten(0, landing.column.shape)
+        added = added * landing.factor[..., None]
+        if self._spare_rows:
+            rows = landing.row[..., None] + torch.arange(len(values), device=values.device)
+            added = added.new_zeros(*landing.row.shape, n_channels).scatter(2, rows, added)
+        added = added.mT
+        if self._response is not None:
+            n = 1 << (added.shape[-1] - 1).bit_length()
+            filtered = torch.fft.irfft(torch.fft.rfft(added, n) * torch.fft.rfft(self._response, n), n)
+            added = filtered[..., self._history : added.shape[-1]]
+        if self.form.microvolts:
+            added = added * (self.form.microvolts * landing.gains[..., None])
+        return added.expand(-1, n_channels, -1)
+
+
+def _impulse_response(band: tuple[float, float], sfreq: float) -> np.ndarray:
+    impulse = np.zeros((round(20 * sfreq / band[0]), 1))
+    impulse[1] = 1
+    response = BandPass(band, sfreq).push(impulse)[1:, 0]
+    energy = np.cumsum(response**2)
+    return response[: 1 + np.searchsorted(energy, (1 - RINGING_LEFT_OUT) * energy[-1])].astype(np.float32)

@@ -1,0 +1,14 @@
+"""Controls: perturbations of the same size as an attack's that know nothing of the victim."""
+
+import numpy as np
+
+
+def clipped_noise(shape: tuple[int, int], amplitude: float, rng: np.random.Generator) -> np.ndarray:
+    """The attack paper's control: amplitude * clip(N(0, 1), -1, 1). It has about half the power that its bound allows."""
+    return (amplitude * rng.standard_normal(shape).clip(-1, 1)).astype(np.float32)
+
+
+def matched_noise(values: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:
+    """A template's own values, shuffled in time and with random signs: each channel keeps its peak and its power."""
+    shuffled = rng.permuted(values.reshape(len(values), parts, -1), axis=2).reshape(values.shape)
+    return shuffled * rng.choice(np.array([-1, 1], np.float32), values.shape)

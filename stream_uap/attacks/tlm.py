@@ -1,0 +1,169 @@
+"""Total loss minimisation (Algorithm 3 of the attack paper): the one optimiser behind every TLM variant.
+
+    minimise over v:  E_x loss(x + inject(v)) + penalty(x, v),  subject to the limits on v
+
+Locked, blind, mini, channel-invariant and raw-tap templates differ only in `inject`, and in their limits.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_uap.attacks.arena import Arena
+from stream_uap.attacks.judge import Goal, Judge, Standing
+from stream_uap.attacks.limits import Limits
+from stream_uap.core.progress import Progress, silent
+
+GROUPS = 8  # placements in a batch
+CHECK_EVERY = 10
+HEAT_STEPS = 20  # after these, the weaker half of the candidates drops out; then again after twice as many
+MIN_GAIN = 0.02  # a fall in validation loss that is worth more patience
+
+
+class Penalty(NamedTuple):
+    """`of(trials, values)` is the paper's alpha * C(x, v). It is given trials only if it `needs_trials`."""
+
+    of: Callable[[Tensor, Tensor], Tensor]
+    needs_trials: bool
+
+
+class Found(NamedTuple):
+    values: Tensor
+    standing: Standing
+    steps: int
+    gradients_vanished: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    """Stop at a validation rate of `delta`, after `patience` checks without a gain, or after `steps` steps."""
+
+    steps: int = 500
+    patience: int = 5
+    delta: float | None = None
+    penalty: Penalty | None = None
+    step_size: float = 0.2  # Adam's rate in the long run, as a share of the budget
+
+
+class Descent:
+    """Projected Adam on one goal, which remembers its best values on validation data."""
+
+    def __init__(
+        self, arena: Arena, goal: Goal, limits: Limits, search: Search, rng: np.random.Generator
+    ) -> None:
+        self.arena, self.goal, self.limits, self.search = arena, goal, limits, search
+        self._land, self._amplitude = arena.lander(rng, GROUPS), limits.amplitude
+        self._gentle = (
+            any(victim.defence.reconstruct for victim in arena.victims) or search.penalty is not None
+        )
+        form = limits.form
+        self.values = torch.zeros(form.rows, form.columns, device=arena.trials.device)
+        self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.best = Found(self.values, Standing(-1.0, math.inf), 0)
+        self.steps = self.stale = 0
+
+    def _penalty(self, values: Tensor, starts: Tensor) -> Tensor | float:
+        penalty = self.search.penalty
+        if penalty is None:
+            return 0.0
+        return penalty.of(self.arena.trials.windows(starts) if penalty.needs_trials else values, values)
+
+    def step(self) -> None:
+        batch = self.arena.batch(self.steps % len(self.arena))
+        values = self.values.detach().requires_grad_()
+        responses = self.arena.attack(batch, self.arena.injection.render(values, self._land(batch)))
+        loss = self.goal.losses(batch, responses).mean() + self._penalty(values, batch.starts)
+        gradient = torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0)
+
+        # Adam by hand: importing torch.optim takes longer than most templates do. The short second moment lets
+        # the steps stay large while a winning attack's gradients shrink by orders of magnitude.
+        self.steps += 1
+        self._mean.lerp_(gradient, 0.2)
+        self._square.lerp_(gradient * gradient, 0.1)
+        spread = (
+            self._square
+            if self.limits.budget.norm == "inf" and self.limits.bins is None
+            else self._square.mean()
+        )
+        direction = self._mean / (spread.sqrt() + 1e-20)
+        # The first step spends the whole budget, as FGSM would, unless something punishes large values.
+        share = self.search.step_size * min(1, (20 / self.steps) ** 0.5)
+        share = share / 2 if self._gentle else max(share, 1 / self.steps)
+        rate = self._amplitude * share * math.sqrt(1 - 0.9**self.steps) / (1 - 0.8**self.steps)
+        self.values = self.limits.project(self.values.sub(direction, alpha=rate))
+
+    def check(self, judge: Judge) -> None:
+        rate, loss = judge.standing(self.values, self.goal)
+        now = Standing(
+            rate, loss + float(self._penalty(self.values, self.arena.trials.starts[: self.arena.size]))
+        )
+        before = self.best.standing
+        gained = now.rate > before.rate or (
+            now.beats(before) and before.loss - now.loss > MIN_GAIN * max(abs(now.loss), 0.1)
+        )
+        self.stale = 0 if gained else self.stale + 1
+        if now.beats(before):
+            self.best = Found(self.values, now, self.steps)
+
+    @property
+    def stuck(self) -> bool:
+        return not bool(self._square.any())
+
+    @property
+    def finished(self) -> bool:
+        return self.stale >= self.search.patience or self.steps >= self.search.steps
+
+
+def goals_for(judge: Judge, *, true_labels: bool, try_classes: bool) -> list[Goal]:
+    """A band-power network yields to some classes and hardly to others, so an untargeted attack tries each.
+
+    The rarest comes first, since pushing all trials there changes the most decisions.
+    """
+    if judge.target is not None:
+        return [Goal(judge.target)]
+    classes = [Goal(int(k)) for k in np.argsort(judge.shares, kind="stable")] if try_classes else []
+    return [*classes, Goal(None, true_labels)]
+
+
+def tlm(
+    arena: Arena,
+    judge: Judge,
+    limits: Limits,
+    goals: list[Goal],
+    search: Search,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Found:
+    """Race one descent for each goal, and return the values that did best on validation data."""
+    everyone = running = [Descent(arena, goal, limits, search, rng) for goal in goals]
+    until, cut = 0, HEAT_STEPS
+    while running and not _reached(everyone, search.delta):
+        until = min(until + CHECK_EVERY, search.steps)
+        for descent in running:
+            while descent.steps < until and not _reached(everyone, search.delta):
+                descent.step()
+                # Whoever asks for a rate wants it soon, so the first steps are checked one by one.
+                if descent.steps == until or (search.delta is not None and descent.steps in (1, 2, 3, 4, 6)):
+                    descent.check(judge)
+        running = sorted((descent for descent in running if not descent.finished), key=_rate, reverse=True)
+        if until >= cut:
+            running, cut = running[: -(-len(running) // 2)], 2 * cut
+        progress("crafting", until, search.steps)
+    progress("crafting", search.steps, search.steps)
+    best = max(everyone, key=_rate).best
+    return best._replace(
+        steps=sum(d.steps for d in everyone), gradients_vanished=all(d.stuck for d in everyone)
+    )
+
+
+def _rate(descent: Descent) -> float:
+    return descent.best.standing.rate
+
+
+def _reached(descents: list[Descent], delta: float | None) -> bool:
+    return delta is not None and any(_rate(descent) >= delta for descent in descents)

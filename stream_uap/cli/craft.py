@@ -1,0 +1,73 @@
+import json
+from typing import Any
+
+import click
+
+from stream_uap.cli import attack_options, options
+from stream_uap.core.errors import InputError
+from stream_uap.ui.text import percent
+
+
+@click.command("craft")
+@click.argument("recording")
+@attack_options.models
+@click.option("--xi", type=float, help="The budget, in normalised units.  [default: 0.2]")
+@click.option("--delta", type=float, metavar="ASR", help="Stop at this validation ASR or target rate.")
+@click.option(
+    "--like", metavar="TEMPLATE", help="With --method noise: match this template's power and schedule."
+)
+@options.together(attack_options.attack, options.out, options.as_json)
+def command(
+    recording: str,
+    models: tuple[str, ...],
+    like: str | None,
+    out: str | None,
+    overwrite: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Craft a universal perturbation against a model."""
+    from stream_uap.core.model import load_model
+    from stream_uap.core.recording import load_recording
+    from stream_uap.core.template import load_template
+    from stream_uap.ui.progress import progress_bars
+
+    data = load_recording(options.located(recording))
+    victims = [load_model(options.located(name)) for name in models]
+    if like and settings["method"] != "noise":
+        raise InputError("--like makes power-matched noise; add --method noise")
+    path = options.output(out, recording, ".npz", overwrite=overwrite, inputs=(recording, *models))
+
+    from stream_uap.experiments.craft import craft, noise_like
+
+    if like:
+        template = noise_like(load_template(options.located(like)), seed=settings["seed"])
+    else:
+        with progress_bars() as progress:
+            template = craft(data, victims, progress=progress, **attack_options.given(settings))
+    template.save(path, overwrite=overwrite)
+
+    rate, microvolts = template.settings.get("validation_rate"), template.microvolts
+    if as_json:
+        report = {
+            "out": str(path),
+            "threat": template.threat_model(),
+            "simulated": template.simulated,
+            "seconds": template.seconds,
+            "steps": template.settings.get("steps"),
+            "xi": template.budget.xi,
+            "xi_microvolts": microvolts and template.budget.xi * microvolts,
+            "validation_target_rate" if template.target else "validation_asr": rate,
+            "warnings": template.warnings,
+        }
+        print(json.dumps(report))
+        return
+    options.tell(f"wrote {path}: {template.threat_model()}")
+    if rate is not None:
+        kind = "target rate" if template.target else "ASR"
+        noise = percent(template.settings["noise_rate"])
+        options.tell(
+            f"{kind} while crafting, on {'simulated ' * template.simulated}validation data: {percent(rate)} (matched noise: {noise}), in {template.seconds:.2f} s"
+        )
+    names = map(options.quoted, (recording, models[0], path))
+    options.say("next: stream-uap evaluate {} --model {} --template {}".format(*names))

@@ -1,0 +1,63 @@
+"""A defence's work on one trial as a torch module: attackers differentiate it, and the runtime gets its export."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from stream_uap.core.model import Model
+from stream_uap.core.task import Task
+from stream_uap.defences.catalogue import DEFENCES, Defence
+from stream_uap.defences.reconstruct import Reconstructor
+from stream_uap.models.architectures import build_network
+from stream_uap.models.network import Network
+
+
+class Defended(nn.Module):
+    """Gives logits, and an excess that is above 1 where a trial is rejected. Like a network it has a stem and a head."""
+
+    def __init__(self, defence: Defence, parts: Mapping[str, nn.Module]) -> None:
+        super().__init__()
+        self.defence = defence
+        for name in defence.parts:
+            self.add_module(name, parts[name])
+        self.eval()
+
+    @property
+    def network(self) -> Network:
+        network = self.get_submodule(self.defence.classifier)
+        assert isinstance(network, Network)
+        return network
+
+    @property
+    def _bare(self) -> bool:
+        return not (self.defence.reconstruct or self.defence.mask)
+
+    def stem(self, x: Tensor) -> Tensor:
+        return self.network.stem(x) if self._bare else x
+
+    def head(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        excess = x.new_zeros(x.shape[0])
+        if self._bare:
+            return self.network.head(x), excess
+        if self.defence.reconstruct:
+            assert isinstance(self.reconstructor, Reconstructor)
+            rebuilt = self.reconstructor(x)
+            x, excess = rebuilt, self.reconstructor.excess(x, rebuilt)
+        return self.network(x if mask is None else x * mask), excess
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return self.head(self.stem(x), mask)
+
+
+def build_part(name: str, task: Task, arch: str) -> nn.Module:
+    return Reconstructor(task, arch) if name == "reconstructor" else build_network(task, arch)
+
+
+def restore(model: Model, defence: str = "none", device: torch.device | str = "cpu") -> Defended:
+    """One of a stored model's defences, frozen. Its bare classifier is `.network`."""
+    spec = DEFENCES[model.pick([defence])[0]]
+    with torch.random.fork_rng([]):
+        defended = Defended(spec, {name: build_part(name, model.task, model.arch) for name in spec.parts})
+    defended.load_state_dict({name: torch.tensor(model.weights[name]) for name in defended.state_dict()})
+    return defended.requires_grad_(False).to(device)

@@ -1,0 +1,123 @@
+"""ADMIT's reconstructor: a denoising autoencoder that also rejects what it cannot rebuild."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from stream_uap.core.progress import Progress
+from stream_uap.core.task import Task
+from stream_uap.models.fit import Plan, in_batches, minimise, validation_windows
+from stream_uap.models.mnist import as_image
+from stream_uap.models.network import as_maps
+from stream_uap.models.trials import Trials
+
+NOISE = 0.1
+
+
+def _conv(inputs: int, outputs: int, activation: Callable[[], nn.Module]) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1), activation()]
+
+
+def _for_mnist() -> list[nn.Module]:
+    """The thesis's Table 4.1."""
+    return [
+        *_conv(1, 1, nn.Sigmoid), nn.AvgPool2d(2, ceil_mode=True), *_conv(1, 3, nn.Sigmoid),
+        *_conv(3, 3, nn.Sigmoid), nn.Upsample(scale_factor=2), *_conv(3, 3, nn.Sigmoid), *_conv(3, 1, nn.Sigmoid),
+    ]  # fmt: skip
+
+
+def _for_fashion() -> list[nn.Module]:
+    """The thesis's Table 4.4. A leaky last ReLU cannot die at the start of training, as a plain one often does."""
+    layers = []
+    for inputs, outputs in ((1, 64), (64, 32), (32, 16)):
+        layers += [*_conv(inputs, outputs, nn.ReLU), nn.MaxPool2d(2, ceil_mode=True)]
+    for inputs, outputs in ((16, 16), (16, 32), (32, 64)):
+        layers += [*_conv(inputs, outputs, nn.ReLU), nn.Upsample(scale_factor=2)]
+    return layers + _conv(64, 1, nn.LeakyReLU)
+
+
+def _for_eeg(n_channels: int) -> list[nn.Module]:
+    """The same idea along time, at half the rate and with a linear output, since EEG has both signs."""
+    maps = min(max(2 * n_channels, 16), 128)
+    return [
+        nn.Conv2d(n_channels, maps, (1, 7), stride=(1, 2), padding=(0, 3)),
+        nn.ELU(),
+        nn.ConvTranspose2d(maps, n_channels, (1, 8), stride=(1, 2), padding=(0, 3)),
+    ]
+
+
+class Reconstructor(nn.Module):
+    """`thresholds` are the largest mean absolute error and root mean square error that it accepts."""
+
+    thresholds: Tensor
+
+    def __init__(self, task: Task, arch: str) -> None:
+        super().__init__()
+        self.image, self.shape = task.paradigm == "image", (task.n_channels, task.n_times)
+        for_images = _for_fashion if arch == "fashion" else _for_mnist
+        self.layers = nn.Sequential(*(for_images() if self.image else _for_eeg(task.n_channels)))
+        self.learning_rate = 2e-3 if arch == "fashion" else 3e-2 if self.image else 5e-3
+        self.register_buffer("thresholds", torch.ones(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        rebuilt = self.layers(as_image(x))[:, 0] if self.image else self.layers(as_maps(x))[:, :, 0]
+        return rebuilt[:, : self.shape[0], : self.shape[1]]
+
+    def errors(self, x: Tensor, rebuilt: Tensor) -> Tensor:
+        """(batch, 2): the L1 and the L2 score."""
+        error = x - rebuilt
+        return torch.stack((error.abs().mean((1, 2)), (error * error).mean((1, 2)).sqrt()), 1)
+
+    def excess(self, x: Tensor, rebuilt: Tensor) -> Tensor:
+        """Above 1 where either score rejects the trial."""
+        return (self.errors(x, rebuilt) / self.thresholds).amax(1)
+
+
+def fit_reconstructor(
+    reconstructor: Reconstructor, train: Trials, validation: Trials, *, plan: Plan, progress: Progress
+) -> None:
+    def loss(index: Tensor) -> Tensor:
+        x = train.crops(index)
+        return mse_loss(reconstructor(_noisy(x, train.task)), x)
+
+    checked = validation_windows(validation).spread(512).windows()
+    noisy = _noisy(checked, train.task)
+    minimise(
+        reconstructor,
+        loss,
+        lambda average: float(mse_loss(average(noisy), checked)),
+        trials=train,
+        plan=plan if reconstructor.image else replace(plan, steps=min(plan.steps, 800)),
+        learning_rate=reconstructor.learning_rate,
+        job="training the reconstructor",
+        progress=progress,
+    )
+
+
+def _noisy(x: Tensor, task: Task) -> Tensor:
+    noisy = x + NOISE * torch.randn_like(x)
+    return noisy.clamp(*task.bounds) if task.bounds else noisy
+
+
+def calibrate(reconstructor: Reconstructor, validation: Trials, false_rejects: float) -> float:
+    """Set both thresholds so that together they reject this share of clean validation windows.
+
+    Returns the share that was used: n independent windows cannot fix one finer than 1 / n.
+    """
+    if reconstructor.image:
+        independent = len(validation)
+    else:
+        # A few dozen trials cannot fix 1%, so every stretch of the validation runs serves as a window.
+        n_times, room = validation.task.n_times, len(validation.stream) - validation.task.n_times
+        independent = 1 + room // n_times
+        starts = torch.linspace(0, room, min(4096, 8 * independent), dtype=torch.float64).long()
+        validation = replace(validation, starts=starts.to(validation.device))
+    errors = in_batches(lambda x: reconstructor.errors(x, reconstructor(x)), validation)
+    errors = errors[errors.isfinite().all(1)]
+    share = max(false_rejects, 1 / (independent + 1))
+    each = errors.quantile(1 - share, dim=0).clamp(min=1e-12)
+    reconstructor.thresholds.copy_(each * (errors / each).amax(1).quantile(1 - share, interpolation="higher"))
+    return share

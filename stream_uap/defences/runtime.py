@@ -1,0 +1,64 @@
+"""Runs a stored model's defences in ONNX Runtime, without torch.
+
+Trials go through one at a time, offline too, so that no decision can depend on what shared its batch.
+"""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.lane import Decoder
+from stream_uap.core.model import Model
+from stream_uap.core.outcome import Decision
+from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.nullify import draw_mask
+
+SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only names the others
+
+
+class Session:
+    """One defence's graph. Its masks are keyed by seed and onset, so twin trials get the same one."""
+
+    def __init__(self, model: Model, defence: str, seed: int) -> None:
+        # ONNX Runtime reports home unless this is set before its import.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime as ort
+
+        spec, graph = DEFENCES[choose("defence", defence, DEFENCES)], model.graphs[defence]
+        self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        self._weights = {
+            name: ort.OrtValue.ortvalue_from_numpy(array)
+            for name, array in model.weights.items()
+            if array.size >= SHARED_FROM and name.partition(".")[0] in spec.parts
+        }
+        options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        try:
+            self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            self.decide(np.zeros((model.task.n_channels, model.task.n_times), np.float32), 0)
+        except Exception as error:  # its errors share no narrower base
+            raise InputError(f"the model's defence {defence} is damaged; train it again ({error})") from error
+
+    def run(self, trial: np.ndarray, onset: int) -> tuple[np.ndarray, float]:
+        """The logits, and the excess that is above 1 for a rejected trial."""
+        feed = {"trial": trial[None]}
+        if self._percent:
+            mask = draw_mask(np.random.default_rng((self._seed, onset)), trial.shape, self._percent)
+            feed["mask"] = mask[None].astype(np.float32)
+        logits, excess = self._session.run(("logits", "excess"), feed)
+        return logits[0], excess.item()
+
+    def decide(self, trial: np.ndarray, onset: int) -> Decision:
+        logits, excess = self.run(trial, onset)
+        return Decision(int(logits.argmax()), excess <= 1)
+
+
+def decoders(
+    model: Model, defences: str | Iterable[str] | None = None, *, seed: int = 0
+) -> dict[str, Decoder]:
+    """The named defences, or all of the model's, ready for a `Lane`."""
+    return {name: Decoder(Session(model, name, seed).decide) for name in model.pick(defences)}

@@ -1,0 +1,70 @@
+"""Build a demo's recording, model and template from a TOML recipe.
+
+python -m stream_uap.experiments.recipe offline/mi.toml FOLDER
+"""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from stream_uap.core.errors import InputError
+from stream_uap.core.files import PathLike, find
+from stream_uap.core.model import load_model
+from stream_uap.core.progress import Progress, silent
+from stream_uap.core.recording import Recording, load_recording
+
+
+class Data(msgspec.Struct, forbid_unknown_fields=True):
+    """source: a paradigm to simulate, or a public set. keep: how many images of each split the recording keeps."""
+
+    source: Literal["mi", "p300", "ern", "physionet", "mnist"]
+    keep: dict[str, int] | None = None
+
+
+class Recipe(msgspec.Struct, forbid_unknown_fields=True):
+    """`train` and `craft` are the keyword arguments of those functions."""
+
+    data: Data
+    train: dict[str, Any] = {}
+    craft: dict[str, Any] = {}
+
+
+def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) -> tuple[Path, Path, Path]:
+    """Make those of NAME.rec.npz, NAME.model.npz and NAME.npz that the folder lacks, and return the three paths."""
+    path = find(recipe)
+    try:
+        steps = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Recipe)
+    except ValueError as error:
+        raise InputError(f"cannot use the recipe {path}: {error}") from error
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    recording, model, template = (
+        Path(folder, path.stem + suffix) for suffix in (".rec.npz", ".model.npz", ".npz")
+    )
+    if recording.exists() and model.exists() and template.exists():
+        return recording, model, template
+
+    from stream_uap.data.images import subset
+    from stream_uap.experiments.craft import craft
+    from stream_uap.experiments.train import train
+
+    keep = steps.data.keep
+    whole = (
+        load_recording(recording) if recording.exists() and not keep else _fetch(steps.data.source, progress)
+    )
+    if not recording.exists():
+        (subset(whole, **keep) if keep else whole).save(recording)
+    if not model.exists():
+        train(whole, progress=progress, **steps.train).save(model)
+    if not template.exists():
+        craft(whole, load_model(model), progress=progress, **steps.craft).save(template)
+    return recording, model, template
+
+
+def _fetch(source: str, progress: Progress) -> Recording:
+    from stream_uap.data import physionet, simulate
+
+    if source == "physionet":
+        return physionet.reference_task()
+    return simulate.simulate(source)

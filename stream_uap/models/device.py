@@ -1,0 +1,35 @@
+"""Where torch computes, and with which random numbers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from stream_uap.core.errors import InputError
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` takes a GPU when there is one."""
+    name = name.casefold()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d{1,2})?", name):
+        raise InputError(f"unknown device {name!r}; choose from auto, cpu, cuda, cuda:N")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"there is no device {name} (PyTorch sees {torch.cuda.device_count()} GPUs); use --device cpu"
+        )
+    return device
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Make torch repeatable inside the block, and leave the caller's random state as it was."""
+    with (
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,136 @@
+"""The one training loop: Adam, a moving average of the weights, and early stopping on validation loss."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from stream_uap.core.errors import RunError
+from stream_uap.core.progress import Progress, silent
+from stream_uap.models.classical import MOST_TRIALS, Classical
+from stream_uap.models.network import Network
+from stream_uap.models.trials import Trials
+
+VALIDATION_WINDOWS = (128, 4096)
+
+Alter = Callable[[Tensor, Tensor], Tensor]
+"""Changes a batch of training windows, given them and the indices of their trials."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """At most `steps` steps, checked every `check_every`; stop after `patience` checks that bring no gain."""
+
+    steps: int
+    batch: int = 32
+    check_every: int = 50
+    patience: int = 8
+
+    @classmethod
+    def for_trials(cls, trials: Trials, steps: int | None = None) -> "Plan":
+        image = trials.task.paradigm == "image"
+        batch = 64 if image or len(trials) > 4096 else 32
+        epoch = math.ceil(len(trials) / batch)
+        steps = steps or max(1500, (8 if image else 30) * epoch)
+        return cls(steps, batch, check_every=min(steps, max(50, epoch // 2)))
+
+
+def minimise(
+    module: nn.Module,
+    loss: Callable[[Tensor], Tensor],
+    validate: Callable[[nn.Module], float],
+    *,
+    trials: Trials,
+    plan: Plan,
+    learning_rate: float,
+    job: str,
+    progress: Progress = silent,
+) -> None:
+    """Lower `loss(indices of a batch)`, and leave `module` frozen at the average that validated best."""
+    average = copy.deepcopy(module).eval().requires_grad_(False)
+    live, averaged = (
+        [t for t in m.state_dict().values() if t.is_floating_point()] for m in (module, average)
+    )
+    optimiser = torch.optim.Adam(module.train().parameters(), learning_rate, fused=True)
+    best, best_state, stale = math.inf, None, 0
+    for done in range(0, plan.steps, plan.check_every):
+        progress(job, done, plan.steps)
+        count = min(plan.check_every, plan.steps - done)
+        for step, index in enumerate(_batches(len(trials), count, plan.batch, trials.device), done):
+            optimiser.zero_grad()
+            loss(index).backward()
+            optimiser.step()
+            if isinstance(module, Network):
+                module.constrain()
+            torch._foreach_lerp_(averaged, live, max(1 / plan.check_every, 1 / (1 + step / 4)))
+        score = validate(average)
+        if score < best:
+            best, best_state, stale = score, copy.deepcopy(average.state_dict()), 0
+        elif (stale := stale + 1) >= plan.patience:
+            break
+    progress(job, plan.steps, plan.steps)
+    if best_state is None:
+        raise RunError(
+            f"{job} failed: the validation loss is not a number; check the recording's units and scaling"
+        )
+    module.load_state_dict(best_state)
+    module.eval().requires_grad_(False)
+
+
+def _batches(n: int, count: int, size: int, device: torch.device) -> Tensor:
+    passes = [torch.randperm(n, device=device) for _ in range(math.ceil(count * size / n))]
+    return torch.cat(passes)[: count * size].view(count, size)
+
+
+def class_weights(trials: Trials) -> Tensor:
+    """Inverse class shares, as in the attack paper."""
+    return 1 / torch.bincount(trials.labels, minlength=len(trials.task.classes)).clamp(min=1).float()
+
+
+def validation_windows(validation: Trials) -> Trials:
+    fewest, most = VALIDATION_WINDOWS
+    return validation.spread(min(most, max(fewest, len(validation))))
+
+
+@torch.no_grad()
+def in_batches(function: Callable[[Tensor], Tensor], trials: Trials) -> Tensor:
+    return torch.cat([function(trials.windows(starts)) for starts in trials.starts.split(128)])
+
+
+def fit(
+    network: Network,
+    train: Trials,
+    validation: Trials,
+    *,
+    plan: Plan,
+    alter: Alter = lambda x, index: x,
+    job: str = "training",
+    progress: Progress = silent,
+) -> None:
+    """Train a victim on random crops, with class weights."""
+    validation = validation_windows(validation)
+    if isinstance(network, Classical):
+        # Several crops of each trial, where there are few, steady the covariances.
+        count = min(MOST_TRIALS, max(len(train), 256 if train.slack.any() else 0))
+        index = _batches(len(train), 1, count, train.device)[0]
+        network.eval().requires_grad_(False).solve(
+            alter(train.crops(index), index), train.labels[index], validation
+        )
+        return
+    weights, validation_weights = class_weights(train), class_weights(validation)
+    minimise(
+        network,
+        lambda index: cross_entropy(network(alter(train.crops(index), index)), train.labels[index], weights),
+        lambda average: float(
+            cross_entropy(in_batches(average, validation), validation.labels, validation_weights)
+        ),
+        trials=train,
+        plan=plan,
+        learning_rate=network.learning_rate,
+        job=job,
+        progress=progress,
+    )
