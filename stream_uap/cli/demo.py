@@ -1,0 +1,142 @@
+import math
+import os
+from contextlib import closing, suppress
+from pathlib import Path
+
+import click
+
+from stream_uap.cli import live_options, options
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.files import bundled, check_writable
+from stream_uap.live.node import stop_on_signals
+
+DEMOS = ("mi", "p300", "ern", "mnist", "physionet")
+SUFFIXES = (".rec.npz", ".model.npz", ".npz")
+
+
+@click.command("demo", short_help="Run the whole rig and its dashboard in one terminal.")
+@click.argument("name", metavar=f"[{'|'.join(DEMOS)}]", required=False)
+@click.option("--recording", metavar="FILE", help="Your own recording.")
+@click.option("--model", metavar="FILE", help="Your own model.")
+@click.option("--template", metavar="FILE", help="Your own template.")
+@click.option(
+    "--speed", type=live_options.Speed(), help="Times real time, or max.  [default: about 2 trials a second]"
+)
+@live_options.loop
+@options.split
+@options.defences
+@options.schedule
+@options.gain
+@options.log
+@options.scoring
+@live_options.rig(default=None)
+def command(
+    name: str | None,
+    recording: str | None,
+    model: str | None,
+    template: str | None,
+    speed: float | None,
+    loop: bool,
+    split: str,
+    defence: str | None,
+    schedule: str | None,
+    offset: float | None,
+    every: float | None,
+    gain: float,
+    log: str | None,
+    overwrite: bool,
+    as_json: bool,
+    trials: int | None,
+    seed: int,
+    rig: str | None,
+    broker: str | None,
+    timeout: float,
+) -> None:
+    """Start replay, jam, classify and the dashboard, and print the final score. Ctrl-C ends them all.
+
+    mi (the default), p300 and ern are simulated EEG, and mnist is real digits. physionet is real EEG,
+    which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
+    """
+    from stream_uap.core.model import load_model
+    from stream_uap.core.recording import load_recording
+    from stream_uap.core.template import load_template
+    from stream_uap.live.address import parse_url
+    from stream_uap.live.launcher import Nodes, lively_speed
+    from stream_uap.live.watch import Watch
+    from stream_uap.ui.dashboard import show
+    from stream_uap.ui.score import print_summary
+
+    # What can be refused is refused before the screen is taken over.
+    address = parse_url(broker) if broker else None
+    if log:
+        check_writable(log, overwrite=overwrite)
+    recording_path, model_path, template_path = _files(name, recording, model, template)
+    played, victim = load_recording(recording_path), load_model(model_path)
+    played.seen_as(victim.task).runs_of(split)
+    victim.pick(defence)
+    if template_path:
+        load_template(template_path).check_fits(victim.task)
+
+    speed, rig = speed or lively_speed(played), rig or f"demo-{os.getpid()}"
+    shared = _flags(rig=rig, timeout=timeout)
+    commands: dict[str, list[str]] = {
+        "replay": [
+            *shared,
+            *_flags(speed="max" if speed == math.inf else speed, loop=loop, split=split, trials=trials),
+            str(recording_path.absolute()),
+        ],
+        "classify": [
+            *shared,
+            *_flags(model=model_path, defence=defence, log=log, overwrite=overwrite, seed=seed, json=True),
+            *_flags(grace=math.inf if template_path else 0),
+        ],
+    }
+    if template_path:
+        timing = _flags(schedule=schedule, offset=offset, every=every)
+        commands["jam"] = [*shared, *timing, *_flags(template=template_path, gain=gain, seed=seed)]
+    del played, victim
+
+    # The URL may hold a password, and every user can read a process's arguments.
+    with (
+        stop_on_signals() as stop,
+        closing(Watch(rig, address)) as watch,
+        closing(Nodes(commands, STREAM_UAP_BROKER=broker or "")) as nodes,
+    ):
+        show(watch, lambda: stop.requested or nodes.are_done(), quiet=as_json)
+    if summary := nodes.summary():
+        with suppress(OSError):  # the terminal may have been closed
+            print_summary(summary, as_json=as_json)
+    nodes.check()
+
+
+def _flags(**values: object) -> list[str]:
+    given = {name: value for name, value in values.items() if value is not None and value is not False}
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+
+
+def _files(
+    name: str | None, recording: str | None, model: str | None, template: str | None
+) -> tuple[Path, Path, Path | None]:
+    own = [options.located(file) if file else None for file in (recording, model, template)]
+    if name is None and own[0]:
+        if not own[1]:
+            raise InputError("--recording needs a --model; make one with `stream-uap train`")
+        if not own[2]:
+            options.say("no --template, so the stream stays clean")
+        return own[0], own[1], own[2]
+    name = choose("demo", name or "mi", DEMOS)
+    parts = _physionet() if name == "physionet" else [bundled(name + suffix) for suffix in SUFFIXES]
+    return own[0] or parts[0], own[1] or parts[1], own[2] or parts[2]
+
+
+def _physionet() -> list[Path]:
+    import platformdirs
+
+    from stream_uap.experiments.recipe import build
+    from stream_uap.ui.progress import progress_bars
+
+    folder = platformdirs.user_cache_path("stream-uap") / "physionet"
+    folder.mkdir(parents=True, exist_ok=True)
+    options.say(f"the PhysioNet recording, model and template are made once, and kept in {folder}")
+    with progress_bars() as progress:
+        return list(build(bundled("physionet.toml"), folder, progress=progress))

@@ -1,0 +1,51 @@
+"""Keeps LSL on this machine. Left alone it multicasts on every interface and serves any host that asks."""
+
+import socket
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+LSL_SETTINGS = """
+[ports]
+IPv6 = disable
+[multicast]
+ResolveScope = machine
+ListenAddress = 127.0.0.1
+Interfaces = {127.0.0.1}
+[lab]
+KnownPeers = {127.0.0.1}
+[tuning]
+MulticastMinRTT = 0.02
+UnicastMinRTT = 0.1
+UnicastMaxRTT = 0.5
+MulticastMaxRTT = 0.5
+ContinuousResolveInterval = 0.1
+[log]
+level = -3
+"""
+
+
+def refuse_other_hosts() -> None:
+    """Tie this process's sockets on 0.0.0.0, where every outlet listens, to the loopback device."""
+    if sys.platform != "linux":
+        return
+    for entry in Path("/proc/self/fd").iterdir():
+        # Most descriptors are no sockets, and some close while we look. The probe works on a duplicate.
+        with suppress(OSError), socket.fromfd(int(entry.name), socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            if probe.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_INET:
+                host, port = probe.getsockname()
+                if host == "0.0.0.0" and port:
+                    _tie(probe)
+
+
+def _tie(probe: socket.socket) -> None:
+    try:
+        if not probe.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    except OSError:
+        warnings.warn(
+            "this kernel cannot keep other hosts from pulling the streams (Linux 5.7 can); "
+            "block the ports 16571-16604 in the firewall",
+            stacklevel=1,
+        )

@@ -1,0 +1,142 @@
+"""Pairs each clean trial with its jammed twin, whenever the jammer comes or goes. No sockets."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from stream_uap.core.chunk import Chunk
+from stream_uap.core.lane import Decoder, Lane, Verdict
+from stream_uap.core.outcome import Lost, Outcome
+from stream_uap.core.preprocess import settling_samples
+from stream_uap.core.task import Task
+
+
+class _Stretch:
+    """The unbroken samples heard so far, and whether a preprocessor fed with them has settled."""
+
+    def __init__(self, settling: int) -> None:
+        self._settling = settling
+        self._since = 0
+        self.stop: int | None = None
+
+    def extend(self, chunk: Chunk) -> None:
+        if chunk.start != self.stop:
+            self._since = chunk.start
+        self.stop = chunk.stop
+
+    def settled(self, index: int, run_start: int) -> bool:
+        return self._since <= run_start or index - self._since >= self._settling
+
+
+class Twins:
+    """Step by step: `hear_clean`, then `hear_jammed` while `behind`, then `events`.
+
+    The jammed lane is forked from the clean one, as a victim hears the clean stream until a jammer starts.
+    So both have the same past, and a zero template scores exactly 0 however late it comes.
+    `latest` is the last scored trial and its twin, for display.
+    """
+
+    def __init__(self, task: Task, decoders: Mapping[str, Decoder], ch_names: Sequence[str]) -> None:
+        self._task = task
+        self.clean = Lane(task, decoders, ch_names=ch_names)
+        self.jammed: Lane | None = None
+        self._clean_heard = _Stretch(settling_samples(task))
+        self._jammed_heard: _Stretch | None = None
+        self._verdicts: list[Verdict] = []
+        self._twins: dict[int, Verdict] = {}
+        self._next_trial: int | None = None
+        self._tap, self._forked_at, self._jammed_next = "raw", 0, 0
+        self._under_way = 0
+        self._was_paired = False
+        self.latest: tuple[np.ndarray, np.ndarray | None] | None = None
+
+    @property
+    def position(self) -> int:
+        return self._clean_heard.stop or 0
+
+    @property
+    def behind(self) -> int:
+        """How many jammed samples are due; 1 while it is unknown where the jammed stream stands."""
+        heard = self._jammed_heard
+        if heard is None:
+            return 0
+        return 1 if heard.stop is None else max(0, self.position - heard.stop)
+
+    @property
+    def expects_jammed(self) -> bool:
+        """Whether the samples that are due will come. A jammer that joins late may have missed them."""
+        return bool(self.jammed or (self._jammed_heard and self._jammed_heard.stop is not None))
+
+    def attach(self, tap: str) -> None:
+        """A jammer has joined. At the preprocessed tap, its own preprocessor may have to settle first."""
+        self._tap = tap
+        self._jammed_heard = _Stretch(settling_samples(self._task) if tap == "preprocessed" else 0)
+
+    def detach(self) -> None:
+        self.jammed = self._jammed_heard = None
+        self._was_paired = False
+
+    def hear_clean(self, chunks: list[Chunk]) -> None:
+        first, heard = chunks[0], self._jammed_heard
+        if self._next_trial is None and first.start == 0:
+            self._next_trial = 0
+        in_step = heard and heard.stop == first.start and heard.settled(first.start, first.run_start)
+        if heard and not self.jammed and (in_step or first.start == 0):
+            self.jammed = self.clean.fork(self._tap)
+            self._forked_at = self._jammed_next = first.start
+        for chunk in chunks:
+            self._clean_heard.extend(chunk)
+            self._under_way += len(chunk.cues)
+            for verdict in self.clean.push(chunk):
+                self._under_way -= 1
+                if self._clean_heard.settled(verdict.cue.onset + self._task.delay, chunk.run_start):
+                    self._verdicts.append(verdict)
+                elif self._next_trial is not None:
+                    self._verdicts.append(Verdict(verdict.cue, None, None))
+
+    def hear_jammed(self, chunks: list[Chunk]) -> None:
+        assert self._jammed_heard
+        for chunk in chunks:
+            self._jammed_heard.extend(chunk)
+            if chunk.start != self._jammed_next:
+                self.jammed = None
+            if self.jammed:
+                self._jammed_next = chunk.stop
+                for verdict in self.jammed.push(chunk):
+                    if verdict.cue.onset + self._task.delay >= self._forked_at:
+                        self._twins[verdict.cue.number] = verdict
+
+    def events(self, latency_ms: Callable[[int], float | None]) -> list[Outcome | Lost]:
+        """What became of the trials that ended in this step; `latency_ms` is given each one's last sample."""
+        events: list[Outcome | Lost] = []
+        for cue, trial, decisions in self._verdicts:
+            if self._next_trial is not None and cue.number > self._next_trial:
+                events.append(Lost(self._next_trial, cue.number - self._next_trial))
+            self._next_trial = cue.number + 1
+            twin = self._twins.get(cue.number)
+            self._was_paired |= twin is not None
+            attacked = twin.decisions if twin else None
+            if trial is None or decisions is None or (self._was_paired and attacked is None):
+                events.append(Lost(cue.number))
+                continue
+            self.latest = trial, twin.trial if twin else None
+            latency = latency_ms(cue.onset + self._task.delay + self._task.n_times - 1)
+            events.append(
+                Outcome(
+                    trial=cue.number,
+                    onset=cue.onset,
+                    label=cue.label,
+                    clean=decisions,
+                    attacked=attacked,
+                    latency_ms=latency,
+                )
+            )
+        self._verdicts, self._twins = [], {}
+        return events
+
+    def finish(self, onsets: int) -> list[Lost]:
+        """The stream has ended after this many onsets. An unheard trial is lost; one under way is not."""
+        if self._next_trial is None:
+            return []
+        missing = onsets - self._next_trial - self._under_way
+        return [Lost(self._next_trial, missing)] if missing > 0 else []

@@ -1,0 +1,97 @@
+"""Shows a rig until it is over: full screen in a terminal, and as plain lines into a pipe."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console
+from rich.control import Control
+from rich.text import Text
+
+from stream_uap.live.messages import Score
+from stream_uap.live.watch import RigState, Watch
+from stream_uap.ui.dashboard_frame import frame
+from stream_uap.ui.text import interval, percent, plain
+
+FRAME_SECONDS = 0.15
+LINE_SECONDS = 1.0
+NICENESS = 5
+
+Draw = Callable[[RigState], None]
+
+
+def is_interactive() -> bool:
+    console = Console()
+    return console.is_terminal and not console.is_dumb_terminal
+
+
+def show(watch: Watch, is_over: Callable[[], bool], *, quiet: bool = False) -> None:
+    """Also ends, without an error, when nobody can read the output any more."""
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)  # drawing must not delay a decision
+    display = _nothing if quiet else _screen if is_interactive() else _lines
+    with suppress(OSError), display() as draw:
+        while not is_over():
+            watch.tend()
+            draw(watch.state)
+            time.sleep(FRAME_SECONDS)
+
+
+@contextmanager
+def _nothing() -> Iterator[Draw]:
+    yield lambda state: None
+
+
+@contextmanager
+def _screen() -> Iterator[Draw]:
+    console = Console(highlight=False)
+    shown: list[Text] = []
+
+    def draw(state: RigState) -> None:
+        nonlocal shown
+        lines = frame(state, *console.size)
+        # Only the lines that changed: that halves the work, and nothing flickers over a slow connection.
+        with console:
+            for row, line in enumerate(lines):
+                if len(shown) != len(lines) or line != shown[row]:
+                    console.control(Control.move_to(0, row))
+                    console.print(line, end="", soft_wrap=True)
+        shown = lines
+
+    with console.screen():
+        yield draw
+
+
+@contextmanager
+def _lines() -> Iterator[Draw]:
+    said: dict[str, object] = {}
+    due = 0.0
+
+    def draw(state: RigState) -> None:
+        nonlocal due
+        news = {node: f"{node}: {status.text}" for node, (status, _) in state.statuses.items()}
+        news |= {node: f"{node}: silent" for node in state.statuses if state.health(node) == "silent"}
+        if state.trouble:
+            news["broker"] = state.trouble
+        if state.score and state.score.summary["trials"] and time.monotonic() >= due:
+            news["score"], due = score_line(state.score), time.monotonic() + LINE_SECONDS
+        for key, line in news.items():
+            if said.get(key) != line:
+                said[key] = line
+                print(plain(line), flush=True)
+
+    yield draw
+
+
+def score_line(score: Score) -> str:
+    summary = score.summary
+    parts = [f"{summary['trials']} {'SIMULATED ' * summary['simulated']}trials, {summary['lost']} lost"]
+    for name, row in summary["defences"].items():
+        clean, jammed = row["clean"], row["attacked"]
+        parts.append(
+            f"{name}: ASR {percent(row['asr'])} ({interval(row['asr_interval'])}, n={row['n']}), "
+            f"accuracy {percent(clean['accuracy'])} -> {percent(jammed['accuracy'])}, "
+            f"rejected {percent(clean['rejected'])} -> {percent(jammed['rejected'])}"
+        )
+    return " | ".join(parts + ["ALARM"] * bool(score.alarm))

@@ -1,0 +1,166 @@
+"""One frame of the dashboard: a pure function from what is known of a rig, and a size, to lines."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from textwrap import wrap
+
+from rich.text import Text
+
+from stream_uap.live.messages import Score
+from stream_uap.live.watch import RigState
+from stream_uap.ui import dashboard_panels as panels
+from stream_uap.ui.dashboard_panels import ADDED, CLEAN, FAINT, JAMMED, cell
+from stream_uap.ui.glyphs import gauge
+from stream_uap.ui.score import ceiling_note
+from stream_uap.ui.text import interval, percent, plain
+
+NODES = ("replay", "jam", "classify")
+HEALTH = {
+    "absent": ("○", FAINT),
+    "waiting": ("◐", ADDED),
+    "running": ("●", "spring_green3"),
+    "silent": ("●", f"bold {JAMMED}"),
+    "ended": ("○", FAINT),
+}
+GAP = 2
+MIN_WIDTH = 60
+
+
+def frame(state: RigState, width: int, height: int) -> list[Text]:
+    """Exactly `height` lines of `width` cells. When room is short, the panels give way to the table."""
+    lines, score = [_title(state, width)], state.score
+    if score is None:
+        lines += _waiting(state, width, height - 2)
+    else:
+        air = [Text()] * (height >= 36)
+        threat = plain(score.summary["threat"] or "no jammer: the clean stream alone")
+        lines += [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 1), max_lines=2)]
+        lines += air + _table(score, width) + _ceiling(score, width) + air
+        lines += _panels(state, score, width - 2, height - len(lines) - 1, len(air))
+    lines += [Text()] * (height - len(lines))
+    return [cell(line, width) for line in [*lines[: height - 1], _footer(state, width)]]
+
+
+def _spread(left: Text, right: Text, width: int) -> Text:
+    return Text.assemble(cell(left, max(0, width - right.cell_len)), right)
+
+
+def _title(state: RigState, width: int) -> Text:
+    left, score = Text.assemble((" stream-uap ", f"bold black on {CLEAN}"), " "), state.score
+    if score and score.summary["simulated"]:
+        left += Text.assemble((" SIMULATED ", f"bold black on {ADDED}"), " ")
+    if score:
+        left.append(plain(f"{score.stream}, {f'{score.speed:g}x' if score.speed else 'full'} speed  "))
+    left.append(f"rig {state.rig}", FAINT)
+    silent = [node for node in NODES if state.health(node) == "silent"]
+    if state.trouble or (silent and not (score and score.finished)):
+        news, colour = state.trouble or f"{' and '.join(silent)} silent", JAMMED
+    elif score and score.finished:
+        news, colour = "FINISHED", "grey74"
+    elif score and score.alarm:
+        news, colour = "ALARM: ATTACK DETECTED", JAMMED
+    else:
+        news, colour = ("LIVE", "spring_green3") if score else ("WAITING", ADDED)
+    return _spread(left, Text.assemble(" ", (f" {plain(news)} ", f"bold black on {colour}")), width)
+
+
+def _waiting(state: RigState, width: int, height: int) -> list[Text]:
+    lines = []
+    for node in NODES:
+        mark, style = HEALTH[state.health(node)]
+        text = state.statuses[node][0].text if node in state.statuses else "not heard yet"
+        for at, part in enumerate(wrap(plain(text), max(10, min(width - 18, 70)), max_lines=3)):
+            name = Text.assemble((f"{mark} ", style), (node, "bold")) if at == 0 else Text()
+            lines.append(Text.assemble(" " * max(3, (width - 76) // 2), cell(name, 12), (part, FAINT)))
+        lines.append(Text())
+    return [Text()] * ((height - len(lines)) // 2) + lines
+
+
+def _table(score: Score, width: int) -> list[Text]:
+    """An ASR never stands without its n, its interval and the reject rates."""
+    defences, colours = score.summary["defences"], panels.colours(score)
+    rates = [("{} acc", "accuracy"), ("balanced", "balanced_accuracy"), ("rejected", "rejected")]
+    if width < 120:
+        rates = [rates[0], ("rej", "rejected")]
+    columns = [
+        ("ASR", FAINT, [percent(row["asr"]) for row in defences.values()]),
+        ("95% CI", FAINT, [interval(row["asr_interval"]) for row in defences.values()]),
+        ("n", FAINT, [str(row["n"]) for row in defences.values()]),
+    ]
+    if score.summary["target"]:
+        columns.append(("target", FAINT, [percent(row["target_rate"]) for row in defences.values()]))
+    for stream, title, colour in (("clean", "clean", CLEAN), ("attacked", "jammed", JAMMED)):
+        for heading, key in rates:
+            values = [percent(row[stream][key]) for row in defences.values()]  # type: ignore[literal-required]
+            columns.append((heading.format(title), colour, values))
+    sizes = [
+        max(len(heading), 3 if heading == "n" else 6, *map(len, values)) for heading, _, values in columns
+    ]
+    named = max(7, *map(len, defences)) + 1
+    space = min(3, max(1, (width - 2 - named - sum(sizes) - 10) // len(sizes)))
+    left = width - 2 - sum(sizes) - space * len(sizes)
+    named = max(4, min(named, left))
+    bar = left - named if left - named >= 4 else 0
+
+    def line(name: Text, drawn: Text, cells: list[Text]) -> Text:
+        aligned = (cell(text, size + space, align="right") for text, size in zip(cells, sizes, strict=True))
+        return Text.assemble(" ", cell(name, named), cell(drawn, bar), *aligned)
+
+    lines = [line(Text("defence", FAINT), Text(), [Text(heading, style) for heading, style, _ in columns])]
+    for at, (name, row) in enumerate(defences.items()):
+        styles = [f"bold {colours[name]}", FAINT, FAINT] + [""] * (len(columns) - 3)
+        cells = [Text(values[at], style) for (_, _, values), style in zip(columns, styles, strict=True)]
+        drawn = gauge(row["asr"] or 0, bar, colours[name])
+        lines.append(line(Text(plain(name), f"bold {colours[name]}"), drawn, cells))
+    return lines
+
+
+def _ceiling(score: Score, width: int) -> list[Text]:
+    note = ceiling_note(score.summary)
+    if note and len(note) >= width:
+        note = note.rpartition(": ")[2]
+    return [Text(f" {note}", f"italic {FAINT}")] if note else []
+
+
+def _panels(state: RigState, score: Score, width: int, height: int, air: int) -> list[Text]:
+    if height < 4 or width < MIN_WIDTH:
+        return []
+    left = width * 58 // 100
+    widths = (left, width - left - GAP)
+    low = 0 if height < 9 else 3 if height < 15 else 4 if height < 19 else height // 3
+    top = [partial(panels.signal, state.view, score), partial(panels.asr_over_time, score)]
+    bottom = [partial(panels.recent_trials, score), partial(panels.predictions, score)]
+    lines = _side_by_side(top, widths, height - low - air) + [Text()] * air
+    return lines + _side_by_side(bottom, widths, low) if low else lines
+
+
+def _side_by_side(
+    drawers: Sequence[Callable[[int, int], panels.Panel]], widths: tuple[int, int], height: int
+) -> list[Text]:
+    columns = []
+    for draw, width in zip(drawers, widths, strict=True):
+        title, lines = draw(width, height - 1)
+        rule = Text.assemble(("── ", "grey30"), title, (" " + "─" * width, "grey30"))
+        rule.truncate(width)
+        lines = [rule, *lines, *[Text()] * height][:height]
+        columns.append([cell(line, width) for line in lines])
+    return [Text.assemble(" ", one, " " * GAP, other) for one, other in zip(*columns, strict=True)]
+
+
+def _footer(state: RigState, width: int) -> Text:
+    right = Text()
+    for node in NODES:
+        mark, style = HEALTH[state.health(node)]
+        right += Text.assemble((f" {mark} ", style), (node, FAINT))
+    left, score = Text(" "), state.score
+    if score:
+        summary = score.summary
+        planned = f"/{score.planned}" if score.planned and summary["trials"] <= score.planned else ""
+        left.append(f"{summary['trials']}{planned} trials  ")
+        left.append(f"{summary['lost']} lost  ", f"bold {JAMMED}" if summary["lost"] else "")
+        if latency := summary["latency_ms"]:
+            left.append("latency " * (width >= 100), FAINT)
+            left.append(f"p50 {latency['p50']:.3g} p99 {latency['p99']:.3g} ms  ")
+    if left.cell_len + right.cell_len + 14 <= width:
+        right.append("   Ctrl-C ends", FAINT)
+    return _spread(left, right + " ", width)
