@@ -21,11 +21,24 @@ def _conv(inputs: int, outputs: int, activation: Callable[[], nn.Module]) -> lis
     return [nn.Conv2d(inputs, outputs, 3, padding=1), activation()]
 
 
+def _sigmoid(inputs: int, outputs: int) -> list[nn.Module]:
+    """Starts out passing the mean of its maps on, at a slope of 1 around one half.
+
+    With the usual random start, five sigmoids shrink the picture to nothing, and training often stays there.
+    """
+    conv = nn.Conv2d(inputs, outputs, 3, padding=1)
+    assert conv.bias is not None
+    with torch.no_grad():
+        conv.weight[..., 1, 1] += 4 / inputs
+        conv.bias -= conv.weight.sum((1, 2, 3)) / 2
+    return [conv, nn.Sigmoid()]
+
+
 def _for_mnist() -> list[nn.Module]:
     """The thesis's Table 4.1."""
     return [
-        *_conv(1, 1, nn.Sigmoid), nn.AvgPool2d(2, ceil_mode=True), *_conv(1, 3, nn.Sigmoid),
-        *_conv(3, 3, nn.Sigmoid), nn.Upsample(scale_factor=2), *_conv(3, 3, nn.Sigmoid), *_conv(3, 1, nn.Sigmoid),
+        *_sigmoid(1, 1), nn.AvgPool2d(2, ceil_mode=True), *_sigmoid(1, 3),
+        *_sigmoid(3, 3), nn.Upsample(scale_factor=2), *_sigmoid(3, 3), *_sigmoid(3, 1),
     ]  # fmt: skip
 
 
