@@ -17,6 +17,7 @@ _HOMES = {
     "train": "experiments.train",
     "craft": "experiments.craft",
     "evaluate": "experiments.evaluate",
+    "attack": "experiments.per_input",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,20 @@ import click
 from stream_uap.core.errors import InputError, ResultWarning, RunError
 from stream_uap.ui.text import plain
 
-COMMANDS = ("demo", "replay", "jam", "classify", "dashboard", "import", "train", "craft", "evaluate", "info")
+COMMANDS = (
+    "demo",
+    "replay",
+    "jam",
+    "classify",
+    "dashboard",
+    "import",
+    "train",
+    "craft",
+    "evaluate",
+    "attack",
+    "thesis",
+    "info",
+)
 
 
 class _Commands(click.Group):

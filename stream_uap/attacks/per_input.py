@@ -1,0 +1,155 @@
+"""The ADMIT thesis's attacks, which craft a perturbation for each input. None of them clips EEG.
+
+Each takes a function from a batch to its logits, the batch, and the class that each input should leave.
+"""
+
+import os
+import warnings
+from collections.abc import Callable
+from types import ModuleType
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from stream_uap.attacks.deepfool import deepfool as deepfool_step
+from stream_uap.core.errors import InputError
+from stream_uap.defences.defended import Defended
+
+Logits = Callable[[Tensor], Tensor]
+Bounds = tuple[float, float] | None
+
+BIM_REACH = 2.5  # all steps together could cross the budget this many times
+CW_SEARCHES = 5
+MASK_DRAWS = 4
+REJECTION_LOGITS = 100.0
+
+
+def through(defended: Defended, labels: Tensor, masks: Tensor | None) -> Logits:
+    """A whole defence as one classifier, whose answer leaves `labels` only if the input is also accepted.
+
+    The logits are averaged over fresh draws from `masks`. A rejection lifts the label's logit above the rest.
+    """
+
+    def logits_of(x: Tensor) -> Tensor:
+        if masks is None:
+            logits, excess = defended(x)
+        else:
+            drawn = masks[torch.randint(len(masks), (MASK_DRAWS * len(x),), device=x.device)]
+            logits, excess = (
+                part.unflatten(0, (MASK_DRAWS, -1)).mean(0)
+                for part in defended(x.repeat(MASK_DRAWS, 1, 1), drawn)
+            )
+        if not defended.defence.reconstruct:
+            return logits
+        lifted = _others(logits, labels).amax(1) + REJECTION_LOGITS * (excess - 1)
+        return torch.where(_own(logits, labels), logits.maximum(lifted[:, None]), logits)
+
+    return logits_of
+
+
+def _own(logits: Tensor, labels: Tensor) -> Tensor:
+    return one_hot(labels, logits.shape[1]).bool()
+
+
+def _others(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits.masked_fill(_own(logits, labels), -torch.inf)
+
+
+def _clipped(x: Tensor, bounds: Bounds) -> Tensor:
+    return x.clamp(*bounds) if bounds else x
+
+
+def _ascent(logits_of: Logits, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """How far the best other class leads, and the sign of the cross-entropy's gradient.
+
+    The log-odds against the label have the same sign of gradient, and do not underflow when it is sure.
+    """
+    x = x.detach().requires_grad_()
+    logits = logits_of(x)
+    own, others = logits.gather(1, labels[:, None])[:, 0], _others(logits, labels)
+    (gradient,) = torch.autograd.grad((others.logsumexp(1) - own).sum(), x)
+    return (others.amax(1) - own).detach(), gradient.sign()
+
+
+def fgsm(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float) -> Tensor:
+    """x + xi sign(∇ loss) (Goodfellow, Shlens and Szegedy, 2015)."""
+    return _clipped(x + xi * _ascent(logits_of, x, labels)[1], bounds)
+
+
+def bim(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float, steps: int) -> Tensor:
+    """Small FGSM steps that stay within xi of x (Kurakin, Goodfellow and Bengio, 2017); keeps the best."""
+    point, best, best_lead = x, x, x.new_full((len(x),), -torch.inf)
+    for _ in range(steps + 1):
+        lead, direction = _ascent(logits_of, point, labels)
+        best, best_lead = torch.where((lead > best_lead)[:, None, None], point, best), best_lead.maximum(lead)
+        point = _clipped((point + BIM_REACH * xi / steps * direction).clamp(x - xi, x + xi), bounds)
+    return best
+
+
+def jsma(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float, share: float) -> Tensor:
+    """Move the two most salient features by xi, until the class changes or `share` of them have moved.
+
+    A feature is salient if it moves the runner-up's logit one way and the sum of the others the other way
+    (Papernot et al., 2016), weighted by how far the bounds let it go.
+    """
+    result, free = x.flatten(1).clone(), torch.ones_like(x).flatten(1)
+    with torch.no_grad():
+        targets = _others(logits_of(x), labels).argmax(1, keepdim=True)
+    active, allowed = torch.arange(len(x), device=x.device), int(share * result.shape[1])
+    for moved in range(0, allowed, 2):
+        point = result[active].requires_grad_()
+        logits = logits_of(point.unflatten(1, x.shape[1:]))
+        wanted = logits.gather(1, targets[active]).sum()
+        (gain,) = torch.autograd.grad(wanted, point, retain_graph=True)
+        (rest,) = torch.autograd.grad(logits.sum() - wanted, point)
+        point, unfooled = point.detach(), logits.argmax(1) == labels[active]
+        move = (_clipped(point + xi * gain.sign(), bounds) - point) * free[active]
+        saliency, features = (-gain * rest * move.square()).topk(min(2, allowed - moved))
+        chosen = torch.zeros_like(point).scatter_(1, features, ((saliency > 0) & unfooled[:, None]).float())
+        result[active] = point + chosen * move
+        free[active] -= chosen
+        if not len(active := active[chosen.any(1)]):
+            break
+    return result.view(x.shape)
+
+
+def deepfool(
+    logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, overshoot: float, steps: int
+) -> Tensor:
+    """Just across the nearest boundary (Moosavi-Dezfooli, Fawzi and Frossard, 2016)."""
+    step = deepfool_step(
+        lambda point: logits_of(_clipped(point, bounds)), x, labels=labels, overshoot=overshoot, steps=steps
+    )
+    return _clipped(x + step, bounds)
+
+
+def carlini_wagner(
+    logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, confidence: float, steps: int
+) -> Tensor:
+    """The nearest input in L2 that is wrong by `confidence` logits (Carlini and Wagner, 2017).
+
+    Foolbox does the search. An input for which it finds none comes back unchanged.
+    """
+    foolbox = load_foolbox()
+    # It searches in tanh space. A signal gets a box so wide that tanh is nearly straight, and steps to match;
+    # an image needs long steps, to lift its black pixels off the flat end.
+    reach = 4 * max(1.0, float(x.abs().max()))
+    box, stepsize = (bounds, 0.1) if bounds else ((-reach, reach), 0.01 / reach)
+    module = torch.nn.Module().eval()
+    module.forward = logits_of
+    search = foolbox.attacks.L2CarliniWagnerAttack(
+        CW_SEARCHES, steps, stepsize, confidence, initial_const=1.0, abort_early=False
+    )
+    found = search.run(foolbox.PyTorchModel(module, box, device=x.device), x, labels).detach()
+    return torch.where(found.flatten(1).any(1)[:, None, None], found, x)  # it marks a failure with zeros
+
+
+def load_foolbox() -> ModuleType:
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # its model zoo fails to import where git is missing
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            import foolbox
+    except ModuleNotFoundError as error:
+        raise InputError("the method cw needs Foolbox; run: pip install 'stream-uap[attacks]'") from error
+    return foolbox

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_uap.cli import options
+from stream_uap.ui.text import plain
+
+COLUMNS = {
+    "correct": "correct",
+    "wrong": "wrong",
+    "rejected": "rej.",
+    "accepted_and_correct": "accepted,\ncorrect",
+    "correct_ignoring_detector": "without\ndetector",
+    "correct_or_rejected": "correct\nor rej.",
+    "thesis": "thesis",
+}
+
+
+@click.command("thesis")
+@click.argument("recipe")
+@click.option("--recording", metavar="FILE", help="The images.  [default: the file that the recipe names]")
+@click.option("--out", metavar="FOLDER", help="Keeps models and results.  [default: named after the recipe]")
+@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Processes that work at once.")
+@options.together(options.overwrite, options.device, options.as_json)
+def command(recipe: str, out: str | None, as_json: bool, **settings: Any) -> None:
+    """Rebuild the ADMIT thesis's tables, ours beside theirs.
+
+    RECIPE is thesis-mnist.toml, thesis-fashion.toml or your own. Run it again to resume.
+    """
+    path = options.located(recipe)
+    folder = Path(out or path.stem)
+
+    from stream_uap.experiments.thesis import thesis
+    from stream_uap.ui.progress import progress_bars
+
+    with progress_bars() as progress:
+        results = thesis(path, folder, progress=progress, **settings)
+    if as_json:
+        print(json.dumps(results))
+    else:
+        _print_tables(results)
+    options.say(f"wrote {folder / 'results.json'}")
+
+
+def _print_tables(results: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    sizes = ", ".join(f"{count} {split}" for split, count in results["images"].items())
+    console.print(
+        f"{sizes} images; seed {results['seed']}; the last four columns are percentages", style="dim"
+    )
+    for table in results["tables"]:
+        names = [Column(name, no_wrap=True) for name in ("attack", "nullify", "defence")]
+        numbers = [Column(name, justify="right", no_wrap=True) for name in COLUMNS.values()]
+        view = Table(*names, *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=0, header_style="dim")
+        before = None
+        for cell in table["cells"]:
+            row = plain(cell["attack"]), "{:g},{:g}".format(*cell["nullify"])
+            view.add_row(
+                *(("", "") if row == before else row),
+                cell["defence"],
+                *(_shown(cell[key]) for key in COLUMNS),
+            )
+            before = row
+        console.print(f"\n{plain(table['title'])}", style="bold")
+        console.print(view)
+
+
+def _shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,217 @@
+"""Attack every trial with a perturbation of its own, and score the result with the runtime's decisions."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+
+from stream_uap.attacks import per_input
+from stream_uap.core.chunk import UNLABELLED, Cue
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.files import PathLike
+from stream_uap.core.lane import Lane, Verdict
+from stream_uap.core.log import logging_to
+from stream_uap.core.model import Model
+from stream_uap.core.outcome import Decision, Lost, Outcome
+from stream_uap.core.progress import Progress, silent
+from stream_uap.core.recording import Recording
+from stream_uap.core.score import Scoreboard, Summary
+from stream_uap.defences.defended import restore
+from stream_uap.defences.nullify import draw_masks
+from stream_uap.experiments.evaluate import Rig
+from stream_uap.models.device import pick_device, seeded
+
+# Each method with its settings and their defaults. A budget of None is the usual one for images or for EEG.
+METHODS: dict[str, tuple[Callable[..., Tensor], dict[str, float | None]]] = {
+    "fgsm": (per_input.fgsm, {"xi": None}),
+    "bim": (per_input.bim, {"xi": None, "steps": 40}),
+    "jsma": (per_input.jsma, {"xi": 1.0, "share": 0.1}),
+    "cw": (per_input.carlini_wagner, {"confidence": 5.0, "steps": 200}),
+    "deepfool": (per_input.deepfool, {"overshoot": 0.1, "steps": 50}),
+}
+RANGES = {
+    "xi": (0, 1000),
+    "steps": (1, 100_000),
+    "share": (0, 1),
+    "confidence": (0, 1000),
+    "overshoot": (0, 10),
+}
+BATCH_VALUES = {"cpu": 2**17, "cuda": 2**20}
+MASK_BANK = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """An attack and its settings; docs/thesis.md explains each. None stands for the method's default."""
+
+    method: str = "fgsm"
+    labels: str = "predicted"
+    xi: float | None = None
+    steps: int | None = None
+    share: float | None = None
+    confidence: float | None = None
+    overshoot: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", choose("method", self.method, METHODS))
+        object.__setattr__(self, "labels", choose("labels", self.labels, ("predicted", "true")))
+        known = METHODS[self.method][1]
+        for name, (least, most) in RANGES.items():
+            if (value := getattr(self, name)) is None:
+                continue
+            if name not in known:
+                raise InputError(f"the method {self.method} has no {name}; it takes {' and '.join(known)}")
+            if not least <= value <= most:
+                raise InputError(f"{name} must be from {least} to {most}, got {value:g}")
+        if self.method == "cw":
+            per_input.load_foolbox()
+
+    def settings(self, paradigm: str) -> dict[str, float]:
+        usual = 0.3 if paradigm == "image" else 0.2
+        return {
+            name: next(value for value in (getattr(self, name), default, usual) if value is not None)
+            for name, default in METHODS[self.method][1].items()
+        }
+
+
+class Attacker:
+    """Crafts on one defence of `source`: through all of it, or on its bare classifier."""
+
+    def __init__(
+        self, source: Model, method: Method, *, against: str, classifier_only: bool, seed: int, device: str
+    ) -> None:
+        self.device, self._task, self._method, self._seed = pick_device(device), source.task, method, seed
+        self._defended, self._whole = restore(source, against, self.device), not classifier_only
+        shape, self._masks = (source.task.n_channels, source.task.n_times), None
+        self.batch = max(1, BATCH_VALUES[self.device.type] // math.prod(shape))
+        if self._whole and self._defended.defence.mask:
+            # Another seed than the defender's, whose masks are the one thing that it keeps secret.
+            drawn = draw_masks(MASK_BANK, shape, source.settings["nullify"], seed + 1)
+            self._masks = torch.as_tensor(drawn, device=self.device)
+
+    def perturbations(self, verdicts: list[Verdict]) -> np.ndarray:
+        """What to add to each of these trials."""
+        x = torch.as_tensor(np.stack([verdict.trial for verdict in verdicts]), device=self.device)  # type: ignore[type-var]
+        with seeded(self._seed + verdicts[0].cue.number, self.device):
+            labels = (self._defended(x)[0] if self._whole else self._defended.network(x)).argmax(1)
+            if self._method.labels == "true":
+                true = labels.new_tensor([verdict.cue.label for verdict in verdicts])
+                labels = torch.where(true == UNLABELLED, labels, true)
+            victim = (
+                per_input.through(self._defended, labels, self._masks)
+                if self._whole
+                else self._defended.network
+            )
+            run, settings = METHODS[self._method.method][0], self._method.settings(self._task.paradigm)
+            return (run(victim, x, labels, self._task.bounds, **settings) - x).cpu().numpy()
+
+
+class Target(NamedTuple):
+    """A trial, what each defence sees of it after any work on the stream, and what the attacker adds."""
+
+    cue: Cue
+    trial: np.ndarray
+    views: dict[str, np.ndarray]
+    added: np.ndarray
+
+    def decisions(self, rig: Rig, *, attacked: bool) -> dict[str, Decision]:
+        bounds, decided = rig.model.task.bounds or (-np.inf, np.inf), {}
+        for name, view in self.views.items():
+            seen = (view + self.added).clip(*bounds) if attacked else view
+            decided[name] = rig.decoders[name].decide(seen, self.cue.onset)
+        return decided
+
+
+def targets(rig: Rig, attacker: Attacker | None) -> Iterator[Target | Lost]:
+    """The rig's trials in order, each with its perturbation. Memory holds one batch at a time."""
+    views: dict[tuple[str, int], np.ndarray] = {}
+
+    def keep(name: str, view: np.ndarray, onset: int) -> Decision:
+        views[name, onset] = view
+        return Decision(0)
+
+    keepers = {name: decoder._replace(decide=partial(keep, name)) for name, decoder in rig.decoders.items()}
+    lane = Lane(rig.model.task, keepers, ch_names=rig.recording.task.ch_names)
+    verdicts = islice(
+        (one for chunk in rig.recording.chunks(rig.split) for one in lane.push(chunk)), rig.count
+    )
+    while batch := list(islice(verdicts, attacker.batch if attacker else 1)):
+        whole = [verdict for verdict in batch if verdict.trial is not None]
+        added = iter(
+            attacker.perturbations(whole) if attacker and whole else np.zeros(len(whole), np.float32)
+        )
+        for cue, trial, _ in batch:
+            if trial is None:
+                yield Lost(cue.number)
+            else:
+                yield Target(
+                    cue, trial, {name: views.pop((name, cue.onset)) for name in keepers}, next(added)
+                )
+
+
+def attack(
+    recording: Recording,
+    model: Model,
+    *,
+    source: Model | None = None,
+    against: str = "none",
+    classifier_only: bool = False,
+    defences: str | Iterable[str] | None = None,
+    split: str = "test",
+    trials: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    log: PathLike | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Summary:
+    """Craft a perturbation for each trial, and return the --json object of `evaluate`.
+
+    source: craft on this model instead, which makes the attack a black-box one.
+    against: the defence that the attacker knows, reconstructor, detector and the law of the masks included.
+    classifier_only: use only that defence's classifier, as the thesis's white-box attacks seem to.
+    options: the fields of `Method`, such as method="bim", xi=0.1.
+    """
+    method = Method(**options)
+    if source and source.task != model.task:
+        raise InputError(
+            "the models differ in channels, classes, window or preprocessing; train them on one import"
+        )
+    rig = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    attacker = Attacker(
+        source or model, method, against=against, classifier_only=classifier_only, seed=seed, device=device
+    )
+    settings = ", ".join(f"{name} {value:g}" for name, value in method.settings(model.task.paradigm).items())
+    knowledge = f"black-box, crafted on another model ({source.arch})" if source else "white-box"
+    aim = f"{'the classifier of ' * classifier_only}the defence {against.casefold()}"
+    threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
+    board = Scoreboard(replace(rig.setting(None), threat=threat))
+    signal = perturbation = 0.0
+    with logging_to(log, overwrite=overwrite) as write:
+        write(board.setting)
+        progress(job := f"attacking the {rig.split} split", 0, rig.count)
+        for done, target in enumerate(targets(rig, attacker), 1):
+            event = target if isinstance(target, Lost) else _outcome(rig, target)
+            board.add(event)
+            write(event)
+            if isinstance(target, Target):
+                signal += float(np.vdot(target.trial, target.trial))
+                perturbation += float(np.vdot(target.added, target.added))
+            progress(job, done, rig.count)
+    summary = board.summary()
+    summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
+    return summary
+
+
+def _outcome(rig: Rig, target: Target) -> Outcome:
+    cue = target.cue
+    clean, attacked = (target.decisions(rig, attacked=attacked) for attacked in (False, True))
+    return Outcome(trial=cue.number, onset=cue.onset, label=cue.label, clean=clean, attacked=attacked)
