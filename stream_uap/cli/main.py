@@ -23,6 +23,7 @@ COMMANDS = (
     "attack",
     "thesis",
     "info",
+    "download",
 )
 
 

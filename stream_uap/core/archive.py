@@ -1,21 +1,27 @@
 """Artifacts on disk: an .npz of plain arrays and one JSON header. Nothing is pickled."""
 
 import hashlib
+import math
+import mmap
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.lib import format as npy
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, find, written_whole
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
+MAPPED_BYTES = 2**27  # a longer signal is mapped from its file instead of read
+BLOCK_BYTES = 2**24
 MADE_BY = {"recording": "import", "model": "train", "template": "craft"}
 
 Value = TypeVar("Value")
@@ -27,11 +33,39 @@ class _Envelope(msgspec.Struct):
     format_version: int
 
 
+def check_size(n_bytes: int, what: str) -> None:
+    if n_bytes > MAX_BYTES:
+        raise InputError(f"{what} declares {n_bytes / 2**30:.0f} GiB; the limit is {MAX_BYTES >> 30} GiB")
+
+
+def release(array: np.ndarray) -> None:
+    """Give back the memory that a mapped array's pages take. They are read again when they are needed."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
+def blocks_of(array: np.ndarray) -> Iterator[np.ndarray]:
+    """Contiguous blocks of rows. Going through a mapped array this way takes one block's memory."""
+    array = np.atleast_1d(array)
+    step = max(1, BLOCK_BYTES // max(1, array[:1].nbytes))
+    for start in range(0, len(array), step):
+        yield np.ascontiguousarray(array[start : start + step])
+        release(array)
+
+
+def _bytes_of(array: np.ndarray) -> Iterator[memoryview]:
+    return (block.reshape(-1).view(np.uint8).data for block in blocks_of(array))
+
+
 def digest(*arrays: np.ndarray) -> str:
     """A short fingerprint, by which one artifact names the data or the model it was made from."""
     state = hashlib.sha256()
     for array in arrays:
-        state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        for block in _bytes_of(array):
+            state.update(block)
     return state.hexdigest()[:16]
 
 
@@ -45,9 +79,28 @@ def write(
     compress: bool = True,
 ) -> None:
     text = msgspec.json.encode({"kind": kind, "format_version": FORMAT_VERSION, **header})
-    save: Callable[..., None] = np.savez_compressed if compress else np.savez
-    with written_whole(path, overwrite=overwrite) as file:
-        save(file, allow_pickle=False, header=np.array(text), **arrays)
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    # As numpy.savez, which would leave all of a mapped array in memory.
+    with written_whole(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w", method) as members:
+        for name, values in {"header": text, **arrays}.items():
+            array = np.asarray(values)
+            with members.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(
+                    member, npy.header_data_from_array_1_0(array) | {"fortran_order": False}
+                )
+                member.writelines(_bytes_of(array))
+
+
+def is_ours(path: Path) -> bool:
+    """Whether a file is meant as an artifact, damaged or not, rather than somebody's arrays."""
+    if not zipfile.is_zipfile(path):
+        return path.name.endswith((".rec.npz", ".model.npz"))
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as members:
+        if "header.npy" not in members.namelist():
+            return False
+        with members.open("header.npy") as header:
+            return b'{"kind":' in header.read(256)
+    return True
 
 
 def kind_of(path: PathLike) -> str:
@@ -65,20 +118,54 @@ def read(path: PathLike, kind: str, build: Callable[[bytes, Arrays], Value]) -> 
     raise InputError(f"{path} is a {found}, but a {kind} is needed; `stream-uap {MADE_BY[kind]}` makes one")
 
 
+class Members(Arrays):
+    """The arrays of an .npz, each read when it is asked for. A large one that is not deflated is mapped."""
+
+    def __init__(self, members: zipfile.ZipFile, file: BinaryIO, what: str) -> None:
+        self._zip, self._file, self._what = members, file, what
+        self._infos = {info.filename.removesuffix(".npy"): info for info in members.infolist()}
+        check_size(sum(info.file_size for info in self._infos.values()), what)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._infos)
+
+    def __len__(self) -> int:
+        return len(self._infos)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._infos
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        info = self._infos[name]
+        with self._zip.open(info) as member:
+            read_header = (
+                npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
+            )
+            shape, fortran, dtype = read_header(member)
+            size, skipped = math.prod(shape) * dtype.itemsize, member.tell()
+            check_size(size, self._what)
+            if info.compress_type or dtype.hasobject or not MAPPED_BYTES < size == info.file_size - skipped:
+                member.seek(0)
+                return npy.read_array(member, allow_pickle=False)
+            while member.read(BLOCK_BYTES):  # to the end, where the checksum is compared
+                pass
+        self._file.seek(info.header_offset + 26)  # the lengths of the name and extras that precede the data
+        offset = info.header_offset + 30 + sum(struct.unpack("<HH", self._file.read(4))) + skipped
+        return np.asarray(np.memmap(self._file, dtype, "r", offset, shape, "F" if fortran else "C"))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[str, bytes, Arrays]]:
-    foreign = "it is not a stream-uap file; for a recording in another format, run `stream-uap import` first"
+    foreign = (
+        "it is not a stream-uap file; for a recording in another format, run `stream-uap import` first "
+        "(in Python, stream_uap.import_recording)"
+    )
     try:
         with path.open("rb") as file:
             if not b"PK\x03\x04".startswith(file.read(4)):
                 raise InputError(foreign)
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                assert arrays.zip is not None
-                declared = sum(member.file_size for member in arrays.zip.infolist())
-                if declared > MAX_BYTES:
-                    raise InputError(
-                        f"it declares {declared / 2**30:.0f} GiB; the limit is {MAX_BYTES >> 30} GiB"
-                    )
+            with zipfile.ZipFile(file) as members:
+                arrays = Members(members, file, "it")
                 if "header" not in arrays:
                     raise InputError(foreign)
                 header = bytes(arrays["header"].item())

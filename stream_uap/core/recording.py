@@ -1,5 +1,6 @@
 """A continuous signal, its trials, and its split into training, validation and test runs."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -15,6 +16,7 @@ from stream_uap.core.task import Task, channel_rows
 
 Split = Literal["train", "validation", "test"]
 SPLITS = ("train", "validation", "test", "all")
+_RELEASE_EVERY = 2**16  # samples played before a mapped signal gives back its memory
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -42,7 +44,7 @@ class Recording:
     signal: (samples, channels); times `gain` it is in microvolts, or an image's brightness.
     onsets, labels: each trial's first sample (ascending) and its index into `task.classes`.
     source: where the data came from, with its credit.
-    span: seconds after an onset during which the class holds, if longer than the window; training crops from it.
+    span: seconds after an onset for which the class holds, if longer than the window; training crops it.
     """
 
     task: Task
@@ -110,6 +112,8 @@ class Recording:
                         cues.append(Cue(number, onset + shift, label))
                         number += 1
                     data = np.multiply(self.signal[start:stop], self.gain, dtype=np.float32)
+                    if start // _RELEASE_EVERY != stop // _RELEASE_EVERY:
+                        archive.release(self.signal)
                     yield Chunk(start + shift, data, run_start, tuple(cues))
                 run_start += run.stop - run.start
             if not loop:
@@ -140,14 +144,16 @@ def label_map(source: Task, target: Task, *, owner: str, user: str) -> list[int]
     known = [name.casefold() for name in target.classes]
     if any(name.casefold() not in known for name in source.classes):
         raise InputError(
-            f"{owner} has the classes {', '.join(source.classes)}, but {user} knows {', '.join(target.classes)}; "
-            "name them alike with `import --events`"
+            f"{owner} has the classes {', '.join(source.classes)}, but {user} knows "
+            f"{', '.join(target.classes)}; name them alike with `import --events`"
         )
     return [known.index(name.casefold()) for name in source.classes] + [UNLABELLED]
 
 
 def load_recording(path: PathLike) -> Recording:
     """Open a file that `stream-uap import` wrote, or a bundled one such as "mi.rec.npz"."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a file's name; stream_uap.import_recording takes a {type(path).__name__}")
 
     def build(text: bytes, arrays: archive.Arrays) -> Recording:
         header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))

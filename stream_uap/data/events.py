@@ -1,12 +1,17 @@
-"""From a file's event codes to a task's classes."""
+"""A file's events, and the way from their codes to a task's classes."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from numbers import Integral
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from stream_uap.core.errors import InputError, names_in
-from stream_uap.data.source import code_name
 
 Wanted = str | Mapping[Any, Any] | Iterable[Any]
 
@@ -14,11 +19,62 @@ Wanted = str | Mapping[Any, Any] | Iterable[Any]
 _PAIR = re.compile(r"(.+?)=([^,=]+)(?:,|$)", re.DOTALL)
 
 
+@dataclass(frozen=True, eq=False)
+class Events:
+    """onsets: samples, not yet rounded. codes: strings. seconds: how long each event lasts, or 0."""
+
+    onsets: np.ndarray
+    codes: np.ndarray
+    seconds: np.ndarray
+
+    @classmethod
+    def at(cls, onsets: ArrayLike, codes: Iterable[Any], seconds: ArrayLike = 0.0) -> "Events":
+        places = np.asarray(onsets, float)
+        order = np.argsort(places, kind="stable")
+        names = np.array([code_name(code) for code in codes], dtype=object)
+        return cls(
+            places[order], names[order], np.broadcast_to(np.asarray(seconds, float), order.shape)[order]
+        )
+
+    @classmethod
+    def of_channel(cls, values: np.ndarray) -> "Events":
+        """An event wherever a trigger channel takes a value other than 0, or, if mostly empty, any value."""
+        empty = np.isnan(values)
+        active = ~empty if empty.mean() > 0.5 else ~empty & (values != 0)
+        onsets = np.flatnonzero(active & np.r_[True, values[1:] != values[:-1]])
+        return cls.at(onsets, values[onsets])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Events"]) -> "Events":
+        columns = ([getattr(part, name) for part in parts] for name in ("onsets", "codes", "seconds"))
+        return cls.at(*(np.concatenate([[], *column]) for column in columns))
+
+    def __len__(self) -> int:
+        return len(self.onsets)
+
+    def only(self, which: np.ndarray) -> "Events":
+        return Events(self.onsets[which], self.codes[which], self.seconds[which])
+
+    def counts(self) -> dict[str, int]:
+        return dict(sorted(Counter(self.codes).items(), key=lambda item: _natural(item[0])))
+
+
+def _natural(code: str) -> list[Any]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", code)]
+
+
+def code_name(code: object) -> str:
+    """Spell an event code one way: 1, 1.0 and " +1" are all "1"."""
+    text = str(code).strip()
+    whole = re.fullmatch(r"([+-]?\d{1,18})(\.0*)?", text)
+    return str(int(whole[1])) if whole else text
+
+
 def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
     """Code to class, from "T1=fists,T2=feet", "T1,T2", a list of those, or a dict."""
     if isinstance(wanted, Mapping):
         # MNE's event_id runs the other way, from a class to its number.
-        backwards = all(isinstance(value, int) for value in wanted.values()) and not any(
+        backwards = all(isinstance(value, Integral) for value in wanted.values()) and not any(
             _matches(code_name(key), found) for key in wanted
         )
         pairs = [(value, key) if backwards else (key, value) for key, value in wanted.items()]
@@ -26,12 +82,14 @@ def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
         texts = [wanted] if isinstance(wanted, str) else map(str, wanted)
         pairs = [pair for text in texts for pair in _pairs(text, found)]
     classes: dict[str, str] = {}
-    for pattern, name in pairs:
+    spellings: dict[str, str] = {}
+    for pattern, given in pairs:
+        name = spellings.setdefault(str(given).strip().casefold(), str(given).strip())
         codes = _matches(code_name(pattern), found)
         if not codes:
-            raise InputError(f"there is no event {str(pattern).strip()!r}; {_offer(found)}")
+            raise InputError(f"there is no event {str(pattern).strip()!r}; {offer(found)}")
         for code in codes:
-            if classes.setdefault(code, str(name).strip()) != str(name).strip():
+            if classes.setdefault(code, name) != name:
                 raise InputError(f"the event {code!r} cannot be both {classes[code]} and {name}")
     return classes
 
@@ -47,21 +105,21 @@ def _pairs(text: str, found: Collection[str]) -> list[tuple[str, str]]:
 
 
 def _matches(pattern: str, found: Collection[str]) -> list[str]:
-    """The codes that a user means: as typed, else loosely ("s1" is "Stimulus/S  1"), else by wildcard."""
-    if pattern in found:
-        return [pattern]
+    """The codes meant, whatever their case and spaces ("s1" is "Stimulus/S  1"), or by wildcard."""
     key = _loose(pattern)
-    return [code for code in found if key in (_loose(code), _loose(code.rpartition("/")[2]))] or [
-        code for code in found if fnmatchcase(_loose(code), key)
-    ]
+    return (
+        [code for code in found if _loose(code) == key]
+        or [code for code in found if _loose(code.rpartition("/")[2]) == key]
+        or [code for code in found if fnmatchcase(_loose(code), key)]
+    )
 
 
 def _loose(code: str) -> str:
     return "".join(code.casefold().split())
 
 
-def _offer(found: Collection[str]) -> str:
+def offer(found: Collection[str]) -> str:
     if not found:
         return "no events were found: name their channel, stream or side-car file with --triggers"
-    shown = list(found)[:20]
-    return f"the events are {', '.join(map(repr, shown))}" + " and more" * (len(found) > len(shown))
+    shown = [repr(code[:40]) for code in list(found)[:12]]
+    return f"the events are {', '.join(shown)}" + " and more (see `stream-uap info`)" * (len(found) > 12)

@@ -57,7 +57,7 @@ class Head:
         return self._noise(rng, n, 1, peak)[:, 0] * self._waxing(rng, n, 1, 0.25)[:, 0]
 
     def background(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        """(n, channels) microvolts: mixed 1/f sources, occipital alpha, each electrode's noise, and blinks."""
+        """(n, channels) microvolts: mixed 1/f sources, occipital alpha, sensor noise and blinks."""
         hz = self._frequencies(n)
         pink = hz / (hz + 0.5) / (hz + 0.5) ** 0.65
         mixing = np.array([self.field(place, 1.6) for place in self.sources])

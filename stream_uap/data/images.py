@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_uap.core.archive import MAX_BYTES
+from stream_uap.core.archive import check_size
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording, Split
 from stream_uap.core.task import Task
+from stream_uap.data.events import Wanted, parse
 from stream_uap.data.splits import IN_ORDER, SHARES, Stretch, runs_over
 
 IMAGES_A_SECOND = 5
@@ -29,11 +30,8 @@ def read_idx(path: Path) -> np.ndarray:
             magic = file.read(4)
             if magic not in (b"\0\0\x08\x01", b"\0\0\x08\x03"):
                 raise InputError(f"{path} is not an idx file of labels or images; if gzipped, name it .gz")
-            shape = np.frombuffer(file.read(4 * magic[3]), ">u4").tolist()
-            if math.prod(shape) > MAX_BYTES:
-                raise InputError(
-                    f"{path} declares {math.prod(shape) >> 30} GiB; the limit is {MAX_BYTES >> 30}"
-                )
+            shape = np.frombuffer(file.read(4 * magic[3]), ">u4", magic[3]).tolist()
+            check_size(math.prod(shape), str(path))
             return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)
     except InputError:
         raise
@@ -42,36 +40,39 @@ def read_idx(path: Path) -> np.ndarray:
 
 
 def from_idx(
-    paths: Sequence[Path], *, classes: Mapping[str, str] | None = None, source: str = ""
+    paths: Sequence[Path], *, events: Wanted | None = None, split: Split | None = None, source: str = ""
 ) -> Recording:
     """One pair of files is split in order. Of two pairs, t10k tests and the other's last sixth validates."""
-    arrays = {path: read_idx(path) for path in paths}
-    pairs = [
-        _pair([array for path, array in arrays.items() if _tests(path) == test]) for test in (False, True)
-    ]
-    match [pair for pair in pairs if pair]:
-        case [(images, labels)]:
-            cuts = [round(share * len(labels)) for share in SHARES]
-            parts = list(zip(np.split(images, cuts), np.split(labels, cuts), strict=True))
-        case [(images, labels), test]:
-            cut = len(labels) - len(labels) // 6
-            parts = [(images[:cut], labels[:cut]), (images[cut:], labels[cut:]), test]
-    names = classes or {
-        str(code): str(code) for code in np.unique(np.concatenate([part[1] for part in parts]))
-    }
-    known = list(dict.fromkeys(names.values()))
-    index = np.array([known.index(names[str(code)]) if str(code) in names else -1 for code in range(256)])
-    chosen = [(images[index[codes] >= 0], index[codes][index[codes] >= 0]) for images, codes in parts]
-    return _recording(dict(zip(IN_ORDER, chosen, strict=True)), known, source or paths[0].name)
+    arrays = [(_tests(path), read_idx(path)) for path in paths]
+    groups = [[array for tests, array in arrays if tests == wanted] for wanted in (False, True)]
+    (images, labels), *test = map(_pair, filter(None, groups))
+    if split:
+        parts = {split: (images, labels)}
+    else:
+        cuts = [len(labels) - len(labels) // 6] if test else [round(share * len(labels)) for share in SHARES]
+        pieces = zip(np.split(images, cuts), np.split(labels, cuts), strict=True)
+        parts = dict(zip(IN_ORDER, [*pieces, *test], strict=True))
+    codes = [str(code) for code in np.unique(np.concatenate([part[1] for part in parts.values()]))]
+    classes = parse(events or codes, codes)
+    names = list(dict.fromkeys(classes.values()))
+    index = np.array([names.index(classes[str(code)]) if str(code) in classes else -1 for code in range(256)])
+    for name, (images, labels) in parts.items():
+        wanted = index[labels] >= 0
+        parts[name] = images[wanted], index[labels][wanted]
+    return _recording(parts, names, source or paths[0].name)
+
+
+def labels_beside(path: Path) -> list[Path]:
+    """A file of images with its labels, which lie beside it under the like name."""
+    name = path.name.replace("images", "labels").replace("idx3", "idx1")
+    return list(dict.fromkeys([path, path.with_name(name) if path.with_name(name).is_file() else path]))
 
 
 def _tests(path: Path) -> bool:
     return "t10k" in path.name.lower() or "test" in path.name.lower()
 
 
-def _pair(arrays: list[np.ndarray]) -> Labelled | None:
-    if not arrays:
-        return None
+def _pair(arrays: list[np.ndarray]) -> Labelled:
     arrays.sort(key=lambda array: -array.ndim)
     if [array.ndim for array in arrays] != [3, 1] or len(arrays[0]) != len(arrays[1]):
         raise InputError(

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from stream_uap.core.errors import InputError, RunError, names_in
+from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.data.importer import import_recording
+from stream_uap.data.simulate import IV_2A_CHANNELS
 
 CREDIT = (
     "PhysioNet EEG Motor Movement/Imagery 1.0.0 (Schalk, McFarland, Hinterberger, Birbaumer, Wolpaw 2004; "
     "Goldberger et al. 2000), ODC-By 1.0"
 )
-IV_2A_CHANNELS = names_in("Fz,FC3,FC1,FCz,FC2,FC4,C5,C3,C1,Cz,C2,C4,C6,CP3,CP1,CPz,CP2,CP4,P1,Pz,P2,POz")
 FISTS_FEET = (5, 6, 9, 10, 13, 14)
 LEFT_RIGHT = (3, 4, 7, 8, 11, 12)
 SUBJECTS = 109
@@ -38,8 +38,13 @@ def load(
     if not runs or not (set(runs) <= set(FISTS_FEET) or set(runs) <= set(LEFT_RIGHT)):
         raise InputError(f"choose runs among {FISTS_FEET} (fists, feet) or among {LEFT_RIGHT} (left, right)")
     events = "T1=fists,T2=feet" if runs[0] in FISTS_FEET else "T1=left,T2=right"
-    usual = {"events": events, "channels": IV_2A_CHANNELS, "source": f"{CREDIT}; subject {subject}"}
-    return import_recording(_fetch(subject, runs, folder, progress), paradigm="mi", **usual | options)
+    usual: dict[str, Any] = {
+        "paradigm": "mi",
+        "events": events,
+        "channels": IV_2A_CHANNELS,
+        "source": f"{CREDIT}; subject {subject}",
+    }
+    return import_recording(_fetch(subject, runs, folder, progress), **usual | options)
 
 
 def data_folder(key: str = "MNE_DATA") -> Path:

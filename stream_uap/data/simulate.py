@@ -148,7 +148,8 @@ def simulate(
 
     head, rng = Head.of(subject, electrodes, task.sfreq), np.random.default_rng((seed, subject, 1))
     stretches: list[Stretch] = []
-    runs, start = [], 0
+    runs: list[tuple[np.ndarray, ...]] = []
+    start = 0
     for split, count in zip(
         IN_ORDER, np.diff(np.rint(np.multiply(_SHARES, trials))).astype(int), strict=True
     ):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_uap.core.archive import digest
+from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Run, Split
 
 IN_ORDER: tuple[Split, ...] = ("train", "validation", "test")
@@ -50,5 +51,39 @@ def by_time(
     return stretches, kept
 
 
+def by_epoch(labels: np.ndarray) -> np.ndarray:
+    """Each epoch's index into IN_ORDER: 60/10/30 in order, or within each class if sorted by class."""
+
+    def in_order(count: int) -> np.ndarray:
+        return np.searchsorted(np.rint(np.multiply(SHARES, count)), np.arange(count), "right")
+
+    roles, counts = in_order(len(labels)), np.bincount(labels)
+    if np.count_nonzero(np.diff(labels)) < 2 * len(counts):
+        for label, count in enumerate(counts):
+            roles[labels == label] = in_order(count)
+    return roles
+
+
+def overlapping(roles: np.ndarray, origins: np.ndarray, length: int) -> np.ndarray:
+    """The epochs that share samples with one of a later split; `origins` says where each was cut."""
+    shared = np.zeros(len(roles), bool)
+    for role in (0, 1):
+        later, own = np.sort(origins[roles > role]), origins[roles == role]
+        shared[roles == role] = np.searchsorted(later, own - length, "right") < np.searchsorted(
+            later, own + length
+        )
+    return shared
+
+
 def runs_over(signal: np.ndarray, stretches: Sequence[Stretch]) -> tuple[Run, ...]:
     return tuple(Run(*stretch, digest(signal[stretch.start : stretch.stop])) for stretch in stretches)
+
+
+def check_apart(runs: Sequence[Run]) -> None:
+    """Refuse the same samples in two splits: the score would measure memory."""
+    first: dict[str, Run] = {}
+    for run in runs:
+        if (twin := first.setdefault(run.digest, run)).split != run.split:
+            raise InputError(
+                f"{twin.name} ({twin.split}) and {run.name} ({run.split}) are the same samples; drop one"
+            )

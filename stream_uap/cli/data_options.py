@@ -1,0 +1,90 @@
+"""What `import`, `info` and `download` share."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_uap.cli import options
+
+if TYPE_CHECKING:
+    from stream_uap.core.recording import Recording
+
+
+class OrWord(click.ParamType):
+    """A value of some type, or one of a few words."""
+
+    def __init__(self, otherwise: click.ParamType, *words: str) -> None:
+        self.name, self.otherwise, self.words = otherwise.name, otherwise, words
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value.casefold() in self.words:
+            return value.casefold()
+        try:
+            return self.otherwise.convert(value, param, ctx)
+        except click.BadParameter as error:
+            self.fail(f"{error.message.rstrip('.')}, nor {' or '.join(self.words)}.", param, ctx)
+
+
+task = options.together(
+    click.option("--channels", metavar="A,B", help="Channels to keep, in this order.  [default: all EEG]"),
+    click.option(
+        "--window", type=options.Numbers(2), metavar="START,END", help="A trial, in seconds after its event."
+    ),
+    click.option(
+        "--band",
+        type=OrWord(options.Numbers(2), "none"),
+        metavar="LOW,HIGH",
+        help="The band-pass in Hz, or none.",
+    ),
+    click.option(
+        "--scaling",
+        type=OrWord(click.FLOAT, "running", "ems", "none"),
+        metavar="HOW",
+        help="running, ems, none, or microvolts a unit.",
+    ),
+    click.option(
+        "--clip", type=OrWord(click.FLOAT, "none"), metavar="UNITS", help="The limit after scaling, or none."
+    ),
+    click.option(
+        "--resample", type=float, metavar="HZ", help="[default: the file's rate; 250 or 256 if above 520]"
+    ),
+)
+hints = options.together(
+    click.option("--signal", metavar="NAME", help="The array or XDF stream that holds the EEG."),
+    click.option("--sfreq", type=float, metavar="HZ", help="The rate, if the file does not say."),
+    click.option("--unit", metavar="V|mV|uV", help="The unit, if the file does not say or is wrong."),
+)
+TRIGGERS = "The channel, array, marker stream or side-car file that holds the events."
+LABELS = "An array or a file with a label for each event."
+
+
+def flags(chosen: Mapping[str, Any]) -> list[str]:
+    """Options as they are typed."""
+    words = []
+    for name, value in chosen.items():
+        several = isinstance(value, tuple) and not any(isinstance(part, float) for part in value)
+        for one in value if several else [value] * (value is not None):
+            text = ",".join(f"{part:g}" for part in one) if isinstance(one, tuple) else str(one)
+            words += [f"--{name}", text]
+    return words
+
+
+def import_command(files: tuple[str, ...], chosen: Mapping[str, Any]) -> str:
+    return shlex.join(["stream-uap", "import", *files, *flags(chosen)])
+
+
+def save(recording: "Recording", path: Path, *, overwrite: bool, as_json: bool) -> None:
+    from stream_uap.data.describe import of_recording
+    from stream_uap.ui.info import print_facts
+
+    recording.save(path, overwrite=overwrite)
+    facts = {"file": str(path), **of_recording(recording)}
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        print_facts(facts)
+        options.say(f"next: stream-uap train {options.quoted(path)}")

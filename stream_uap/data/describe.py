@@ -1,0 +1,166 @@
+"""What a file holds, as plain data: the object that `stream-uap info --json` prints."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_uap.core import archive
+from stream_uap.core.errors import InputError
+from stream_uap.core.files import bundled
+from stream_uap.core.model import load_model
+from stream_uap.core.recording import Recording, load_recording
+from stream_uap.core.task import Task
+from stream_uap.core.template import load_template
+from stream_uap.data import images, samples
+from stream_uap.data.readers import explained, open_source
+from stream_uap.data.source import MICROVOLTS, Hints, Source
+from stream_uap.data.splits import IN_ORDER
+from stream_uap.data.trials import codes_in, likely_paradigm
+
+Facts = dict[str, Any]
+
+
+def describe(path: Path, hints: Hints) -> Facts:
+    if archive.is_ours(path):
+        return {"file": str(path), **_of_artifact(path)}
+    if images.is_idx(path):
+        array = images.read_idx(path)
+        codes, counts = np.unique(array if array.ndim == 1 else [], return_counts=True)
+        events = dict(zip(map(str, codes), counts.tolist(), strict=True))
+        return {"file": str(path), "kind": "idx", "shape": array.shape, "events": events}
+    return of_sources([open_source(path, hints)], hints.unit) | {"file": str(path)}
+
+
+def bundle() -> list[Facts]:
+    paths = [*bundled("any.rec.npz").parent.glob("*.rec.npz"), *bundled("any.npz").parent.glob("*.npz")]
+    return [{"file": path.name, **_of_artifact(path)} for path in sorted(paths, key=lambda path: path.name)]
+
+
+def _of_artifact(path: Path) -> Facts:
+    match kind := archive.kind_of(path):
+        case "recording":
+            return of_recording(load_recording(path))
+        case "model":
+            model = load_model(path)
+            own = {
+                name: getattr(model, name)
+                for name in ("arch", "defences", "validation", "settings", "simulated")
+            }
+            weights = sum(array.size for array in model.weights.values())
+            return {"kind": kind, **_of_task(model.task), **own, "weights": weights}
+        case "template":
+            template = load_template(path)
+            names = (
+                "method",
+                "budget",
+                "schedule",
+                "tap",
+                "layout",
+                "target",
+                "against",
+                "microvolts",
+                "settings",
+                "simulated",
+                "warnings",
+            )
+            own = msgspec.to_builtins({name: getattr(template, name) for name in names})
+            shape = {"shape": template.values.shape, "norm": template.size, "threat": template.threat_model()}
+            return {"kind": kind, **_of_task(template.task), **own, **shape}
+    raise InputError(f"{path} holds a {kind}, which this version does not know; upgrade stream-uap")
+
+
+def _of_task(task: Task) -> Facts:
+    facts = msgspec.to_builtins(task)
+    return facts | {
+        "n_channels": task.n_channels,
+        "n_times": task.n_times,
+        "preprocessing": task.describe_preprocessing(),
+    }
+
+
+def of_recording(recording: Recording) -> Facts:
+    task = recording.task
+    splits: dict[str, Facts] = {}
+    for split in IN_ORDER:
+        if runs := [run for run in recording.runs if run.split == split]:
+            labels = recording.labels_of(split)
+            counts = np.bincount(labels[labels >= 0], minlength=len(task.classes)).tolist()
+            splits[split] = {
+                "trials": len(labels),
+                "classes": dict(zip(task.classes, counts, strict=True)),
+                "seconds": sum(run.stop - run.start for run in runs) / task.sfreq,
+                "runs": [run.name for run in runs],
+            }
+    return {
+        "kind": "recording",
+        **_of_task(task),
+        "unit": None if task.paradigm == "image" else "uV",
+        "seconds": len(recording.signal) / task.sfreq,
+        "trials": sum(split["trials"] for split in splits.values()),
+        "splits": splits,
+        "span": recording.span,
+        "simulated": recording.simulated,
+        "source": recording.source,
+    }
+
+
+def of_sources(sources: Sequence[Source], unit: str | None = None) -> Facts:
+    """The first file's channels, and the events of all. `suggested` holds options for `import`."""
+    first, codes = sources[0], codes_in(sources)
+    with explained(first.name):
+        spreads = samples.probe(first, first.eeg_rows())
+    unit, remark = samples.unit_in(first, spreads, unit)
+    n_samples = sum(source.n_samples for source in sources)
+    tracks = dict.fromkeys(name for source in sources for name in source.tracks)
+    notes = [*first.notes, *filter(None, [remark])]
+    if first.rivals:
+        notes.append(f"--signal chooses among {', '.join(first.rivals[:20])}")
+    return {
+        "file": first.name + f" and {len(sources) - 1} more" * (len(sources) > 1),
+        "kind": "epochs" if first.cut else "signal",
+        "format": first.format,
+        "sfreq": first.sfreq,
+        "n_samples": n_samples,
+        "seconds": first.sfreq and n_samples / first.sfreq,
+        "n_times": first.cut and first.cut.n_times,
+        "n_channels": len(first.ch_names),
+        "ch_names": list(first.ch_names),
+        "ch_types": list(first.kinds),
+        "unit": unit,
+        "spread_uv": samples.usual_spread(spreads) * MICROVOLTS[unit],
+        "events": codes,
+        "tracks": {name: codes_in(sources, name) for name in tracks},
+        "simulated": first.simulated,
+        "notes": notes,
+        "suggested": _suggested(sources, codes),
+    }
+
+
+def _suggested(sources: Sequence[Source], codes: dict[str, int]) -> dict[str, str]:
+    """A guess to start from: the likeliest track's commonest events, and what the file leaves unsaid."""
+    first = sources[0]
+    options = {"signal": first.rivals[0]} if first.rivals else {}
+    options |= {} if first.sfreq else {"sfreq": "HZ"}
+    if not codes or list(codes) == ["epoch"]:
+        return options | {"labels" if first.cut else "triggers": "FILE"}
+    tracks = sorted(
+        (name for one in sources for name in one.tracks), key=lambda name: "mark" not in name.casefold()
+    )
+    counts = {
+        code: count
+        for code, count in codes_in(sources, tracks[0]).items()
+        if code and not {"=", "\n"} & set(code)
+    }
+    likely = [code for code in counts if code in sorted(counts, key=lambda code: -counts[code])[:4]]
+    likely = [code for code in likely if 20 * counts[code] >= max(counts.values())]
+    options |= {"triggers": tracks[0]} if len(set(tracks)) > 1 else {}
+    paradigm = likely_paradigm(sources, likely)
+    names = [code.rpartition("/")[2].replace(",", "-") or "class" for code in likely]
+    often = [counts[code] for code in likely]
+    if paradigm == "p300" and len(often) == 2 and max(often) > 2 * min(often):
+        names = ["target" if count == min(often) else "other" for count in often]
+    events = ",".join(f"{code}={''.join(name.split())}" for code, name in zip(likely, names, strict=True))
+    return options | {"paradigm": paradigm, "events": events or "CODE=CLASS"}

@@ -1,0 +1,180 @@
+"""Public data sets by name."""
+
+import hashlib
+import os
+import re
+import warnings
+import zlib
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
+
+from stream_uap.core.errors import InputError, RunError, choose
+from stream_uap.core.files import written_whole
+from stream_uap.core.progress import Progress, silent
+from stream_uap.core.recording import Recording
+from stream_uap.data import physionet
+from stream_uap.data.catalogue import IMAGE_SETS, MOABB_SETS, SETS, ImageSet
+from stream_uap.data.importer import import_recording
+
+IDX_FILES = [
+    f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
+]
+MOST_BYTES = 64 * 2**20  # of one idx file, packed or not
+TIMEOUT_SECONDS = 30
+
+
+def fetch(
+    name: str,
+    *,
+    subject: int | None = None,
+    folder: Path | None = None,
+    mirror: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Recording:
+    """A public set as a recording; its files are fetched unless `folder`, or else MNE_DATA, has them.
+
+    `name` is in `catalogue.SETS`, or "moabb:" and a MOABB class. Options go to `import_recording`.
+    """
+    name = name if name.casefold().startswith("moabb:") else choose("data set", name, SETS)
+    if name in IMAGE_SETS:
+        if subject is not None:
+            raise InputError(f"{name} has no subjects; leave out --subject")
+        found = IMAGE_SETS[name]
+        usual: dict[str, Any] = {"events": dict(enumerate(found.classes)), "source": found.credit}
+        return import_recording(_idx_files(name, found, folder, mirror, progress), **usual | options)
+    if mirror:
+        raise InputError(f"--mirror serves {' and '.join(IMAGE_SETS)}; put the files of {name} in --folder")
+    if name == "kaggle-ern":
+        return _kaggle(folder, subject, progress=progress, **options)
+    subject = 1 if subject is None else subject
+    if name.startswith("physionet"):
+        runs = physionet.FISTS_FEET if name == "physionet" else physionet.LEFT_RIGHT
+        return physionet.load(subject, runs, folder=folder, progress=progress, **options)
+    title, usual = MOABB_SETS.get(name) or (name.partition(":")[2], {})
+    return _moabb(title, subject, folder or physionet.data_folder(), progress=progress, **usual | options)
+
+
+def _idx_files(
+    name: str, found: ImageSet, folder: Path | None, mirror: str | None, progress: Progress
+) -> list[Path]:
+    home = (folder or physionet.data_folder()) / name
+    shelves = [home, folder] if folder else [home, Path("/usr/share/datasets", name)]
+    paths = []
+    for file, digest in zip(IDX_FILES, found.digests, strict=True):
+        kept = (shelf / file for shelf in shelves if (shelf / file).is_file())
+        path = next((path for path in kept if _digest(path.read_bytes()) == digest), None)
+        if path is None:
+            if (home / file).exists():
+                raise InputError(
+                    f"{home / file} is damaged or not {name}'s; remove it, and it is fetched again"
+                )
+            path = _download(f"{(mirror or found.url).rstrip('/')}/{file}", home / file, digest, progress)
+        paths.append(path)
+    return paths
+
+
+def _digest(packed: bytes) -> str | None:
+    """Of the content, because every mirror packs it differently."""
+    try:
+        return hashlib.sha256(zlib.decompressobj(wbits=31).decompress(packed, MOST_BYTES)).hexdigest()[:32]
+    except zlib.error:
+        return None
+
+
+def _download(url: str, path: Path, digest: str, progress: Progress) -> Path:
+    packed = bytearray()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
+            total = int(reply.headers.get("Content-Length") or MOST_BYTES)
+            while len(packed) < MOST_BYTES and (block := reply.read(2**16)):
+                packed += block
+                progress(f"fetching {path.name}", len(packed), total)
+    except (OSError, HTTPException, ValueError) as error:
+        raise RunError(
+            f"cannot fetch {url} ({error}); try again, use --mirror, or put the file in {path.parent}"
+        ) from error
+    if _digest(bytes(packed)) != digest:
+        raise RunError(f"{url} did not give the published file; try again, or use --mirror")
+    with written_whole(path, overwrite=False) as file:
+        file.write(packed)
+    return path
+
+
+def _kaggle(folder: Path | None, subject: int | None, **options: Any) -> Recording:
+    """Kaggle wants a login, so this only reads the unpacked download."""
+    sessions: dict[int, dict[str, Path]] = {}
+    for path in sorted(folder.rglob("Data_S*_Sess*.csv")) if folder else ():
+        if match := re.fullmatch(r"Data_S(\d+)_Sess\d+\.csv", path.name):
+            sessions.setdefault(int(match[1]), {})[path.name] = path
+    labels = next(folder.rglob("TrainLabels.csv"), None) if folder else None
+    if not sessions or not labels:
+        raise InputError(
+            "download and unpack kaggle.com/c/inria-bci-challenge, and name with --folder the folder "
+            "that holds TrainLabels.csv and train/Data_S02_Sess01.csv"
+        )
+    listed = set(map(int, re.findall(rb"S(\d+)_Sess", labels.read_bytes())))
+    known = sorted(listed & set(sessions))
+    subject = known[0] if subject is None and known else subject
+    if subject not in known:
+        raise InputError(f"{folder} has signals and labels of the subjects {known}, not of {subject}")
+    usual: dict[str, Any] = {
+        "paradigm": "ern",
+        "labels": labels,
+        "events": "0=error,1=correct",
+        "source": f"BCI Challenge at NER 2015 (Perrin et al. 2012), from Kaggle; subject {subject}",
+    }
+    return import_recording([path for _, path in sorted(sessions[subject].items())], **usual | options)
+
+
+def _moabb(title: str, subject: int, folder: Path, **options: Any) -> Recording:
+    before = os.environ.get("MNE_DATA")
+    os.environ["MNE_DATA"] = str(folder)  # or MOABB writes a folder of its choice into MNE's settings
+    try:
+        dataset, raws = _moabb_runs(title, subject, folder)
+    finally:
+        os.environ.pop("MNE_DATA")
+        os.environ.update({"MNE_DATA": before} if before else {})
+    present = {code for raw in raws for code in raw.annotations.description}
+    ours = {"Target": "target", "NonTarget": "other", "left_hand": "left", "right_hand": "right"}
+    usual: dict[str, Any] = {
+        "paradigm": "mi" if dataset.paradigm == "imagery" else "p300",
+        "triggers": "annotations",  # these are moved to the cue; the stim channel marks the trial's start
+        "events": {code: ours.get(code, code) for code in dataset.event_id if code in present},
+        "source": f"{dataset.code} (doi:{dataset.doi}) through MOABB; subject {subject}",
+    }
+    return import_recording(raws, **usual | options)
+
+
+def _moabb_runs(title: str, subject: int, folder: Path) -> tuple[Any, list[Any]]:
+    from mne import use_log_level
+
+    # MOABB and its dependencies warn of much that is no concern of the user's.
+    with warnings.catch_warnings(action="ignore"), use_log_level("error"):
+        try:
+            from moabb.datasets.utils import dataset_list
+        except ImportError as error:
+            raise InputError("this set comes through MOABB: pip install 'stream-uap[moabb]'") from error
+        kinds = {kind.__name__: kind for kind in dataset_list}
+        dataset = kinds[choose("MOABB set", title, kinds)]()
+        if dataset.paradigm not in ("imagery", "p300"):
+            raise InputError(
+                f"{title} is of the paradigm {dataset.paradigm}; choose an imagery or an ERP set"
+            )
+        if subject not in dataset.subject_list:
+            raise InputError(
+                f"{title} has the subjects {', '.join(map(str, dataset.subject_list))}, not {subject}"
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            sessions = dataset.get_data([subject])[subject]
+        except Exception as error:
+            cause = " ".join(str(error).split())[:160]
+            raise RunError(
+                f"MOABB could not load {title} into {folder} ({cause}); check the connection"
+            ) from error
+    raws = [raw for runs in sessions.values() for raw in runs.values()]
+    return dataset, [raw for raw in raws if set(raw.annotations.description) & set(dataset.event_id)]

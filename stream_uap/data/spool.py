@@ -1,0 +1,43 @@
+"""Collecting a signal of any length in little memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO, Any
+
+import numpy as np
+
+from stream_uap.core.archive import MAPPED_BYTES, check_size
+from stream_uap.core.errors import RunError
+
+
+class Spool:
+    """Rows of float32. Few stay in memory; many go to a temporary file, which `array` maps."""
+
+    def __init__(self, file: IO[Any], n_columns: int) -> None:
+        self._file, self._n_columns = file, n_columns
+        self.n_rows = 0
+
+    def add(self, rows: np.ndarray) -> None:
+        self.n_rows += len(rows)
+        check_size(4 * self.n_rows * self._n_columns, "the signal")
+        try:
+            self._file.write(np.ascontiguousarray(rows, np.float32).reshape(-1).view(np.uint8).data)
+            self._file.flush()
+        except OSError as error:
+            raise RunError(
+                f"cannot write to {gettempdir()}: {error.strerror}; set TMPDIR to a folder with more room"
+            ) from error
+
+    def array(self) -> np.ndarray:
+        shape = (self.n_rows, self._n_columns)
+        if self._file.tell() > MAPPED_BYTES:
+            return np.memmap(self._file, np.float32, "r", shape=shape)
+        self._file.seek(0)
+        return np.frombuffer(bytearray(self._file.read()), np.float32).reshape(shape)
+
+
+@contextmanager
+def spool(n_columns: int) -> Iterator[Spool]:
+    with SpooledTemporaryFile(MAPPED_BYTES) as file:
+        yield Spool(file, n_columns)
