@@ -1,6 +1,6 @@
 """The ADMIT thesis's attacks, which craft a perturbation for each input. None of them clips EEG.
 
-Each takes a function from a batch to its logits, the batch, and the class that each input should leave.
+Each takes the victim's logits as a function, a batch of inputs, and the class that each input should leave.
 """
 
 import os
@@ -16,7 +16,8 @@ from stream_uap.attacks.deepfool import deepfool as deepfool_step
 from stream_uap.core.errors import InputError
 from stream_uap.defences.defended import Defended
 
-Logits = Callable[[Tensor], Tensor]
+Logits = Callable[[Tensor, Tensor], Tensor]
+"""The logits of a batch, given also the class that each input should leave."""
 Bounds = tuple[float, float] | None
 
 BIM_REACH = 2.5  # all steps together could cross the budget this many times
@@ -25,13 +26,13 @@ MASK_DRAWS = 4
 REJECTION_LOGITS = 100.0
 
 
-def through(defended: Defended, labels: Tensor, masks: Tensor | None) -> Logits:
-    """A whole defence as one classifier, whose answer leaves `labels` only if the input is also accepted.
+def through(defended: Defended, masks: Tensor | None) -> Logits:
+    """A whole defence as one classifier, whose answer leaves the label only if the input is also accepted.
 
     The logits are averaged over fresh draws from `masks`. A rejection lifts the label's logit above the rest.
     """
 
-    def logits_of(x: Tensor) -> Tensor:
+    def logits_of(x: Tensor, labels: Tensor) -> Tensor:
         if masks is None:
             logits, excess = defended(x)
         else:
@@ -66,7 +67,7 @@ def _ascent(logits_of: Logits, x: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
     The log-odds against the label have the same sign of gradient, and do not underflow when it is sure.
     """
     x = x.detach().requires_grad_()
-    logits = logits_of(x)
+    logits = logits_of(x, labels)
     own, others = logits.gather(1, labels[:, None])[:, 0], _others(logits, labels)
     (gradient,) = torch.autograd.grad((others.logsumexp(1) - own).sum(), x)
     return (others.amax(1) - own).detach(), gradient.sign()
@@ -95,11 +96,11 @@ def jsma(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: fl
     """
     result, free = x.flatten(1).clone(), torch.ones_like(x).flatten(1)
     with torch.no_grad():
-        targets = _others(logits_of(x), labels).argmax(1, keepdim=True)
+        targets = _others(logits_of(x, labels), labels).argmax(1, keepdim=True)
     active, allowed = torch.arange(len(x), device=x.device), int(share * result.shape[1])
     for moved in range(0, allowed, 2):
         point = result[active].requires_grad_()
-        logits = logits_of(point.unflatten(1, x.shape[1:]))
+        logits = logits_of(point.unflatten(1, x.shape[1:]), labels[active])
         wanted = logits.gather(1, targets[active]).sum()
         (gain,) = torch.autograd.grad(wanted, point, retain_graph=True)
         (rest,) = torch.autograd.grad(logits.sum() - wanted, point)
@@ -119,7 +120,11 @@ def deepfool(
 ) -> Tensor:
     """Just across the nearest boundary (Moosavi-Dezfooli, Fawzi and Frossard, 2016)."""
     step = deepfool_step(
-        lambda point: logits_of(_clipped(point, bounds)), x, labels=labels, overshoot=overshoot, steps=steps
+        lambda point: logits_of(_clipped(point, bounds), labels),
+        x,
+        labels=labels,
+        overshoot=overshoot,
+        steps=steps,
     )
     return _clipped(x + step, bounds)
 
@@ -137,7 +142,7 @@ def carlini_wagner(
     reach = 4 * max(1.0, float(x.abs().max()))
     box, stepsize = (bounds, 0.1) if bounds else ((-reach, reach), 0.01 / reach)
     module = torch.nn.Module().eval()
-    module.forward = logits_of
+    module.forward = lambda point: logits_of(point, labels)
     search = foolbox.attacks.L2CarliniWagnerAttack(
         CW_SEARCHES, steps, stepsize, confidence, initial_const=1.0, abort_early=False
     )

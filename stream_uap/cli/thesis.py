@@ -1,4 +1,6 @@
 import json
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -55,18 +57,12 @@ def _print_tables(results: dict[str, Any]) -> None:
         f"{sizes} images; seed {results['seed']}; the last four columns are percentages", style="dim"
     )
     for table in results["tables"]:
-        names = [Column(name, no_wrap=True) for name in ("attack", "nullify", "defence")]
-        numbers = [Column(name, justify="right", no_wrap=True) for name in COLUMNS.values()]
-        view = Table(*names, *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=0, header_style="dim")
-        before = None
-        for cell in table["cells"]:
-            row = plain(cell["attack"]), "{:g},{:g}".format(*cell["nullify"])
-            view.add_row(
-                *(("", "") if row == before else row),
-                cell["defence"],
-                *(_shown(cell[key]) for key in COLUMNS),
-            )
-            before = row
+        numbers = [Column(name, justify="right") for name in COLUMNS.values()]
+        view = Table("", *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=0, header_style="dim")
+        for (attack, nullify), cells in groupby(table["cells"], itemgetter("attack", "nullify")):
+            view.add_row("{}, nullify {:g},{:g}".format(plain(attack), *nullify), style="bold")
+            for cell in cells:
+                view.add_row(f"  {cell['defence']}", *(_shown(cell[key]) for key in COLUMNS))
         console.print(f"\n{plain(table['title'])}", style="bold")
         console.print(view)
 

@@ -43,7 +43,7 @@ def _for_mnist() -> list[nn.Module]:
 
 
 def _for_fashion() -> list[nn.Module]:
-    """The thesis's Table 4.4. A leaky last ReLU cannot die at the start of training, as a plain one often does."""
+    """The thesis's Table 4.4, but the last ReLU leaks: a plain one often dies at the start of training."""
     layers = []
     for inputs, outputs in ((1, 64), (64, 32), (32, 16)):
         layers += [*_conv(inputs, outputs, nn.ReLU), nn.MaxPool2d(2, ceil_mode=True)]

@@ -88,29 +88,28 @@ class Attacker:
         self, source: Model, method: Method, *, against: str, classifier_only: bool, seed: int, device: str
     ) -> None:
         self.device, self._task, self._method, self._seed = pick_device(device), source.task, method, seed
-        self._defended, self._whole = restore(source, against, self.device), not classifier_only
-        shape, self._masks = (source.task.n_channels, source.task.n_times), None
+        defended, shape = restore(source, against, self.device), (self._task.n_channels, self._task.n_times)
         self.batch = max(1, BATCH_VALUES[self.device.type] // math.prod(shape))
-        if self._whole and self._defended.defence.mask:
+        masks = None
+        if defended.defence.mask:
             # Another seed than the defender's, whose masks are the one thing that it keeps secret.
             drawn = draw_masks(MASK_BANK, shape, source.settings["nullify"], seed + 1)
-            self._masks = torch.as_tensor(drawn, device=self.device)
+            masks = torch.as_tensor(drawn, device=self.device)
+        self._predict = defended.network if classifier_only else lambda x: defended(x)[0]
+        self._victim = (
+            (lambda x, labels: defended.network(x)) if classifier_only else per_input.through(defended, masks)
+        )
 
     def perturbations(self, verdicts: list[Verdict]) -> np.ndarray:
         """What to add to each of these trials."""
-        x = torch.as_tensor(np.stack([verdict.trial for verdict in verdicts]), device=self.device)  # type: ignore[type-var]
+        x = torch.as_tensor(np.array([verdict.trial for verdict in verdicts]), device=self.device)
+        run, settings = METHODS[self._method.method][0], self._method.settings(self._task.paradigm)
         with seeded(self._seed + verdicts[0].cue.number, self.device):
-            labels = (self._defended(x)[0] if self._whole else self._defended.network(x)).argmax(1)
+            labels = self._predict(x).argmax(1)
             if self._method.labels == "true":
                 true = labels.new_tensor([verdict.cue.label for verdict in verdicts])
                 labels = torch.where(true == UNLABELLED, labels, true)
-            victim = (
-                per_input.through(self._defended, labels, self._masks)
-                if self._whole
-                else self._defended.network
-            )
-            run, settings = METHODS[self._method.method][0], self._method.settings(self._task.paradigm)
-            return (run(victim, x, labels, self._task.bounds, **settings) - x).cpu().numpy()
+            return (run(self._victim, x, labels, self._task.bounds, **settings) - x).cpu().numpy()
 
 
 class Target(NamedTuple):

@@ -96,7 +96,7 @@ class _Bench:
                 right = decision.predicted == target.cue.label
                 counts[name]["rejected" if not decision.accepted else "correct" if right else "wrong"] += 1
                 counts[name]["rejected_correct"] += right and not decision.accepted
-            progress(job.attack, done, rig.count)
+            progress(f"attacking with {job.attack}" if attacker else "scoring clean images", done, rig.count)
         with written_whole(self.counts_file(job, defences), overwrite=False) as file:
             file.write(msgspec.json.encode({name: dict(seen) for name, seen in counts.items()}))
 
@@ -110,10 +110,19 @@ def renullified(
     masks = torch.as_tensor(
         draw_masks(len(training), (task.n_channels, task.n_times), nullify, seed), device=where
     )
+    job = "training with nullification {:g},{:g}".format(*nullify)
     with seeded(seed, where):
         network = build_network(task, model.arch).to(where)
         plan = Plan.for_trials(training, model.settings["steps"])
-        fit(network, training, validation, plan=plan, alter=lambda x, at: x * masks[at], progress=progress)
+        fit(
+            network,
+            training,
+            validation,
+            plan=plan,
+            alter=lambda x, at: x * masks[at],
+            job=job,
+            progress=progress,
+        )
     weights = {f"nullified.{name}": value.cpu().numpy() for name, value in network.state_dict().items()}
     model = replace(
         model,
