@@ -29,10 +29,10 @@ class Batch(NamedTuple):
 
 
 class Response(NamedTuple):
-    """What one victim made of a batch. A trial is rejected where `excess` is above 1."""
+    """What one victim made of a batch. A trial is rejected where `excess` is above 1, if it has a detector."""
 
     logits: Tensor
-    excess: Tensor
+    excess: Tensor | None
 
 
 class Arena:
@@ -89,7 +89,8 @@ class Arena:
         mask = None
         if victim.defence.mask and self._masks is not None:
             mask = self._masks[torch.randint(len(self._masks), (len(stem),), device=stem.device)]
-        return Response(*victim.head(stem, mask))
+        logits, excess = victim.head(stem, mask)
+        return Response(logits, excess if victim.defence.reconstruct else None)
 
     def lander(self, rng: np.random.Generator, groups: int | None) -> Callable[[Batch], Landing]:
         """A source of placements: `groups` for each batch, or one for each trial if None."""

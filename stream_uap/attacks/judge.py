@@ -9,64 +9,80 @@ from torch import Tensor
 
 from stream_uap.attacks.arena import Arena, Batch, Response
 
-SAFE_EXCESS = 0.9  # an aware attacker stays this far under the detector's threshold, since test trials differ
+SAFE_EXCESS = 0.9  # an aware attacker stays under the detector's threshold of 1, since test trials differ
 DETECTION_WEIGHT = 20.0
 
 
 class Goal(NamedTuple):
-    """Push trials into class `target`, or if that is None, away from their true or predicted label."""
+    """Push trials into class `target`, or if that is None, away from their true or predicted label.
+
+    The losses are the attack paper's: -log p(target), or log p(label). With class `weights` it is instead a smooth
+    count of the trials that keep their label, which wastes nothing on those that are already lost or out of reach.
+    """
 
     target: int | None
     true_labels: bool = False
+    weights: Tensor | None = None
 
     def losses(self, batch: Batch, responses: Sequence[Response]) -> Tensor:
-        """For each trial, the attack paper's -log p(target) or log p(label), plus any cost of being detected."""
+        """One loss for each trial, with the cost of being detected, averaged over the victims."""
         total = []
         for (logits, excess), predicted in zip(responses, batch.predicted, strict=True):
-            log_p = logits.log_softmax(1)
-            if self.target is None:
-                loss = log_p.gather(1, (batch.labels if self.true_labels else predicted)[:, None])[:, 0]
-            else:
-                loss = -log_p[:, self.target]
-            total.append(loss + DETECTION_WEIGHT * (excess - SAFE_EXCESS).relu())
+            loss = self._of(logits, batch.labels if self.true_labels else predicted)
+            total.append(loss if excess is None else loss + DETECTION_WEIGHT * (excess - SAFE_EXCESS).relu())
         return total[0] if len(total) == 1 else torch.stack(total).mean(0)
+
+    def _of(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if self.target is not None:
+            return -logits.log_softmax(1)[:, self.target]
+        if self.weights is None:
+            return logits.log_softmax(1).gather(1, labels[:, None])[:, 0]
+        return self.weights[labels] * (logits / 2).softmax(1).gather(1, labels[:, None])[:, 0]
 
 
 class Standing(NamedTuple):
-    """rate: the ASR, or the target rate of a targeted attack. `loss` breaks ties, which are common at the ceiling."""
+    """
+    rate: the ASR, or the target rate of a targeted attack.
+    harm: the mean of that rate and its class-balanced form. ASR alone hardly sees an attack that silences a rare class.
+    loss: breaks ties, which are common at the ceiling.
+    """
 
     rate: float
+    harm: float
     loss: float
 
     def beats(self, other: "Standing") -> bool:
-        return (self.rate, -self.loss) > (other.rate, -other.loss)
+        return (self.harm, -self.loss) > (other.harm, -other.loss)
 
 
 class Judge:
-    """Scores templates on fixed validation windows with fixed placements, so that its scores can be compared."""
+    """Scores templates on fixed validation windows with fixed placements, so that its scores can be compared.
+
+    shares: of the clean windows that the victims put in each class. weights: their inverses, with a mean of 1.
+    """
 
     def __init__(self, arena: Arena, target: int | None, rng: np.random.Generator) -> None:
         self.arena, self.target = arena, target
         land = arena.lander(rng, groups=None)
         self._cases = [(batch, land(batch)) for batch in map(arena.batch, range(len(arena)))]
-
-    @property
-    def shares(self) -> np.ndarray:
-        """The share of clean validation trials that the victims put in each class."""
-        predicted = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
-        return np.bincount(predicted.cpu().numpy(), minlength=len(self.arena.trials.task.classes)) / len(
-            predicted
-        )
+        self._clean = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
+        counts = torch.bincount(self._clean, minlength=len(arena.trials.task.classes))
+        self.shares = counts / len(self._clean)
+        self.weights = len(self._clean) / (counts.clamp(min=1) * counts.count_nonzero())
 
     @torch.no_grad()
     def standing(self, values: Tensor, goal: Goal) -> Standing:
-        wins, losses = [], []
+        decisions, losses = [], []
         for batch, landing in self._cases:
             responses = self.arena.attack(batch, self.arena.injection.render(values, landing))
             losses.append(goal.losses(batch, responses))
-            for (logits, excess), clean in zip(responses, batch.predicted, strict=True):
-                decided = logits.argmax(1)
-                wins.append(
-                    (excess <= 1) & (decided != clean if self.target is None else decided == self.target)
+            for logits, excess in responses:
+                decisions.append(
+                    logits.argmax(1) if excess is None else logits.argmax(1).where(excess <= 1, -1)
                 )
-        return Standing(float(torch.cat(wins).double().mean()), float(torch.cat(losses).mean()))
+        decided = torch.cat(decisions)
+        wins = (
+            (decided >= 0) & (decided != self._clean) if self.target is None else decided == self.target
+        ).double()
+        rate, balanced = float(wins.mean()), float((wins * self.weights[self._clean]).mean())
+        return Standing(rate, round((rate + balanced) / 2, 6), float(torch.cat(losses).mean()))

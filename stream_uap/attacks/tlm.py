@@ -49,6 +49,9 @@ class Search:
     penalty: Penalty | None = None
     step_size: float = 0.2  # Adam's rate in the long run, as a share of the budget
 
+    def reached(self, standing: Standing) -> bool:
+        return self.delta is not None and standing.rate >= self.delta
+
 
 class Descent:
     """Projected Adam on one goal, which remembers its best values on validation data."""
@@ -64,7 +67,7 @@ class Descent:
         form = limits.form
         self.values = torch.zeros(form.rows, form.columns, device=arena.trials.device)
         self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self.best = Found(self.values, Standing(-1.0, math.inf), 0)
+        self.best = Found(self.values, Standing(-1.0, -1.0, math.inf), 0)
         self.steps = self.stale = 0
 
     def _penalty(self, values: Tensor, starts: Tensor) -> Tensor | float:
@@ -98,16 +101,15 @@ class Descent:
         self.values = self.limits.project(self.values.sub(direction, alpha=rate))
 
     def check(self, judge: Judge) -> None:
-        rate, loss = judge.standing(self.values, self.goal)
-        now = Standing(
-            rate, loss + float(self._penalty(self.values, self.arena.trials.starts[: self.arena.size]))
-        )
+        now = judge.standing(self.values, self.goal)
+        penalty = self._penalty(self.values, self.arena.trials.starts[: self.arena.size])
+        now = now._replace(loss=now.loss + float(penalty))
         before = self.best.standing
-        gained = now.rate > before.rate or (
+        gained = now.harm > before.harm or (
             now.beats(before) and before.loss - now.loss > MIN_GAIN * max(abs(now.loss), 0.1)
         )
         self.stale = 0 if gained else self.stale + 1
-        if now.beats(before):
+        if now.beats(before) or self.search.reached(now):
             self.best = Found(self.values, now, self.steps)
 
     @property
@@ -126,8 +128,10 @@ def goals_for(judge: Judge, *, true_labels: bool, try_classes: bool) -> list[Goa
     """
     if judge.target is not None:
         return [Goal(judge.target)]
-    classes = [Goal(int(k)) for k in np.argsort(judge.shares, kind="stable")] if try_classes else []
-    return [*classes, Goal(None, true_labels)]
+    if not try_classes:
+        return [Goal(None, true_labels)]
+    classes = [Goal(k) for k in judge.shares.argsort(stable=True).tolist()]
+    return [*classes, Goal(None, true_labels), Goal(None, true_labels, judge.weights)]
 
 
 def tlm(
@@ -142,28 +146,28 @@ def tlm(
     """Race one descent for each goal, and return the values that did best on validation data."""
     everyone = running = [Descent(arena, goal, limits, search, rng) for goal in goals]
     until, cut = 0, HEAT_STEPS
-    while running and not _reached(everyone, search.delta):
+    while running and not _winners(everyone):
         until = min(until + CHECK_EVERY, search.steps)
         for descent in running:
-            while descent.steps < until and not _reached(everyone, search.delta):
+            while descent.steps < until and not _winners(everyone):
                 descent.step()
                 # Whoever asks for a rate wants it soon, so the first steps are checked one by one.
                 if descent.steps == until or (search.delta is not None and descent.steps in (1, 2, 3, 4, 6)):
                     descent.check(judge)
-        running = sorted((descent for descent in running if not descent.finished), key=_rate, reverse=True)
+        running = sorted((descent for descent in running if not descent.finished), key=_harm, reverse=True)
         if until >= cut:
             running, cut = running[: -(-len(running) // 2)], 2 * cut
         progress("crafting", until, search.steps)
     progress("crafting", search.steps, search.steps)
-    best = max(everyone, key=_rate).best
+    best = max(_winners(everyone) or everyone, key=_harm).best
     return best._replace(
         steps=sum(d.steps for d in everyone), gradients_vanished=all(d.stuck for d in everyone)
     )
 
 
-def _rate(descent: Descent) -> float:
-    return descent.best.standing.rate
+def _harm(descent: Descent) -> float:
+    return descent.best.standing.harm
 
 
-def _reached(descents: list[Descent], delta: float | None) -> bool:
-    return delta is not None and any(_rate(descent) >= delta for descent in descents)
+def _winners(descents: list[Descent]) -> list[Descent]:
+    return [descent for descent in descents if descent.search.reached(descent.best.standing)]

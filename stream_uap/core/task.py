@@ -15,10 +15,11 @@ MAX_CHANNELS = 1024
 MAX_SFREQ = 20_000.0
 MAX_TRIAL_VALUES = 2**24
 
-# The attack paper's bands and windows. MI starts half a second after the cue, when the rhythms have reacted.
+# The attack paper's bands, windows and P300 unit.
+# MI starts half a second after the cue, when the rhythms have reacted.
 PARADIGMS: dict[str, dict[str, Any]] = {
     "mi": {"window": (0.5, 2.5), "band": (4.0, 40.0), "scaling": "running", "clip": 5.0},
-    "p300": {"window": (0.0, 1.0), "band": (1.0, 40.0), "scaling": "running", "clip": 5.0},
+    "p300": {"window": (0.0, 1.0), "band": (1.0, 40.0), "scaling": 10.0, "clip": 5.0},
     "ern": {"window": (0.0, 1.3), "band": (1.0, 40.0), "scaling": "running", "clip": 5.0},
     "image": {"bounds": (0.0, 1.0)},
 }
