@@ -18,6 +18,8 @@ _HOMES = {
     "craft": "experiments.craft",
     "evaluate": "experiments.evaluate",
     "attack": "experiments.per_input",
+    "run_study": "study.run",
+    "write_report": "report.write",
 }
 __all__ = list(_HOMES)
 

@@ -21,6 +21,8 @@ COMMANDS = (
     "craft",
     "evaluate",
     "attack",
+    "study",
+    "report",
     "thesis",
     "info",
     "download",

@@ -1,0 +1,97 @@
+"""A table as CSV, LaTeX and HTML. In each, a name stays text whatever it holds."""
+
+import csv
+import io
+import re
+from html import escape
+
+from stream_uap.report.table import Table, pivot, records
+from stream_uap.ui.text import plain
+
+_LATEX = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[]*`"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "∞": r"$\infty$",
+    }
+)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = plain(text)
+    return "'" + text if re.match(r"\s*[-=+@]", text) and not re.fullmatch(r"-[\d.]*", text) else text
+
+
+def as_csv(table: Table, simulated: bool) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    for number, record in enumerate(records(table)):
+        if number == 0:
+            writer.writerow([*record, "simulated"])
+        writer.writerow(
+            [*(spreadsheet_text(v) if isinstance(v, str) else v for v in record.values()), simulated]
+        )
+    return text.getvalue()
+
+
+def latex_text(text: str) -> str:
+    return plain(text).translate(_LATEX)
+
+
+def as_latex(table: Table) -> str:
+    (labels, titles), body = pivot(table)
+
+    def stacked(top: str, *under: str) -> str:
+        lines = [latex_text(top), *(rf"\scriptsize {latex_text(text)}" for text in under if text)]
+        return r"\begin{tabular}[t]{@{}r@{}}" + r"\\".join(lines) + r"\end{tabular}"
+
+    def row(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    return "\n".join(
+        [
+            r"% \usepackage{booktabs,adjustbox}",
+            r"\begin{table}\centering",
+            rf"\caption{{{latex_text(' '.join([table.title.rstrip('.') + '.', *table.notes]))}}}",
+            rf"\label{{tab:{table.name}}}",
+            r"\begin{adjustbox}{max width=\linewidth,max totalheight=0.85\textheight}",
+            rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(titles)}}}",
+            r"\toprule",
+            row([*map(latex_text, labels), *(stacked(*title.rsplit(": ", 1)) for title in titles)]),
+            r"\midrule",
+            *(row([*map(latex_text, names), *(stacked(*cell) for cell in cells)]) for names, cells in body),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def html_text(text: str) -> str:
+    return escape(plain(text))
+
+
+def as_html(table: Table) -> str:
+    (labels, titles), body = pivot(table)
+    head = "".join(f"<th>{html_text(name)}</th>" for name in labels) + "".join(
+        f'<th class="value">{"<br>".join(map(html_text, title.rsplit(": ", 1)))}</th>' for title in titles
+    )
+    rows = []
+    for names, cells in body:
+        values = (
+            f'<td class="value">{value}<small>{interval}</small><small class="paper">{html_text(against)}</small></td>'
+            for value, interval, against in cells
+        )
+        rows.append(
+            "<tr>" + "".join(f"<td>{html_text(name)}</td>" for name in names) + "".join(values) + "</tr>"
+        )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>\n" + "\n".join(rows) + "\n</tbody></table>"

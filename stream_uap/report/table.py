@@ -1,0 +1,127 @@
+"""A report's content, and the layout of a table that all its formats share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stream_uap.study.design import METRICS, heading
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SIGNIFICANT = 0.01  # the attack paper's level
+MOST_COLUMNS = 8
+Labels = tuple[str, ...]
+
+
+class Estimate(NamedTuple):
+    """A mean with its 95% interval, the paper's number as printed, and the p of a test against another condition."""
+
+    mean: float | None
+    low: float | None = None
+    high: float | None = None
+    paper: str | None = None
+    p: float | None = None
+
+
+class Line(NamedTuple):
+    """One condition. Its intervals are over `n` of `unit`; `missing` counts its cells that failed or have not run."""
+
+    row: Labels
+    column: Labels
+    values: dict[str, Estimate]
+    n: int
+    unit: str
+    trials: int
+    missing: int = 0
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    metrics: Sequence[str]
+    lines: Sequence[Line]
+    notes: Sequence[str]
+
+
+class Picture(NamedTuple):
+    """`draw` fills an empty figure. Figures are drawn one at a time, as they are written."""
+
+    name: str
+    caption: str
+    draw: Callable[["Figure"], None]
+
+
+class Section(NamedTuple):
+    table: Table
+    pictures: Sequence[Picture] = ()
+
+
+class Report(NamedTuple):
+    title: str
+    facts: Sequence[str]
+    simulated: bool
+    sections: Sequence[Section]
+
+
+def number(metric: str, value: float | None) -> str:
+    return "-" if value is None else f"{value:.{1 if metric == 'spr_db' else 2}f}"
+
+
+def texts(metric: str, estimate: Estimate | None) -> tuple[str, str, str]:
+    """An estimate as people read it: its value, its interval, and what it is held against."""
+    if estimate is None:
+        return "", "", ""
+    mean, low, high, paper, p = estimate
+    against = [f"paper {paper}"] * (paper is not None) + ([] if p is None else [f"p={p:.2g}"])
+    return (
+        number(metric, mean) + "*" * (p is not None and p < SIGNIFICANT),
+        "" if low is None else f"[{number(metric, low)}, {number(metric, high)}]",
+        ", ".join(against),
+    )
+
+
+def sample(lines: Iterable[Line]) -> str:
+    """The n of some lines, such as "4 subjects"."""
+    sizes = sorted({(line.n, line.unit) for line in lines})
+    return " or ".join(f"{n} {unit}{'s' * (n != 1)}" for n, unit in sizes)
+
+
+def records(table: Table) -> Iterator[dict[str, Any]]:
+    """One record for each condition and metric, with every digit: the lines of the CSV and of --json."""
+    for line in table.lines:
+        labels = dict(zip([*table.rows, *table.columns], line.row + line.column, strict=True))
+        counts = {"n": line.n, "unit": line.unit, "test_trials": line.trials, "missing_cells": line.missing}
+        for metric, estimate in line.values.items():
+            numbers = estimate._asdict() | {"paper": estimate.paper and float(estimate.paper)}
+            yield labels | {"metric": metric} | numbers | counts
+
+
+class Pivot(NamedTuple):
+    """header: the titles of the labels, then of the values. body: for each row, its labels and its values."""
+
+    header: tuple[list[str], list[str]]
+    body: list[tuple[list[str], list[tuple[str, str, str]]]]
+
+
+def pivot(table: Table) -> Pivot:
+    """The metrics go across if there is room, and otherwise down."""
+    lines = {(line.row, line.column): line for line in table.lines}
+    rows, columns = (list(dict.fromkeys(place[side] for place in lines)) for side in (0, 1))
+    across = len(columns) * len(table.metrics) <= MOST_COLUMNS
+    groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
+    titles = [
+        ": ".join(filter(None, (heading(table.columns, column), METRICS[metric] * across)))
+        for column in columns
+        for metric in groups[0]
+    ]
+    body = []
+    for row in rows:
+        own = [lines.get((row, column)) for column in columns]
+        for group in groups:
+            labels = [*row, sample(filter(None, own)), *[METRICS[group[0]]] * (not across)]
+            body.append(
+                (labels, [texts(metric, line and line.values[metric]) for line in own for metric in group])
+            )
+    return Pivot(([*table.rows, "n", *["metric"] * (not across)], titles), body)

@@ -1,0 +1,136 @@
+"""Write a report: one page that needs no other file, and each table and figure as a file for a paper."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
+
+from stream_uap.core.errors import InputError
+from stream_uap.core.files import PathLike, check_writable, find, written_whole
+from stream_uap.core.progress import Progress, silent
+from stream_uap.report.formats import as_csv, as_html, as_latex, html_text
+from stream_uap.report.of_run import run_report
+from stream_uap.report.of_study import study_report
+from stream_uap.report.table import Picture, Report
+from stream_uap.study.store import MANIFEST, Store
+
+MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "png": "image/png", "pdf": "application/pdf"}
+STYLE = {
+    "text.parse_math": False,  # a $ in a name is a dollar
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "savefig.dpi": 160,
+}
+HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
+h1, h2, p, li, figcaption { overflow-wrap: anywhere; max-width: 56rem }
+h2 { margin-top: 3rem; font-size: 1.2rem }
+a { color: #0072b2 }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .55rem; text-align: left; vertical-align: top; border-bottom: 1px solid #e1e4e8 }
+th { border-bottom: 2px solid #1b1f24; vertical-align: bottom }
+td { white-space: nowrap }
+.value { text-align: right }
+small { display: block; font-size: .75rem; color: #59636e }
+.paper { color: #9a4100 }
+.note, figcaption { font-size: .875rem; color: #59636e }
+.simulated { background: #fff3cd; padding: .5rem .8rem; font-weight: 600 }
+figure { margin: 1.5rem 0 }
+img { max-width: 100% }
+</style>
+"""
+
+
+def read_report(path: PathLike) -> Report:
+    """The report of a study's folder, of an audit's or a score's JSON, or of a log."""
+    path = Path(path).expanduser()
+    folder = path.parent if path.name == MANIFEST else path
+    if (folder / MANIFEST).is_file():
+        return study_report(Store(folder))
+    if path.is_dir():
+        raise InputError(f"{path} holds no {MANIFEST}; name a study's folder, an audit's JSON or a log")
+    return run_report(find(path))
+
+
+def write_report(
+    source: PathLike | Report, out: PathLike, *, overwrite: bool = False, progress: Progress = silent
+) -> Path:
+    """Write into the folder `out`, and return the page. If `out` ends in .html, the files go into a folder beside it."""
+    out = Path(out).expanduser()
+    page, folder = (
+        (out, out.with_name(f"{out.stem}-files")) if out.suffix == ".html" else (out / "index.html", out)
+    )
+    if not overwrite and (page.exists() or (folder.is_dir() and any(folder.iterdir()))):
+        raise InputError(
+            f"{page if page.exists() else folder} exists; choose another --out, or add --overwrite"
+        )
+    report = source if isinstance(source, Report) else read_report(source)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make the folder {folder}: {error.strerror}; choose another --out"
+        ) from error
+    with written_whole(check_writable(page, overwrite=overwrite), overwrite=overwrite) as file:
+        file.writelines(part.encode() + b"\n" for part in _page(report, folder, progress))
+    return page
+
+
+def _page(report: Report, folder: Path, progress: Progress) -> Iterator[str]:
+    def saved(name: str, suffix: str, content: bytes) -> str:
+        with written_whole(folder / f"{name}.{suffix}", overwrite=True) as file:
+            file.write(content)
+        return f"data:{MEDIA[suffix]};base64,{b64encode(content).decode()}"
+
+    def link(name: str, suffix: str, content: bytes) -> str:
+        return f'<a download="{name}.{suffix}" href="{saved(name, suffix, content)}">{name}.{suffix}</a>'
+
+    yield f"{HEAD}<title>{html_text(report.title)}</title><h1>{html_text(report.title)}</h1>"
+    if report.simulated:
+        yield '<p class="simulated">This report holds SIMULATED data, which is no evidence about real EEG.</p>'
+    yield from (f"<p>{html_text(fact)}</p>" for fact in report.facts)
+    if len(report.sections) > 2:
+        items = (
+            f'<li><a href="#{table.name}">{html_text(table.title)}</a></li>' for table, _ in report.sections
+        )
+        yield f"<nav><ul>{''.join(items)}</ul></nav>"
+    done, total = 0, sum(len(section.pictures) for section in report.sections)
+    for table, pictures in report.sections:
+        yield f'<h2 id="{table.name}">{html_text(table.title)}</h2><div class="scroll">{as_html(table)}</div>'
+        files = (
+            link(table.name, "csv", as_csv(table, report.simulated).encode("utf-8-sig")),
+            link(table.name, "tex", as_latex(table).encode()),
+        )
+        yield f'<p class="note">{html_text(" ".join(table.notes))} {" ".join(files)}</p>'
+        for picture in pictures:
+            name, caption = f"{table.name}.{picture.name}", html_text(picture.caption)
+            png, pdf, width = _rendered(picture, report.simulated)
+            yield f'<figure><img alt="{caption}" width="{width}" src="{saved(name, "png", png)}">'
+            yield f"<figcaption>{caption} {link(name, 'pdf', pdf)}</figcaption></figure>"
+            progress("drawing figures", done := done + 1, total)
+
+
+def _rendered(picture: Picture, simulated: bool) -> tuple[bytes, bytes, int]:
+    """A figure as PNG and PDF, the same bytes every time, and its width on the page."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with style.context(["default", STYLE]):
+        figure = Figure(layout="constrained")
+        picture.draw(figure)
+        if simulated:
+            figure.supxlabel("simulated data", x=0.99, ha="right", fontsize=8, color="grey")
+        figure.savefig(png, format="png")
+        figure.set_layout_engine("none")  # laying out again would take as long as drawing
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue(), round(100 * figure.get_figwidth())

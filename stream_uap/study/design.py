@@ -1,0 +1,111 @@
+"""A study with every default filled in: all that the planner and the report need, and no data."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from stream_uap.core.task import Task
+from stream_uap.study.recipe import Layout
+
+PROTOCOLS = ("within", "cross", "split")
+BLOCKS = 5
+METRICS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "asr": "ASR",
+    "target_rate": "target rate",
+    "rejected": "rejected",
+    "correct_or_rejected": "correct or rejected",
+    "spr_db": "SPR (dB)",
+}
+FIGURES = ("grid", "curve", "predictions", "trial", "templates", "features", "roc")
+
+# The axes of a grid, with the type of one value. A table averages over the repeats unless it lists them.
+REPEATS: dict[str, Any] = {"subject": str | int, "fold": int, "seed": int}
+VICTIM: dict[str, Any] = dict.fromkeys(("data", "protocol", "network", "defence"), str)
+SHAPE: dict[str, Any] = {
+    **dict.fromkeys(("method", "norm", "schedule", "tap", "size", "channels"), str),
+    **{"xi": float, "every": float, "channel_invariant": bool, "band": tuple[float, float]},
+}
+SEARCH: dict[str, Any] = {
+    **dict.fromkeys(("target", "against", "labels", "penalty"), str),
+    **dict.fromkeys(("steps", "batch", "trials"), int),
+    **{"alpha": float, "delta": float, "try_classes": bool},
+}
+PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
+AXES = VICTIM | SHAPE | {"substitute": str} | SEARCH | PLAY | REPEATS
+_SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm")
+
+Condition = dict[str, Any]
+"""One value for each axis, but a list for each of the repeats."""
+
+
+class DataSet(msgspec.Struct):
+    """subjects: each one's name, and a digest of its recording. notes: what the importer dropped or inferred."""
+
+    task: Task
+    subjects: dict[str, str]
+    source: str
+    simulated: bool
+    notes: list[str]
+
+
+class Grid(Layout, kw_only=True):
+    """A table's layout, with its conditions."""
+
+    conditions: list[Condition]
+
+    def labels(self, condition: Condition) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The row and the column in which a condition stands."""
+        row, column = (
+            tuple(label(a, condition[a]) for a in axes) for axes in (self.rows or (), self.columns)
+        )
+        return row, column
+
+    def examples(self) -> list[Condition]:
+        """For each data set, the condition whose trial and feature maps are drawn: its last attack."""
+        if not {"trial", "features"} & set(self.figures or ()):
+            return []
+        return list({own["data"]: own for own in self.conditions if own["method"] != "none"}.values())
+
+    def published(self) -> dict[tuple[str, str], list[str]]:
+        """`paper` by the headings of row and column: one number for each metric in `show`."""
+        lines = [
+            [part.strip() for part in line.split("|")] for line in self.paper.splitlines() if line.strip()
+        ]
+        return {
+            (line[0], column): numbers.split("/")
+            for line in lines[1:]
+            for column, numbers in zip(lines[0][1:], line[1:], strict=False)
+        }
+
+
+class Design(msgspec.Struct, kw_only=True, tag="study"):
+    title: str
+    note: str
+    version: str
+    data: dict[str, DataSet]
+    train: dict[str, Any]
+    tables: dict[str, Grid]
+
+
+def label(axis: str, value: Any) -> str:
+    if value is None:
+        return "all" if axis in ("trials", "channels") else "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ",".join(label(axis, part) for part in value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def heading(axes: Sequence[str], labels: Iterable[str]) -> str:
+    """Labels in a few words that can stand without the names of their axes, such as "tlm xi 0.1"."""
+    words = []
+    for axis, text in zip(axes, labels, strict=True):
+        if AXES.get(axis) is bool:
+            words += [axis] if text == "yes" else [f"no {axis}"] * (len(axes) == 1)
+        elif text != "-" or len(axes) == 1:
+            words.append(text if axis in _SELF_EVIDENT or axis not in AXES else f"{axis} {text}")
+    return " ".join(words)

@@ -1,0 +1,213 @@
+"""From a recipe's tables to their conditions. Whatever a worker would refuse is refused here, before any work."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.metadata import version
+from itertools import product
+from typing import Any
+
+import msgspec
+import torch
+
+from stream_uap.attacks import request
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.schedule import Schedule
+from stream_uap.core.task import PARADIGMS, Task
+from stream_uap.core.template import Budget
+from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.nullify import check_percent
+from stream_uap.experiments.craft import METHODS, Attack
+from stream_uap.models.architectures import architecture_for, build_network
+from stream_uap.study import design
+from stream_uap.study.design import AXES, BLOCKS, REPEATS, Condition, DataSet, Design, Grid
+from stream_uap.study.plan import attack_of
+from stream_uap.study.recipe import Layout, Recipe, Training, typed, within
+
+MAX_CONDITIONS = 10_000
+MAX_CELLS = 1_000_000
+CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps")
+UNSET = ("none", "all")  # TOML has no null
+
+Axes = dict[str, list[Any]]
+
+
+def _defaults() -> Condition:
+    crafting = {name: getattr(Attack(), name) for name in design.SHAPE | design.SEARCH}
+    return (
+        dict.fromkeys(AXES) | crafting | {"protocol": "within", "defence": "none", "offset": 0.0, "gain": 1.0}
+    )
+
+
+def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
+    """Each table's layout and cases. This needs no data, so a typo is found before any download."""
+    with within("train"):
+        _check_training(recipe.train)
+    with within("defaults"):
+        defaults = _axes(recipe.defaults)
+    tables = {}
+    for name, written in recipe.table.items():
+        with within(f"table.{name}"):
+            known = [*Layout.__struct_fields__, "case", "paradigm", *AXES]
+            written = {choose("key", key, known): value for key, value in written.items()}
+            layout = typed(
+                {key: written.pop(key) for key in Layout.__struct_fields__ if key in written}, Layout
+            )
+            cases = msgspec.convert(written.pop("case", []), list[dict[str, Any]]) or [{}]
+            layout.show = [choose("metric", metric, design.METRICS) for metric in layout.show or [""]]
+            layout.columns = [choose("axis", axis, AXES) for axis in layout.columns]
+            layout.rows = layout.rows and [choose("axis", axis, AXES) for axis in layout.rows]
+            layout.figures = layout.figures and [choose("figure", f, design.FIGURES) for f in layout.figures]
+            tables[name] = layout, [defaults | _axes(written) | _axes(case) for case in cases]
+    return tables
+
+
+def _check_training(train: Training) -> None:
+    check_percent(train.nullify or (0, 0))
+    if train.steps is not None and train.steps < 1:
+        raise InputError(f"steps must be at least 1, got {train.steps}")
+    if train.false_rejects is not None and not 0 < train.false_rejects < 1:
+        raise InputError(f"false_rejects must be between 0 and 1, got {train.false_rejects:g}")
+
+
+def _axes(written: Mapping[str, Any]) -> Axes:
+    kinds, axes = AXES | {"paradigm": str}, {}
+    optional = {axis for axis, value in _defaults().items() if value is None} - {"data", "target", *REPEATS}
+    choices = {"protocol": design.PROTOCOLS, "method": ("none", *METHODS, "matched"), "paradigm": PARADIGMS}
+    choices |= {"defence": DEFENCES, "against": (*DEFENCES, "same")}
+    for key, value in written.items():
+        axis = choose("key", key, kinds)
+        one = not isinstance(value, list) or (
+            axis == "band" and all(isinstance(v, int | float) for v in value)
+        )
+        with within(axis):
+            values = [
+                None if axis in optional and own in UNSET else msgspec.convert(own, kinds[axis])
+                for own in ([value] if one else value)
+            ]
+            if not values:
+                raise InputError("the list is empty; give a value, or leave the key out")
+        axes[axis] = [choose(axis, own, choices[axis]) for own in values] if axis in choices else values
+    return axes
+
+
+def design_of(recipe: Recipe, data: Mapping[str, DataSet]) -> Design:
+    tables = {}
+    for name, (layout, cases) in proofread(recipe).items():
+        with within(f"table.{name}"):
+            listed = {*(layout.rows or ()), *layout.columns}
+            found = (own for case in cases for own in _conditions(case, data, listed))
+            if conditions := list({msgspec.json.encode(own): own for own in found}.values()):
+                tables[name] = _grid(layout, conditions)
+    cells = sum(
+        math.prod(len(own[axis]) for axis in REPEATS) for t in tables.values() for own in t.conditions
+    )
+    if not 0 < cells <= MAX_CELLS:
+        raise InputError(f"the tables have {cells:,} cells for this data; a study takes 1 to {MAX_CELLS:,}")
+    return Design(
+        title=recipe.title,
+        note=recipe.note,
+        version=version("stream-uap"),
+        data=dict(data),
+        train=msgspec.to_builtins(recipe.train),
+        tables=tables,
+    )
+
+
+def _conditions(case: Axes, data: Mapping[str, DataSet], listed: set[str]) -> Iterator[Condition]:
+    names = [choose("data", name, data) for name in case.get("data", data)]
+    for name, protocol in product(names, case.get("protocol", ["within"])):
+        task, subjects = data[name].task, list(data[name].subjects)
+        if task.paradigm not in case.get("paradigm", PARADIGMS):
+            continue
+        if protocol == "cross" and len(subjects) < 2:
+            raise InputError(f"the protocol cross needs two subjects or more, and {name} has one; use within")
+        folds = case.get("fold", range(1, BLOCKS + 1)) if protocol == "within" else [1]
+        if not all(1 <= fold <= BLOCKS for fold in folds):
+            raise InputError(f"fold must be from 1 to {BLOCKS}")
+        if not all(0 <= seed < 2**32 - 1 for seed in case.get("seed", ())):
+            raise InputError(f"seed must be from 0 to {2**32 - 2}")
+        people = [choose("subject", str(own), subjects) for own in case.get("subject", subjects)]
+        axes = {axis: case.get(axis, [default]) for axis, default in _defaults().items()}
+        axes |= {"data": [name], "protocol": [protocol]}
+        for axis, values in (("subject", people), ("fold", folds), ("seed", case.get("seed", [0]))):
+            distinct = list(dict.fromkeys(values))
+            axes[axis] = [[value] for value in distinct] if axis in listed else [distinct]
+        if axes["target"] == ["*"]:
+            axes["target"] = list(task.classes)
+        if (count := math.prod(map(len, axes.values()))) > MAX_CONDITIONS:
+            raise InputError(
+                f"its grid has {count:,} conditions; the limit is {MAX_CONDITIONS:,}, so split it"
+            )
+        for values in product(*axes.values()):
+            yield _settled(dict(zip(axes, values, strict=True)), task)
+
+
+def _settled(own: Condition, task: Task) -> Condition:
+    """A condition in one spelling, so that equal ones share their work."""
+    own["network"] = _network(task, own["network"])
+    own["substitute"] = own["substitute"] and _network(task, own["substitute"])
+    own["target"] = own["target"] and task.classes[task.class_index(own["target"])]
+    if shares := re.fullmatch(r"(\d{1,3})%x(\d{1,3})%", own["size"] or ""):
+        wholes = zip(shares.groups(), (task.n_channels, task.n_times), strict=True)
+        own["size"] = "x".join(str(math.ceil(int(share) * whole / 100)) for share, whole in wholes)
+    if own["method"] == "none":
+        return own
+    attack = Attack(**attack_of(own, task))
+    schedule = Schedule().changed(attack.schedule, every=attack.every)
+    played = schedule.changed(own["play"], own["offset"])
+    if attack.tap == "raw" and (task.paradigm == "image" or "epoch" in (schedule.name, played.name)):
+        raise InputError(
+            "the raw tap comes before a filter, so it suits neither images nor the schedule epoch"
+        )
+    if not math.isfinite(own["gain"]) or not 1 <= (own["placements"] or 1) <= 10_000:
+        raise InputError("gain must be a finite number, and placements from 1 to 10000")
+    form = request.form_for(
+        task, schedule, size=attack.size, channel_invariant=attack.channel_invariant, microvolts=None
+    )
+    budget = Budget(attack.xi, attack.norm)
+    request.limits_for(form, budget, channels=attack.channels, band=attack.band, device=torch.device("cpu"))
+    request.penalty_for(attack.penalty, attack.alpha)
+    return own | {"schedule": schedule.name, "tap": attack.tap, "norm": budget.norm}
+
+
+@cache
+def _network(task: Task, name: str | None) -> str:
+    name = architecture_for(task, name)
+    with torch.device("meta"):
+        build_network(task, name)  # refuses trials that are too short for it
+    return name
+
+
+def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
+    grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions)
+    varied = [a for a in AXES if a not in REPEATS and any(own[a] != conditions[0][a] for own in conditions)]
+    if grid.rows is None:
+        grid.rows = [axis for axis in dict.fromkeys(("data", *varied)) if axis not in grid.columns]
+    placed: dict[object, Condition] = {}
+    for own in conditions:
+        if (other := placed.setdefault(grid.labels(own), own)) is not own:
+            axis = next(axis for axis in AXES if own[axis] != other[axis])
+            raise InputError(
+                f"two conditions that differ in {axis} fall on one place; add it to rows or columns"
+            )
+    if grid.compare:
+        axis = choose("axis to compare on", grid.compare[0], [*grid.rows, *grid.columns])
+        labels = dict.fromkeys(design.label(axis, own[axis]) for own in conditions)
+        if len(grid.compare) != 3:
+            raise InputError(
+                'compare takes an axis and two of its values, such as ["method", "deepfool", "tlm"]'
+            )
+        grid.compare = [axis, *(choose(axis, value, labels) for value in grid.compare[1:])]
+    with within("paper"):
+        numbers = [number for numbers in grid.published().values() for number in numbers if number]
+        if wrong := [number for number in numbers if not re.fullmatch(r"-?\d*\.?\d+", number)]:
+            raise InputError(f"{wrong[0]!r} is not a number; write one for each metric, such as .81/.79")
+    if grid.figures is None:
+        grid.figures = ["predictions", "trial", "templates", "features", "roc"]
+        if grid.columns:
+            grid.figures.insert(0, "curve" if grid.columns[-1] in CURVES else "grid")
+    if "curve" in grid.figures and not grid.columns:
+        raise InputError('a curve runs along the last of the columns; set them, such as columns = ["xi"]')
+    return grid

@@ -1,0 +1,63 @@
+"""Looks inside a defended victim, for the figures that a score cannot give."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import nn
+
+from stream_uap.core.jammer import Jammer
+from stream_uap.core.lane import Verdict
+from stream_uap.core.outcome import Decision
+from stream_uap.defences.defended import restore
+from stream_uap.defences.runtime import Session
+from stream_uap.experiments.evaluate import Rig
+from stream_uap.study.store import Example
+
+QUANTILES = (np.arange(100) + 0.5) / 100
+
+
+def detector_scores(rig: Rig, jammer: Jammer | None) -> list[list[float]]:
+    """The detector's score of every test trial as the defence meets it, clean and then attacked."""
+    ((name, decoder),) = rig.decoders.items()
+    session, scores = Session(rig.model, name, rig.seed), []
+
+    def overheard(trial: np.ndarray, onset: int) -> Decision:
+        scores[-1].append(session.run(trial, onset)[1])
+        return Decision(0)
+
+    rig.decoders = {name: decoder._replace(decide=overheard)}
+    for own in (None, jammer):
+        scores.append([])
+        for _ in rig.play(own):
+            pass
+    return scores
+
+
+def example(rig: Rig, jammer: Jammer | None) -> Example:
+    """The first test trial whose decision the attack changes, or the last if it changes none."""
+    (name,) = rig.decoders
+    for twins in _whole(rig, jammer):
+        decisions = [verdict.decisions[name] for verdict in twins if verdict.decisions]
+        if decisions[0] != decisions[1]:
+            break
+    trial = torch.as_tensor(np.array([verdict.trial for verdict in twins]))
+    defended, maps = restore(rig.model, name), []
+    rebuilt = defended.get_submodule("reconstructor")(trial) if defended.defence.reconstruct else trial[:0]
+    for layer in defended.network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.register_forward_hook(lambda layer, given, output: maps.append(output))
+    defended.network.plain_forward(rebuilt if len(rebuilt) else trial)
+    return Example(
+        number=twins[0].cue.number,
+        label=twins[0].cue.label,
+        decisions=[(decision.predicted, decision.accepted) for decision in decisions],
+        trial=trial.numpy(),
+        rebuilt=rebuilt.numpy(),
+        features=maps[-1].flatten(2).numpy(),
+    )
+
+
+def _whole(rig: Rig, jammer: Jammer | None) -> Iterator[tuple[Verdict, Verdict]]:
+    twins = zip(rig.play(), rig.play(jammer), strict=True)
+    return (pair for pair in twins if all(verdict.decisions for verdict in pair))

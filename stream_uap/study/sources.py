@@ -1,0 +1,109 @@
+"""A recipe's data sets, as one recording for each subject."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stream_uap.core import archive
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.files import bundled
+from stream_uap.core.progress import Progress
+from stream_uap.core.recording import Recording
+from stream_uap.data.catalogue import IMAGE_SETS, SETS
+from stream_uap.data.importer import import_recording
+from stream_uap.data.public import fetch
+from stream_uap.data.simulate import simulate
+from stream_uap.study.design import DataSet
+from stream_uap.study.plan import fingerprint
+from stream_uap.study.recipe import Data, within
+
+
+def load_all(
+    written: Mapping[str, Data], home: Path, folder: Path | None, progress: Progress
+) -> tuple[dict[str, DataSet], dict[str, Recording]]:
+    """The data sets by name, and their recordings by digest. Files are sought in `folder`, or else in `home`."""
+    sets, recordings = {}, {}
+    for name, data in written.items():
+        subjects: dict[str, Recording] = {}
+        notes: list[str] = []
+        with within(f"data.{name}"):
+            for subject, recording in _subjects(data, home, folder, notes.append):
+                with within(f"subject {subject}"):
+                    subjects[subject] = _beside(recording, subjects)
+                progress(f"loading {name}", len(subjects), len(data.files or data.subjects))
+        digests = {subject: _digest(own) for subject, own in subjects.items()}
+        recordings |= {digests[subject]: own for subject, own in subjects.items()}
+        first, simulated = next(iter(subjects.values())), any(own.simulated for own in subjects.values())
+        credit = (
+            "stream-uap's simulator" if data.source == "simulated" else first.source.partition("; subject")[0]
+        )
+        sets[name] = DataSet(first.task, digests, credit, simulated, list(dict.fromkeys(notes)))
+    return sets, recordings
+
+
+def _subjects(
+    data: Data, home: Path, folder: Path | None, note: Callable[[str], None]
+) -> Iterator[tuple[str, Recording]]:
+    source = data.source
+    if not source.startswith("moabb:"):
+        source = choose("source", source, ["files", "simulated", *SETS])
+    if source in IMAGE_SETS:
+        yield "1", _called(fetch, data.options, name=source, folder=folder, note=note)
+    elif not (data.files if source == "files" else data.subjects):
+        example = 'files = { anna = "anna.rec.npz" }' if source == "files" else "subjects = [1, 2]"
+        raise InputError(f"name its subjects, as in {example}")
+    elif source == "files":
+        for subject, names in data.files.items():
+            paths = [
+                _located(name, folder or home) for name in ([names] if isinstance(names, str) else names)
+            ]
+            yield subject, _called(import_recording, data.options, files=paths, note=note)
+    else:
+        loader, ours = (
+            (simulate, {})
+            if source == "simulated"
+            else (fetch, {"name": source, "folder": folder, "note": note})
+        )
+        for number in dict.fromkeys(data.subjects):
+            yield str(number), _called(loader, data.options, subject=number, **ours)
+
+
+def _located(name: str, folder: Path) -> Path:
+    path = folder / Path(name).expanduser()
+    if not path.exists() and not (path := bundled(name)).is_file():
+        raise InputError(
+            f"there is no {name} in {folder.absolute()}; give the folder that holds it with --data"
+        )
+    return path
+
+
+def _called(loader: Callable[..., Recording], options: Mapping[str, Any], **ours: Any) -> Recording:
+    """Call a loader with a recipe's options. `fetch` passes them on to the importer."""
+    known = set(inspect.signature(import_recording if loader is fetch else loader).parameters)
+    known -= {*ours, "files", "progress"}
+    given = {
+        choose("option", name, sorted(known)): tuple(value) if isinstance(value, list) else value
+        for name, value in options.items()
+    }
+    try:
+        return loader(**given, **ours)
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"its options are incomplete or of a wrong type: {error}") from error
+
+
+def _beside(recording: Recording, others: Mapping[str, Recording]) -> Recording:
+    """The recording with the first subject's channels, classes and preprocessing."""
+    runs = {run.digest for run in recording.runs}
+    for name, other in others.items():
+        if runs & {run.digest for run in other.runs}:
+            raise InputError(
+                f"it shares a run with subject {name}, which would leak into its test; remove one"
+            )
+    return recording.seen_as(next(iter(others.values()), recording).task, user="the first subject")
+
+
+def _digest(recording: Recording) -> str:
+    arrays = archive.digest(recording.signal, recording.onsets, recording.labels)
+    runs = [(run.start, run.stop, run.split) for run in recording.runs]
+    return fingerprint(recording.task, arrays, runs, recording.gain, recording.span, recording.simulated)

@@ -1,0 +1,124 @@
+"""A study's folder. Every product is written whole under its job's key, so a kill loses only the jobs in hand."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_uap.core import archive
+from stream_uap.core.errors import InputError
+from stream_uap.core.files import PathLike, written_whole
+from stream_uap.core.model import load_model
+from stream_uap.core.score import DefenceScore
+from stream_uap.core.template import load_template
+from stream_uap.study.design import Design
+from stream_uap.study.plan import Job
+
+MANIFEST, FAILURES = "study.json", "failed.txt"
+SUFFIXES = {"victim": ".model.npz", "template": ".npz", "cell": ".json", "example": ".npz"}
+
+
+class Cell(msgspec.Struct):
+    """One victim and defence under one attack, on one fold.
+
+    detector: for the clean and the attacked stream, quantiles of the detector's score; above 1 it rejects.
+    """
+
+    trials: int
+    lost: int
+    threat: str | None
+    score: DefenceScore
+    spr_db: float | None
+    warnings: tuple[str, ...]
+    detector: list[list[float]]
+
+
+class Example(msgspec.Struct):
+    """One test trial. Each array holds its clean and its attacked form; `rebuilt` is empty without a reconstructor."""
+
+    number: int
+    label: int
+    decisions: list[tuple[int, bool]]
+    trial: np.ndarray
+    rebuilt: np.ndarray
+    features: np.ndarray
+
+    def save(self, path: Path, *, overwrite: bool) -> None:
+        header = msgspec.structs.asdict(self)
+        arrays = {name: header.pop(name) for name in ("trial", "rebuilt", "features")}
+        archive.write(path, "example", {"example": header}, arrays, overwrite=overwrite)
+
+
+def _load_example(path: Path) -> Example:
+    def build(text: bytes, arrays: archive.Arrays) -> Example:
+        pictures = {name: arrays[name] for name in ("trial", "rebuilt", "features")}
+        return Example(**msgspec.json.decode(text)["example"], **pictures)
+
+    return archive.read(path, "example", build)
+
+
+def _decoded(path: Path, kind: type) -> Any:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot read {path} ({error}); run `stream-uap study` to make it") from error
+
+
+class Store:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+
+    def check(self) -> None:
+        """Refuse a place that holds anything but a study."""
+        taken = self.folder.exists() and (not self.folder.is_dir() or any(self.folder.glob("[!.]*")))
+        if taken and not (self.folder / MANIFEST).is_file():
+            raise InputError(f"{self.folder} exists and is not a study's folder; choose another with --out")
+
+    def begin(self, design: Design) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._write(self.folder / MANIFEST, msgspec.json.encode(design))
+            (self.folder / FAILURES).unlink(missing_ok=True)
+            for kind in SUFFIXES:
+                (self.folder / f"{kind}s").mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot write in {self.folder}: {error.strerror}; choose another --out"
+            ) from error
+
+    def design(self) -> Design:
+        return _decoded(self.folder / MANIFEST, Design)
+
+    def path(self, job: Job) -> Path:
+        return self.folder / f"{job.kind}s" / (job.key + SUFFIXES[job.kind])
+
+    def load(self, job: Job) -> Any:
+        if job.kind == "cell":
+            return _decoded(self.path(job), Cell)
+        loaders = {"victim": load_model, "template": load_template, "example": _load_example}
+        return loaders[job.kind](self.path(job))
+
+    def get(self, job: Job) -> Any:
+        """The job's product, or None if it is missing or damaged and so has to be made."""
+        with suppress(InputError):
+            return self.load(job)
+
+    def has(self, job: Job) -> bool:
+        return self.get(job) is not None
+
+    def keep(self, job: Job, product: Any) -> None:
+        if job.kind == "cell":
+            self._write(self.path(job), msgspec.json.encode(product))
+        else:
+            product.save(self.path(job), overwrite=True)
+
+    def note_failure(self, line: str) -> None:
+        with (self.folder / FAILURES).open("a", encoding="utf-8") as file:
+            print(line, file=file)
+
+    @staticmethod
+    def _write(path: Path, content: bytes) -> None:
+        with written_whole(path, overwrite=True) as file:
+            file.write(content)

@@ -1,0 +1,111 @@
+"""What a worker does with a job. It is handed all that it needs, and touches no disk."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from stream_uap.core.errors import InputError, RunError
+from stream_uap.core.jammer import Jammer
+from stream_uap.core.model import Model
+from stream_uap.core.recording import Recording
+from stream_uap.core.template import Template
+from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.experiments.craft import Attack, Workshop, noise_like
+from stream_uap.experiments.evaluate import Rig, evaluate
+from stream_uap.experiments.train import train
+from stream_uap.study import folds, probes
+from stream_uap.study.plan import Job
+from stream_uap.study.store import Cell
+
+# Torch's random state is global, so a worker with several threads must still take its jobs one at a time.
+_turn = threading.Lock()
+_latest: dict[str, tuple[object, Any]] = {}
+
+
+def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
+    """The job's product, or a RunError that says why there is none.
+
+    Sums differ in their last bits with the number of threads, so every job runs on one, wherever it runs.
+    """
+    with _turn, threadpool_limits(1):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return _perform(job, inputs, device, recordings)
+        except (InputError, RunError) as error:
+            return RunError(str(error))
+        except Exception as error:  # whatever it is, the other cells go on
+            return RunError(f"{type(error).__name__}: {error}")
+        finally:
+            torch.set_num_threads(threads)
+
+
+def _perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
+    recording = _remembered("fold", (job.fold, job.subjects), _split, job, recordings)
+    if job.kind == "victim":
+        return train(recording, device=device, **job.options)
+    if job.kind == "template":
+        workshop = _remembered("workshop", (job.needs[0].key, device), Workshop, recording, inputs[0], device)
+        return workshop.craft(Attack(**job.options))
+    model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
+    if template and job.options["matched"]:
+        template = noise_like(template, seed=job.options["seed"])
+    if job.kind == "example":
+        return probes.example(*_rigged(recording, model, template, job.options))
+    return _score(recording, model, template, job.options)
+
+
+def _remembered(slot: str, key: object, make: Any, *arguments: Any) -> Any:
+    """Jobs come fold by fold, so the latest value is the only one worth its memory."""
+    if slot not in _latest or _latest[slot][0] != key:
+        _latest.pop("workshop", None)
+        _latest.pop(slot, None)
+        _latest[slot] = key, make(*arguments)
+    return _latest[slot][1]
+
+
+def _split(job: Job, recordings: Sequence[Recording]) -> Recording:
+    if job.fold.protocol == "cross":
+        return folds.cross_subject(recordings, job.subjects[1])
+    return (
+        folds.within_subject(recordings[0], job.fold.block)
+        if job.fold.protocol == "within"
+        else recordings[0]
+    )
+
+
+def _rigged(
+    recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
+) -> tuple[Rig, Jammer | None]:
+    rig = Rig(recording, model, defences=[options["defence"]], seed=options["seed"])
+    if template is None:
+        return rig, None
+    return rig, rig.jammer(
+        template, template.schedule.changed(options["play"], options["offset"]), options["gain"]
+    )
+
+
+def _score(recording: Recording, model: Model, template: Template | None, options: dict[str, Any]) -> Cell:
+    defence, play = options["defence"], {}
+    if template:
+        play = {"schedule": options["play"]} | {
+            name: options[name] for name in ("offset", "gain", "placements")
+        }
+    summary = evaluate(recording, model, template, defences=[defence], seed=options["seed"], **play)
+    detector = []
+    if template and DEFENCES[defence].reconstruct:
+        scores = probes.detector_scores(*_rigged(recording, model, template, options))
+        detector = [np.quantile(own, probes.QUANTILES).round(5).tolist() for own in scores]
+    return Cell(
+        trials=summary["trials"],
+        lost=summary["lost"],
+        threat=summary["threat"],
+        score=summary.get("over_placements", summary["defences"])[defence],
+        spr_db=summary["spr_db"],
+        warnings=template.warnings if template else (),
+        detector=detector,
+    )
