@@ -52,7 +52,11 @@ class Layout:
         with self.path.open(encoding="utf-8-sig") as file:
             done = sum(1 for _ in islice(file, self.first))
             while lines := file.readlines(BLOCK_CHARACTERS):
-                kept = {number: line for number, line in enumerate(lines, done + 1) if _is_row(line)}
+                kept = {
+                    number: line
+                    for number, line in enumerate(lines, done + 1)
+                    if line[0].isdigit() or _is_row(line)
+                }
                 done += len(lines)
                 if done in kept and not lines[-1].endswith("\n") and self._is_short(lines[-1]):
                     del kept[done]  # the recorder was stopped in mid-line

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from tempfile import SpooledTemporaryFile, gettempdir
+from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from stream_uap.core.errors import RunError
 
 
 class Spool:
-    """Rows of float32. Few stay in memory; many go to a temporary file, which `array` maps."""
+    """Rows of float32 in a temporary file, which `array` reads if it is short and maps if it is long."""
 
     def __init__(self, file: IO[Any], n_columns: int) -> None:
         self._file, self._n_columns = file, n_columns
@@ -34,10 +34,10 @@ class Spool:
         if self._file.tell() > MAPPED_BYTES:
             return np.memmap(self._file, np.float32, "r", shape=shape)
         self._file.seek(0)
-        return np.frombuffer(bytearray(self._file.read()), np.float32).reshape(shape)
+        return np.fromfile(self._file, np.float32).reshape(shape)
 
 
 @contextmanager
 def spool(n_columns: int) -> Iterator[Spool]:
-    with SpooledTemporaryFile(MAPPED_BYTES) as file:
+    with TemporaryFile() as file:
         yield Spool(file, n_columns)

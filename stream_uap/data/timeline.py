@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
 
 USUAL_RATES = np.array([100, 125, 128, 160, 200, 220, 250, 256, 300, 500, 512, 1000, 1024, 1200, 2000, 2048])
 LONGEST_FILL = 5.0  # seconds; a longer pause is shortened to this
@@ -131,5 +130,6 @@ def _smoothed(stamps: np.ndarray, period: float) -> np.ndarray:
     steps = np.arange(len(stamps)) - (len(stamps) - 1) / 2
     times = stamps - stamps[0]
     line = times.mean() + steps * (steps @ times / (steps @ steps))
-    reach = int(np.clip(30 / period, 1, len(stamps)))
-    return stamps[0] + line + ndimage.uniform_filter1d(times - line, reach)
+    reach = int(np.clip(15 / period, 1, len(stamps) // 2))
+    sums = np.pad(times - line, (reach + 1, reach), "symmetric").cumsum()
+    return stamps[0] + line + (sums[2 * reach + 1 :] - sums[: len(stamps)]) / (2 * reach + 1)

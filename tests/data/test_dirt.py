@@ -88,6 +88,13 @@ def test_resampling_keeps_time_and_size_and_lets_no_offset_or_alias_in(monkeypat
     assert (recording.task.sfreq, recording.onsets.tolist()) == (rate, [2 * rate, 5 * rate])
 
 
+def test_resampling_spreads_a_nan_no_further_than_its_filter():
+    signal = SIGNAL.copy()
+    signal[1000, 0] = np.nan
+    recording, _ = imported(signal, resample=100)
+    assert np.argwhere(np.isnan(recording.signal)).tolist() == [[at, 0] for at in range(774, 790)]
+
+
 def stamps_of(kind, seed):
     rng, steps = np.random.default_rng(seed), np.arange(12_000)
     times = steps / 256.03
