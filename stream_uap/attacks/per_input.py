@@ -24,6 +24,7 @@ BIM_REACH = 2.5  # all steps together could cross the budget this many times
 CW_SEARCHES = 5
 MASK_DRAWS = 4
 REJECTION_LOGITS = 100.0
+WARY_FROM, WARY_LOGITS = 0.8, 4.0  # a gentle slope before the threshold keeps signed steps from zigzagging
 
 
 def through(defended: Defended, masks: Tensor | None) -> Logits:
@@ -44,7 +45,8 @@ def through(defended: Defended, masks: Tensor | None) -> Logits:
         if not defended.defence.reconstruct:
             return logits
         lifted = _others(logits, labels).amax(1) + REJECTION_LOGITS * (excess - 1)
-        return torch.where(_own(logits, labels), logits.maximum(lifted[:, None]), logits)
+        wary = logits + WARY_LOGITS * (excess[:, None] - WARY_FROM).relu()
+        return torch.where(_own(logits, labels), wary.maximum(lifted[:, None]), logits)
 
     return logits_of
 
@@ -61,16 +63,18 @@ def _clipped(x: Tensor, bounds: Bounds) -> Tensor:
     return x.clamp(*bounds) if bounds else x
 
 
-def _ascent(logits_of: Logits, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """How far the best other class leads, and the sign of the cross-entropy's gradient.
+def _log_odds(logits: Tensor, classes: Tensor) -> Tensor:
+    """log p / (1 - p). Its gradient points as that of p does, but does not underflow near 0 or 1."""
+    return logits.gather(1, classes[:, None])[:, 0] - _others(logits, classes).logsumexp(1)
 
-    The log-odds against the label have the same sign of gradient, and do not underflow when it is sure.
-    """
+
+def _ascent(logits_of: Logits, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """How far the best other class leads, and the sign of the cross-entropy's gradient."""
     x = x.detach().requires_grad_()
     logits = logits_of(x, labels)
-    own, others = logits.gather(1, labels[:, None])[:, 0], _others(logits, labels)
-    (gradient,) = torch.autograd.grad((others.logsumexp(1) - own).sum(), x)
-    return (others.amax(1) - own).detach(), gradient.sign()
+    (gradient,) = torch.autograd.grad(_log_odds(logits, labels).sum(), x)
+    lead = _others(logits, labels).amax(1) - logits.gather(1, labels[:, None])[:, 0]
+    return lead.detach(), -gradient.sign()
 
 
 def fgsm(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float) -> Tensor:
@@ -91,22 +95,20 @@ def bim(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: flo
 def jsma(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float, share: float) -> Tensor:
     """Move the two most salient features by xi, until the class changes or `share` of them have moved.
 
-    A feature is salient if it moves the runner-up's logit one way and the sum of the others the other way
-    (Papernot et al., 2016), weighted by how far the bounds let it go.
+    Saliency is what a move within the bounds adds to the runner-up's probability (Papernot et al., 2016).
+    The probabilities sum to 1, so such a move always takes as much from the other classes.
     """
     result, free = x.flatten(1).clone(), torch.ones_like(x).flatten(1)
     with torch.no_grad():
-        targets = _others(logits_of(x, labels), labels).argmax(1, keepdim=True)
+        targets = _others(logits_of(x, labels), labels).argmax(1)
     active, allowed = torch.arange(len(x), device=x.device), int(share * result.shape[1])
     for moved in range(0, allowed, 2):
         point = result[active].requires_grad_()
         logits = logits_of(point.unflatten(1, x.shape[1:]), labels[active])
-        wanted = logits.gather(1, targets[active]).sum()
-        (gain,) = torch.autograd.grad(wanted, point, retain_graph=True)
-        (rest,) = torch.autograd.grad(logits.sum() - wanted, point)
+        (gain,) = torch.autograd.grad(_log_odds(logits, targets[active]).sum(), point)
         point, unfooled = point.detach(), logits.argmax(1) == labels[active]
         move = (_clipped(point + xi * gain.sign(), bounds) - point) * free[active]
-        saliency, features = (-gain * rest * move.square()).topk(min(2, allowed - moved))
+        saliency, features = (gain * move).topk(min(2, allowed - moved))
         chosen = torch.zeros_like(point).scatter_(1, features, ((saliency > 0) & unfooled[:, None]).float())
         result[active] = point + chosen * move
         free[active] -= chosen
@@ -134,7 +136,7 @@ def carlini_wagner(
 ) -> Tensor:
     """The nearest input in L2 that is wrong by `confidence` logits (Carlini and Wagner, 2017).
 
-    Foolbox does the search. An input for which it finds none comes back unchanged.
+    Foolbox does the search. Where it finds no such input, it looks for one that is merely wrong.
     """
     foolbox = load_foolbox()
     # It searches in tanh space. A signal gets a box so wide that tanh is nearly straight, and steps to match;
@@ -147,7 +149,14 @@ def carlini_wagner(
         CW_SEARCHES, steps, stepsize, confidence, initial_const=1.0, abort_early=False
     )
     found = search.run(foolbox.PyTorchModel(module, box, device=x.device), x, labels).detach()
-    return torch.where(found.flatten(1).any(1)[:, None, None], found, x)  # it marks a failure with zeros
+    if (failed := ~found.flatten(1).any(1)).any():  # it marks a failure with zeros
+        rest = x[failed]
+        found[failed] = (
+            carlini_wagner(logits_of, rest, labels[failed], bounds, confidence=0, steps=steps)
+            if confidence
+            else rest
+        )
+    return found
 
 
 def load_foolbox() -> ModuleType:

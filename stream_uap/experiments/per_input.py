@@ -1,11 +1,11 @@
 """Attack every trial with a perturbation of its own, and score the result with the runtime's decisions."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,19 +13,18 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from stream_uap.attacks import per_input
-from stream_uap.core.chunk import UNLABELLED, Cue
-from stream_uap.core.errors import InputError, choose
+from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.errors import InputError, ResultWarning, choose
 from stream_uap.core.files import PathLike
-from stream_uap.core.lane import Lane, Verdict
+from stream_uap.core.lane import Decoder, Lane, Verdict
 from stream_uap.core.log import logging_to
 from stream_uap.core.model import Model
-from stream_uap.core.outcome import Decision, Lost, Outcome
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import draw_masks
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.evaluate import Rig, paired
 from stream_uap.models.device import pick_device, seeded
 
 # Each method with its settings and their defaults. A budget of None is the usual one for images or for EEG.
@@ -45,6 +44,7 @@ RANGES = {
 }
 BATCH_VALUES = {"cpu": 2**17, "cuda": 2**20}
 MASK_BANK = 256
+MOST_UNCHANGED = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +100,8 @@ class Attacker:
             (lambda x, labels: defended.network(x)) if classifier_only else per_input.through(defended, masks)
         )
 
-    def perturbations(self, verdicts: list[Verdict]) -> np.ndarray:
-        """What to add to each of these trials."""
+    def craft(self, verdicts: list[Verdict]) -> np.ndarray:
+        """The adversarial twin of each of these trials."""
         x = torch.as_tensor(np.array([verdict.trial for verdict in verdicts]), device=self.device)
         run, settings = METHODS[self._method.method][0], self._method.settings(self._task.paradigm)
         with seeded(self._seed + verdicts[0].cue.number, self.device):
@@ -109,50 +109,20 @@ class Attacker:
             if self._method.labels == "true":
                 true = labels.new_tensor([verdict.cue.label for verdict in verdicts])
                 labels = torch.where(true == UNLABELLED, labels, true)
-            return (run(self._victim, x, labels, self._task.bounds, **settings) - x).cpu().numpy()
+            return run(self._victim, x, labels, self._task.bounds, **settings).contiguous().cpu().numpy()
 
 
-class Target(NamedTuple):
-    """A trial, what each defence sees of it after any work on the stream, and what the attacker adds."""
+def play(rig: Rig, attacker: Attacker) -> Iterator[Verdict]:
+    """The verdicts on the rig's trials, each attacked after it is cut. Memory holds one batch at a time."""
 
-    cue: Cue
-    trial: np.ndarray
-    views: dict[str, np.ndarray]
-    added: np.ndarray
+    def verdicts(decoders: Mapping[str, Decoder], **more: Any) -> Iterator[Verdict]:
+        lane = Lane(rig.model.task, decoders, ch_names=rig.recording.task.ch_names, **more)
+        return islice(chain.from_iterable(map(lane.push, rig.recording.chunks(rig.split))), rig.count)
 
-    def decisions(self, rig: Rig, *, attacked: bool) -> dict[str, Decision]:
-        bounds, decided = rig.model.task.bounds or (-np.inf, np.inf), {}
-        for name, view in self.views.items():
-            seen = (view + self.added).clip(*bounds) if attacked else view
-            decided[name] = rig.decoders[name].decide(seen, self.cue.onset)
-        return decided
-
-
-def targets(rig: Rig, attacker: Attacker | None) -> Iterator[Target | Lost]:
-    """The rig's trials in order, each with its perturbation. Memory holds one batch at a time."""
-    views: dict[tuple[str, int], np.ndarray] = {}
-
-    def keep(name: str, view: np.ndarray, onset: int) -> Decision:
-        views[name, onset] = view
-        return Decision(0)
-
-    keepers = {name: decoder._replace(decide=partial(keep, name)) for name, decoder in rig.decoders.items()}
-    lane = Lane(rig.model.task, keepers, ch_names=rig.recording.task.ch_names)
-    verdicts = islice(
-        (one for chunk in rig.recording.chunks(rig.split) for one in lane.push(chunk)), rig.count
-    )
-    while batch := list(islice(verdicts, attacker.batch if attacker else 1)):
-        whole = [verdict for verdict in batch if verdict.trial is not None]
-        added = iter(
-            attacker.perturbations(whole) if attacker and whole else np.zeros(len(whole), np.float32)
-        )
-        for cue, trial, _ in batch:
-            if trial is None:
-                yield Lost(cue.number)
-            else:
-                yield Target(
-                    cue, trial, {name: views.pop((name, cue.onset)) for name in keepers}, next(added)
-                )
+    whole = (verdict for verdict in verdicts({}) if verdict.trial is not None)
+    batches = iter(lambda: list(islice(whole, attacker.batch)), [])
+    crafted = chain.from_iterable(map(attacker.craft, batches))
+    return verdicts(rig.decoders, alter=lambda cue, trial: next(crafted, trial))
 
 
 def attack(
@@ -193,24 +163,26 @@ def attack(
     aim = f"{'the classifier of ' * classifier_only}the defence {against.casefold()}"
     threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
     board = Scoreboard(replace(rig.setting(None), threat=threat))
-    signal = perturbation = 0.0
+    signal, perturbation, unchanged = 0.0, 0.0, 0
     with logging_to(log, overwrite=overwrite) as write:
         write(board.setting)
         progress(job := f"attacking the {rig.split} split", 0, rig.count)
-        for done, target in enumerate(targets(rig, attacker), 1):
-            event = target if isinstance(target, Lost) else _outcome(rig, target)
-            board.add(event)
+        for done, (clean, attacked) in enumerate(zip(rig.play(), play(rig, attacker), strict=True), 1):
+            board.add(event := paired(clean, attacked))
             write(event)
-            if isinstance(target, Target):
-                signal += float(np.vdot(target.trial, target.trial))
-                perturbation += float(np.vdot(target.added, target.added))
+            if clean.trial is not None and attacked.trial is not None:
+                added = attacked.trial - clean.trial
+                signal += float(np.vdot(clean.trial, clean.trial))
+                perturbation += float(np.vdot(added, added))
+                unchanged += not added.any()
             progress(job, done, rig.count)
+    if unchanged > MOST_UNCHANGED * board.trials:
+        warnings.warn(
+            f"the attack left {unchanged} of {board.trials} trials unchanged, which proves no robustness; "
+            "try a larger budget, more --steps or another --method",
+            ResultWarning,
+            stacklevel=2,
+        )
     summary = board.summary()
     summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
     return summary
-
-
-def _outcome(rig: Rig, target: Target) -> Outcome:
-    cue = target.cue
-    clean, attacked = (target.decisions(rig, attacked=attacked) for attacked in (False, True))
-    return Outcome(trial=cue.number, onset=cue.onset, label=cue.label, clean=clean, attacked=attacked)

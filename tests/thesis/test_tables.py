@@ -1,0 +1,102 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from stream_uap import attack, load_model, train
+from stream_uap.core.progress import silent
+from stream_uap.defences.reconstruct import Reconstructor, fit_reconstructor
+from stream_uap.experiments.thesis_recipe import read_recipe
+from stream_uap.experiments.thesis_work import renullified
+from stream_uap.models.device import seeded
+from stream_uap.models.fit import Plan
+from stream_uap.models.trials import trials_of
+
+RECIPE = """
+recording = "d.rec.npz"
+steps = 30
+[attacks]
+fgsm = { method = "fgsm", xi = 0.5, trials = 50 }
+[[tables]]
+title = "Black [box]"
+crafted_on = "substitute"
+defences = ["none", "admit"]
+rows = [{ attack = "fgsm", thesis = [27.77, 91.9] }, { attack = "clean", nullify = [30, 4] }]
+"""
+
+
+def test_tables_match_the_attack_verb_and_resume(cli, digits):
+    digits.save("d.rec.npz")
+    Path("t.toml").write_text(RECIPE)
+    code, out, _ = cli("thesis", "t.toml")
+    assert code == 0 and "Black [box]" in out and "91.90" in out
+    results = json.loads(Path("t/results.json").read_text())
+    model, source = (load_model(next(Path("t").glob(name))) for name in ("nullify-3.0-*", "substitute-*"))
+    scores = attack(digits, model, source=source, xi=0.5, trials=50)["defences"]
+    for cell in results["tables"][0]["cells"][:2]:
+        score = scores[cell["defence"]]["attacked"]
+        assert {name: cell[name] for name in score["counts"]} == score["counts"]
+        assert cell["correct_or_rejected"] == pytest.approx(100 * score["correct_or_rejected"])
+        assert cell["correct_ignoring_detector"] == 2 * (cell["correct"] + cell["rejected_correct"])
+
+    next(Path("t").glob("counts-*")).unlink()
+    kept = {path: path.stat().st_mtime_ns for path in Path("t").glob("*-*")}
+    assert json.loads(cli("thesis", "t.toml", "--json")[1]) == results
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+
+    Path("t.toml").write_text(RECIPE.replace("0.5", "0.0"))
+    code, _, err = cli("thesis", "t.toml")
+    assert code == 2 and "another recipe" in err
+    changed = json.loads(cli("thesis", "t.toml", "--overwrite", "--json")[1])
+    assert changed["tables"][0]["cells"][0]["correct"] > results["tables"][0]["cells"][0]["correct"]
+
+
+def test_retraining_one_part_equals_training_all(digits):
+    base, whole = (train(digits, defences="nullify", steps=5, nullify=(mean, 4)) for mean in (3, 30))
+    again = renullified(base, digits, (30, 4))
+    assert again.digest == whole.digest != base.digest
+    assert (again.graphs, again.settings) == (whole.graphs, whole.settings)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("steps", "stepz", "unknown field"),
+        ("xi =", "eps =", "unknown option 'eps'"),
+        ("0.5", '"big"', "Expected `float"),
+        ("trials = 50", "trials = 0", ">= 1"),
+        ('attack = "fgsm"', 'attack = "bim"', "unknown attack"),
+        ("27.77, ", "", "one thesis figure"),
+        ("[30, 4]", "[130, 4]", "below 100"),
+        ("d.rec", "absent.rec", "stream-uap import"),
+        ("d.rec", "e.rec", "is EEG"),
+        ("steps = 30", 'arch = "eegnet"', "unknown image architecture"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_any_work(cli, digits, eeg, old, new, message):
+    digits.save("d.rec.npz")
+    eeg.save("e.rec.npz")
+    Path("t.toml").write_text(RECIPE.replace(old, new))
+    code, _, err = cli("thesis", "t.toml")
+    assert code == 2 and message in err and not Path("t").exists()
+
+
+def test_the_bundled_recipes_cover_the_five_tables():
+    tables = [table for name in ("mnist", "fashion") for table in read_recipe(f"thesis-{name}.toml").tables]
+    cited = {table.title[6:9] for table in tables if any(row.thesis for row in table.rows)}
+    assert cited == {"1.1", "3.1", "4.2", "4.3", "4.5"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_sigmoid_autoencoder_does_not_stall(real_data, seed):
+    from stream_uap.data.images import from_idx
+
+    cpu, mnist = torch.device("cpu"), from_idx(sorted((real_data / "mnist").glob("t10k*")))
+    trials = trials_of(mnist, "validation", cpu)
+    with seeded(seed, cpu):
+        autoencoder = Reconstructor(mnist.task, "mnist")
+        fit_reconstructor(autoencoder, trials, trials.spread(64), plan=Plan(100, batch=16), progress=silent)
+    x = trials.windows()
+    assert (autoencoder(x) - x).square().mean() < np.var(x.numpy()) / 4
