@@ -45,7 +45,7 @@ def _panels(figure: "Figure", count: int, width: float = 3.2, height: float = 2.
 
 
 def predictions(panels: Sequence[tuple[str, Sequence[str], Any]]) -> Picture:
-    """Each panel is a title, its classes, and (clean, attacked) counts for each class and then for rejections."""
+    """A panel is a title, classes, and (clean, attacked) counts for each class and then for rejections."""
 
     def draw(figure: "Figure") -> None:
         for axes, (title, classes, counts) in zip(_panels(figure, len(panels)), panels, strict=False):
@@ -99,7 +99,7 @@ def curve(table: Table) -> Picture:
                     range(len(ticks)), map(plain, ticks), rotation=45 * (len("".join(ticks)) > 24)
                 )
             axes.set(title=wrapped(title), xlabel=AXIS_TITLES.get(along, along), ylabel=METRICS[metric])
-            axes.set_ylim((None, None) if metric == "spr_db" else (-0.02, 1.02))
+            axes.set_ylim(None if metric == "spr_db" else (-0.02, 1.02))
         if together:
             figure.legend(handles.values(), map(wrapped, handles), loc="outside upper center", ncols=3)
 
@@ -118,11 +118,11 @@ def grid(table: Table) -> Picture:
         figure.set_size_inches(3.4 + 0.62 * len(columns), 1.9 + 0.32 * len(rows))
         axes = figure.subplots()
         values = np.array([[means.get((row, column)) for column in columns] for row in rows], float)
-        limits = {} if metric == "spr_db" else {"vmin": 0, "vmax": 1}
+        limits: dict[str, Any] = {} if metric == "spr_db" else {"vmin": 0, "vmax": 1}
         image = axes.imshow(values, "Blues" if "accuracy" in metric else "Oranges", aspect="auto", **limits)
         for (y, x), value in np.ndenumerate(values):
             if np.isfinite(value):
-                colour = "white" if image.norm(value) > 0.6 else "black"
+                colour = "white" if value > np.interp(0.6, (0, 1), image.get_clim()) else "black"
                 axes.text(x, y, number(metric, value), ha="center", va="center", color=colour)
         across = [wrapped(heading(table.columns, column)) for column in columns]
         axes.set_xticks(range(len(columns)), across, rotation=35, ha="right", rotation_mode="anchor")
@@ -145,7 +145,7 @@ def detector_roc(scores: Mapping[str, np.ndarray]) -> Picture:
             handles += axes.plot(x, y)
             axes.plot(np.mean(clean > 1), np.mean(attacked > 1), "o", color=handles[-1].get_color())
             names.append(f"{wrapped(name, 40)} (AUC {area:.2f})")
-        axes.set(xlabel="clean trials rejected", ylabel="attacked trials rejected", aspect="equal")
+        axes.set(xlabel="clean trials rejected", ylabel="attacked trials rejected")
         axes.legend(handles, names, loc="center left", bbox_to_anchor=(1, 0.5))
 
     caption = "The detector's ROC over all folds. A dot marks the threshold that was set on validation data."

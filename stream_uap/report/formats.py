@@ -57,19 +57,19 @@ def as_latex(table: Table) -> str:
 
     return "\n".join(
         [
-            r"% \usepackage{booktabs,adjustbox}",
+            r"% \usepackage{booktabs,graphicx}",
             r"\begin{table}\centering",
             rf"\caption{{{latex_text(' '.join([table.title.rstrip('.') + '.', *table.notes]))}}}",
             rf"\label{{tab:{table.name}}}",
-            r"\begin{adjustbox}{max width=\linewidth,max totalheight=0.85\textheight}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(titles)}}}",
             r"\toprule",
             row([*map(latex_text, labels), *(stacked(*title.rsplit(": ", 1)) for title in titles)]),
             r"\midrule",
             *(row([*map(latex_text, names), *(stacked(*cell) for cell in cells)]) for names, cells in body),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}}",
             r"\end{table}",
             "",
         ]
@@ -88,7 +88,8 @@ def as_html(table: Table) -> str:
     rows = []
     for names, cells in body:
         values = (
-            f'<td class="value">{value}<small>{interval}</small><small class="paper">{html_text(against)}</small></td>'
+            f'<td class="value">{value}<small>{interval}</small>'
+            f'<small class="paper">{html_text(against)}</small></td>'
             for value, interval, against in cells
         )
         rows.append(

@@ -29,7 +29,7 @@ def run_report(path: Path) -> Report:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, KeyError, IndexError) as error:
         raise InputError(
-            f"cannot report on {path} ({error}); name a study's folder, a --log, or what --json or `audit` wrote"
+            f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
         ) from error
     facts = f"{summary['trials']} trials, {summary['lost']} lost; classes {', '.join(summary['classes'])}."
     if latency := summary["latency_ms"]:

@@ -10,7 +10,7 @@ from stream_uap.report import charts, signals
 from stream_uap.report.statistics import mann_whitney, over_trials, over_units, rate_of
 from stream_uap.report.table import SIGNIFICANT, Line, Picture, Report, Section, Table
 from stream_uap.study.design import Condition, DataSet, Design, Grid, heading
-from stream_uap.study.plan import example_for, job_for, repeats_of
+from stream_uap.study.plan import Job, example_for, job_for, repeats_of
 from stream_uap.study.store import Cell, Store
 
 MOST_NOTES = 6
@@ -48,9 +48,10 @@ def study_report(store: Store) -> Report:
 def _describe(name: str, data: DataSet) -> str:
     task = data.task
     return (
-        f"{name}: {'SIMULATED, ' * data.simulated}subjects {', '.join(data.subjects)}; {task.n_channels} channels x "
-        f"{task.n_times} samples at {task.sfreq:g} Hz; classes {', '.join(task.classes)}; "
-        f"{task.describe_preprocessing()}. Source: {data.source or 'not stated'}."
+        f"{name}: {'SIMULATED, ' * data.simulated}subjects {', '.join(data.subjects)}; "
+        f"{task.n_channels} channels x {task.n_times} samples at {task.sfreq:g} Hz; "
+        f"classes {', '.join(task.classes)}; {task.describe_preprocessing()}. "
+        f"Source: {data.source or 'not stated'}."
         + (f" On import: {'; '.join(data.notes[:MOST_NOTES])}." if data.notes else "")
     )
 
@@ -135,7 +136,7 @@ def _notes(design: Design, grid: Grid, table: Table, found: list[Gathered]) -> I
     yield "Means with 95% intervals over the n subjects or blocks (Student's t) or trials (Wilson)."
     if grid.compare:
         axis, first, second = grid.compare
-        yield f"p: two-sided Mann-Whitney U test of {axis} {second} against {first}; * marks p < {SIGNIFICANT}."
+        yield f"p: two-sided Mann-Whitney U of {axis} {second} against {first}; * marks p < {SIGNIFICANT}."
     if "asr" in table.metrics:
         yield charts.CEILING + (" No trial was rejected." if "rejected" not in table.metrics else "")
     for warning, count in sum((own.warnings for own in found), Counter[str]()).items():
@@ -145,7 +146,7 @@ def _notes(design: Design, grid: Grid, table: Table, found: list[Gathered]) -> I
 def _pictures(
     store: Store, design: Design, grid: Grid, table: Table, found: list[Gathered]
 ) -> Iterator[Picture]:
-    wanted = grid.figures or ()
+    wanted, examples = grid.figures or (), grid.examples()
     attacked = [own for own in found if own.trials and own.condition["method"] != "none"]
     if not any(own.trials for own in found):
         return
@@ -163,17 +164,17 @@ def _pictures(
         task, suffix = design.data[data].task, f"-{position}" * (len(design.data) > 1)
         mine = [own for own in attacked if own.condition["data"] == data]
         pictures = []
-        for own in (own for own in mine if own.condition in grid.examples()):
+        for own in (own for own in mine if own.condition in examples):
             job = example_for(design, own.condition)
             if example := store.get(job):
                 about = f"{own.name}; test trial {example.number + 1} of subject {job.fold.subject}"
                 pictures += [signals.trial(example, task, about)] * ("trial" in wanted)
                 pictures += [signals.features(example, about)] * ("features" in wanted)
         if "templates" in wanted:
-            jobs = {own.name: example_for(design, own.condition).needs[1] for own in mine}
-            distinct = {job.key: (name, job) for name, job in reversed(jobs.items())}
-            if templates := {
-                name: own for name, job in list(distinct.values())[::-1] if (own := store.get(job))
-            }:
+            first: dict[str, tuple[str, Job]] = {}
+            for own in (own for own in mine if own.condition["method"] != "matched"):
+                job = example_for(design, own.condition).needs[1]
+                first.setdefault(job.key, (own.name, job))
+            if templates := {name: made for name, job in first.values() if (made := store.get(job))}:
                 pictures.append(signals.templates(templates))
         yield from (picture._replace(name=picture.name + suffix) for picture in pictures)

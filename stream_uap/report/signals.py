@@ -60,7 +60,7 @@ def _signed(axes: "Axes", values: np.ndarray, most: float, **style: Any) -> Any:
 
 def _trial(figure: "Figure", example: Example, task: Task) -> None:
     figure.set_size_inches(9, 7.4)
-    top, middle, bottom = figure.subfigures(3, height_ratios=(1.15, 1, 1))
+    top, middle, bottom = figure.subfigures(3, squeeze=False, height_ratios=(1.15, 1, 1)).flat
     stages, rows, axes = _with_difference(example.trial), _midline(task), top.subplots()
     names = [task.ch_names[row] for row in rows]
     gap = 2 * np.abs(example.trial[:, rows]).max()
@@ -96,6 +96,7 @@ def _traces(
     levels = -gap * np.arange(len(values))
     axes.set_yticks(levels, [wrapped(name, 12) for name in names])
     axes.margins(x=0)
+    axes.grid(axis="y", color="0.9")
     return axes.plot(np.arange(values.shape[1]) / task.sfreq, values.T + levels, linewidth=0.8, **style)
 
 
@@ -134,7 +135,7 @@ def _topomaps(figure: Any, rms: np.ndarray, task: Task) -> None:
     for axes, values, stage in zip(panels, rms[:, rows], STAGES, strict=True):
         limits = (0, values.max()) if stage == "difference" else (rms[:2].min(), rms[:2].max())
         image, _ = mne.viz.plot_topomap(
-            values, info, axes=axes, vlim=limits, cmap="viridis", contours=0, show=False
+            values, info, axes=axes, vlim=limits, cmap="viridis", contours=0, extrapolate="local", show=False
         )
         axes.set_title(stage)
         figure.colorbar(image, ax=axes, label="RMS", shrink=0.8)

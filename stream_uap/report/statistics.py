@@ -53,4 +53,4 @@ def roc(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The shares of clean and of attacked scores above each threshold, and the area under that curve."""
     thresholds = np.r_[np.unique(np.r_[clean, attacked])[::-1], -np.inf]
     x, y = (1 - np.searchsorted(np.sort(own), thresholds, "right") / len(own) for own in (clean, attacked))
-    return x, y, float(np.trapezoid(y, x))
+    return np.asarray(x), np.asarray(y), float(np.trapezoid(y, x))

@@ -14,7 +14,7 @@ Labels = tuple[str, ...]
 
 
 class Estimate(NamedTuple):
-    """A mean with its 95% interval, the paper's number as printed, and the p of a test against another condition."""
+    """A mean, its 95% interval, the paper's number as printed, and the p against another condition."""
 
     mean: float | None
     low: float | None = None
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
 
 
 class Line(NamedTuple):
-    """One condition. Its intervals are over `n` of `unit`; `missing` counts its cells that failed or have not run."""
+    """One condition, with intervals over `n` of `unit`. `missing` cells failed or have not run."""
 
     row: Labels
     column: Labels

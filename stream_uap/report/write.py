@@ -27,10 +27,12 @@ STYLE = {
 }
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <link rel="icon" href="data:,">
 <style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; background: white }
+body { max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
 h1, h2, p, li, figcaption { overflow-wrap: anywhere; max-width: 56rem }
 h2 { margin-top: 3rem; font-size: 1.2rem }
 a { color: #0072b2 }
@@ -64,7 +66,7 @@ def read_report(path: PathLike) -> Report:
 def write_report(
     source: PathLike | Report, out: PathLike, *, overwrite: bool = False, progress: Progress = silent
 ) -> Path:
-    """Write into the folder `out`, and return the page. If `out` ends in .html, the files go into a folder beside it."""
+    """Write into the folder `out` and return the page. A name with .html gets a folder beside it."""
     out = Path(out).expanduser()
     page, folder = (
         (out, out.with_name(f"{out.stem}-files")) if out.suffix == ".html" else (out / "index.html", out)
@@ -96,7 +98,7 @@ def _page(report: Report, folder: Path, progress: Progress) -> Iterator[str]:
 
     yield f"{HEAD}<title>{html_text(report.title)}</title><h1>{html_text(report.title)}</h1>"
     if report.simulated:
-        yield '<p class="simulated">This report holds SIMULATED data, which is no evidence about real EEG.</p>'
+        yield '<p class="simulated">Holds SIMULATED data, which is no evidence about real EEG.</p>'
     yield from (f"<p>{html_text(fact)}</p>" for fact in report.facts)
     if len(report.sections) > 2:
         items = (

@@ -42,7 +42,10 @@ Condition = dict[str, Any]
 
 
 class DataSet(msgspec.Struct):
-    """subjects: each one's name, and a digest of its recording. notes: what the importer dropped or inferred."""
+    """subjects: each one's name, and a digest of its recording.
+
+    notes: what the importer dropped or inferred.
+    """
 
     task: Task
     subjects: dict[str, str]

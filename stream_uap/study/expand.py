@@ -1,4 +1,4 @@
-"""From a recipe's tables to their conditions. Whatever a worker would refuse is refused here, before any work."""
+"""From a recipe's tables to their conditions. What a worker would refuse is refused here, before any work."""
 
 import math
 import re
@@ -22,11 +22,12 @@ from stream_uap.experiments.craft import METHODS, Attack
 from stream_uap.models.architectures import architecture_for, build_network
 from stream_uap.study import design
 from stream_uap.study.design import AXES, BLOCKS, REPEATS, Condition, DataSet, Design, Grid
-from stream_uap.study.plan import attack_of
+from stream_uap.study.plan import SEEDS, attack_of
 from stream_uap.study.recipe import Layout, Recipe, Training, typed, within
 
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
+MAX_PLACEMENTS = 10_000
 CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps")
 UNSET = ("none", "all")  # TOML has no null
 
@@ -88,7 +89,7 @@ def _axes(written: Mapping[str, Any]) -> Axes:
             ]
             if not values:
                 raise InputError("the list is empty; give a value, or leave the key out")
-        axes[axis] = [choose(axis, own, choices[axis]) for own in values] if axis in choices else values
+        axes[axis] = [choose(axis, str(own), choices[axis]) for own in values] if axis in choices else values
     return axes
 
 
@@ -126,8 +127,8 @@ def _conditions(case: Axes, data: Mapping[str, DataSet], listed: set[str]) -> It
         folds = case.get("fold", range(1, BLOCKS + 1)) if protocol == "within" else [1]
         if not all(1 <= fold <= BLOCKS for fold in folds):
             raise InputError(f"fold must be from 1 to {BLOCKS}")
-        if not all(0 <= seed < 2**32 - 1 for seed in case.get("seed", ())):
-            raise InputError(f"seed must be from 0 to {2**32 - 2}")
+        if not all(0 <= seed < SEEDS for seed in case.get("seed", ())):
+            raise InputError(f"seed must be from 0 to {SEEDS - 1}")
         people = [choose("subject", str(own), subjects) for own in case.get("subject", subjects)]
         axes = {axis: case.get(axis, [default]) for axis, default in _defaults().items()}
         axes |= {"data": [name], "protocol": [protocol]}
@@ -140,8 +141,8 @@ def _conditions(case: Axes, data: Mapping[str, DataSet], listed: set[str]) -> It
             raise InputError(
                 f"its grid has {count:,} conditions; the limit is {MAX_CONDITIONS:,}, so split it"
             )
-        for values in product(*axes.values()):
-            yield _settled(dict(zip(axes, values, strict=True)), task)
+        for point in product(*axes.values()):
+            yield _settled(dict(zip(axes, point, strict=True)), task)
 
 
 def _settled(own: Condition, task: Task) -> Condition:
@@ -161,8 +162,10 @@ def _settled(own: Condition, task: Task) -> Condition:
         raise InputError(
             "the raw tap comes before a filter, so it suits neither images nor the schedule epoch"
         )
-    if not math.isfinite(own["gain"]) or not 1 <= (own["placements"] or 1) <= 10_000:
-        raise InputError("gain must be a finite number, and placements from 1 to 10000")
+    if not math.isfinite(own["gain"]):
+        raise InputError(f"gain must be a finite number, got {own['gain']}")
+    if own["placements"] is not None and not 1 <= own["placements"] <= MAX_PLACEMENTS:
+        raise InputError(f"placements must be from 1 to {MAX_PLACEMENTS:,}")
     form = request.form_for(
         task, schedule, size=attack.size, channel_invariant=attack.channel_invariant, microvolts=None
     )

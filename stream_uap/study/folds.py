@@ -21,7 +21,7 @@ VALIDATION_SHARE = 0.25
 
 
 def within_subject(recording: Recording, fold: int) -> Recording:
-    """Five blocks in time order: block `fold` (from 1) tests, the one before it validates, and three train."""
+    """Five blocks in time order: block `fold` (from 1) tests, the one before validates, and three train."""
     splits: list[Split] = ["train"] * BLOCKS
     splits[fold - 1], splits[fold - 2] = "test", "validation"
     return _cut(recording, [block / BLOCKS for block in range(1, BLOCKS)], splits)
@@ -38,7 +38,7 @@ def cross_subject(recordings: Sequence[Recording], tested: int) -> Recording:
 
 
 def _cut(recording: Recording, shares: Sequence[float], splits: Sequence[Split]) -> Recording:
-    """Cut the runs shortly before the trials at these shares of all. A trial that a cut would cross is left out."""
+    """Cut the runs shortly before the trials at these shares of all. A trial across a cut is left out."""
     task = recording.task
     onsets = np.concatenate([recording.onsets[recording.trials_in(run)] for run in recording.runs])
     if len(onsets) < 2 * len(splits):

@@ -12,6 +12,7 @@ from stream_uap.core.task import Task
 from stream_uap.study.design import PLAY, SEARCH, SHAPE, Condition, Design, heading, label
 
 Kind = Literal["victim", "template", "cell", "example"]
+SEEDS = 2**31  # a recipe's seeds lie below this, and those of substitutes above
 
 
 class Fold(NamedTuple):
@@ -74,9 +75,7 @@ def repeats_of(condition: Condition) -> Iterator[tuple[Fold, int]]:
 
 def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: Kind = "cell") -> Job:
     """One cell of a table, with the jobs behind it. Its victims hold only the defence that it needs."""
-    data = design.data[fold.data]
-    names = list(data.subjects) if fold.protocol == "cross" else [fold.subject]
-    subjects = tuple(data.subjects[name] for name in names), names.index(fold.subject)
+    subjects = _subjects(design, fold)
 
     def job(kind: Kind, options: dict[str, Any], *needs: Job) -> Job:
         parts = (
@@ -98,9 +97,11 @@ def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: K
     options = {"defence": condition["defence"], "seed": seed}
     if condition["method"] == "none":
         return job(kind, options, scored)
-    attack = attack_of(condition, data.task)
+    attack = attack_of(condition, design.data[fold.data].task)
     # A gray-box attacker who guesses the architecture still does not have the victim's weights.
-    known = victim(substitute or network, attack.get("against", "none"), seed + (substitute == network))
+    known = victim(
+        substitute or network, attack.get("against", "none"), seed + SEEDS * (substitute == network)
+    )
     options |= {axis: condition[axis] for axis in PLAY} | {"matched": condition["method"] == "matched"}
     return job(kind, options, scored, job("template", attack | {"seed": seed}, known))
 
@@ -109,25 +110,44 @@ def example_for(design: Design, condition: Condition) -> Job:
     return job_for(design, condition, *next(repeats_of(condition)), "example")
 
 
-def folds_of(design: Design) -> Iterator[list[Job]]:
-    """The cells and examples, a fold at a time, so that the plan is never in memory as a whole."""
+def batches_of(design: Design) -> Iterator[list[Job]]:
+    """The cells and examples of one fold and seed at a time, so the plan is never in memory as a whole."""
     conditions = [own for grid in design.tables.values() for own in grid.conditions]
     examples = [example_for(design, own) for grid in design.tables.values() for own in grid.examples()]
+    alike = defaultdict(list)  # two data sets may hold the same subject
     for fold in dict.fromkeys(fold for own in conditions for fold, _ in repeats_of(own)):
-        cells = [
+        alike[fold.protocol, fold.block, _subjects(design, fold)].append(fold)
+    seeds = dict.fromkeys(seed for own in conditions for seed in own["seed"])
+    for folds, seed in product(alike.values(), seeds):
+        jobs = [job for job in examples if job.fold in folds and job.options["seed"] == seed]
+        jobs += [
             job_for(design, own, fold, seed)
+            for fold in folds
             for own in conditions
-            if fold[:2] == (own["data"], own["protocol"])
-            and fold.subject in own["subject"]
-            and fold.block in own["fold"]
-            for seed in own["seed"]
+            if _covers(own, fold, seed)
         ]
-        yield _sharing_victims(cells + [job for job in examples if job.fold == fold], design.version)
+        if jobs:
+            yield _sharing_victims(jobs, design.version)
+
+
+def _covers(condition: Condition, fold: Fold, seed: int) -> bool:
+    repeats = (("subject", fold.subject), ("fold", fold.block), ("seed", seed))
+    return fold[:2] == (condition["data"], condition["protocol"]) and all(
+        value in condition[axis] for axis, value in repeats
+    )
+
+
+def _subjects(design: Design, fold: Fold) -> tuple[tuple[str, ...], int]:
+    digests = design.data[fold.data].subjects
+    names = list(digests) if fold.protocol == "cross" else [fold.subject]
+    return tuple(digests[name] for name in names), names.index(fold.subject)
 
 
 def _sharing_victims(jobs: list[Job], version: str) -> list[Job]:
-    """Give all jobs on one network and seed one victim, with every defence. Their own keys stay as they are:
-    a defence's weights do not depend on which others were trained beside it."""
+    """Give all jobs on one network and seed one victim, with every defence.
+
+    Their own keys stay, because a defence's weights do not depend on which others were trained beside it.
+    """
     defences: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
     for job in with_needs(jobs):
         if job.kind == "victim":
@@ -144,7 +164,7 @@ def _sharing_victims(jobs: list[Job], version: str) -> list[Job]:
 
 
 def with_needs(jobs: list[Job], kept: Callable[[Job], bool] = lambda job: False) -> list[Job]:
-    """The jobs that are not kept, and those that they still need: victims, templates by victim, then the rest."""
+    """The jobs that are not kept, and those that they still need, in an order that keeps caches warm."""
     found: dict[str, Job] = {}
     waiting = jobs[::-1]
     while waiting:

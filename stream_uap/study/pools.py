@@ -165,7 +165,7 @@ class Cluster:
                     break
                 time.sleep(0.5)
         raise RunError(
-            f"lost the Dask cluster at {self._address} ({type(lost).__name__}); run the command again to resume"
+            f"lost the Dask cluster at {self._address} ({type(lost).__name__}); run again to resume"
         )
 
     def _handles(self, digests: tuple[str, ...]) -> list[Any]:

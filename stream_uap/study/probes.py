@@ -20,7 +20,8 @@ QUANTILES = (np.arange(100) + 0.5) / 100
 def detector_scores(rig: Rig, jammer: Jammer | None) -> list[list[float]]:
     """The detector's score of every test trial as the defence meets it, clean and then attacked."""
     ((name, decoder),) = rig.decoders.items()
-    session, scores = Session(rig.model, name, rig.seed), []
+    session = Session(rig.model, name, rig.seed)
+    scores: list[list[float]] = []
 
     def overheard(trial: np.ndarray, onset: int) -> Decision:
         scores[-1].append(session.run(trial, onset)[1])

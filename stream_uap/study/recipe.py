@@ -77,7 +77,7 @@ def _spelt(written: Any, kind: Any) -> Any:
 
 
 def read_recipe(path: PathLike, only: str | list[str] = "") -> Recipe:
-    """Read a recipe and those that it extends, and keep the tables that `only` names, or else its own `only`."""
+    """Read a recipe and those that it extends. `only` takes the place of its own choice of tables."""
     written = _merged(find(path), ())
     with within(Path(path).name):
         for name, data in written["data"].items() if isinstance(written.get("data"), dict) else ():

@@ -91,7 +91,7 @@ def run_study(
         design = expand.design_of(written, sets)
 
     tally = Tally()
-    for jobs in plan.folds_of(design):
+    for jobs in plan.batches_of(design):
         missing = Counter(job.kind for job in plan.with_needs(jobs, store.has))
         tally.kept += sum(job.kind == "cell" for job in jobs) - missing["cell"]
         tally.planned += missing
@@ -128,7 +128,7 @@ def _affordable(recordings: Mapping[str, Recording]) -> int:
 def _outcomes(
     design: Design, store: Store, pool: pools.Pool, threads: ThreadPoolExecutor, device: str
 ) -> Iterator[tuple[Job, RunError | None]]:
-    """Each job as it ends. The next fold is planned only when a worker would otherwise wait."""
+    """Each job as it ends. The next batch is planned only when a worker would otherwise wait."""
 
     def carry_out(job: Job) -> RunError | None:
         if missing := [need for need in job.needs if not store.path(need).exists()]:
@@ -140,9 +140,10 @@ def _outcomes(
         product = pool.run(partial(perform, job, inputs, device), job.subjects[0])
         if isinstance(product, RunError):
             return product
-        return store.keep(job, product)
+        store.keep(job, product)
+        return None
 
-    folds = plan.folds_of(design)
+    batches = plan.batches_of(design)
     waiting: list[Job] = []
     unfinished: set[str] = set()
     running: dict[Future[Any], Job] = {}
@@ -155,7 +156,7 @@ def _outcomes(
             if (at := next(ready, None)) is not None:
                 job = waiting.pop(at)
                 running[threads.submit(carry_out, job)] = job
-            elif jobs := next(folds, None):
+            elif jobs := next(batches, None):
                 waiting += plan.with_needs(jobs, store.has)
                 unfinished.update(job.key for job in waiting)
             else:

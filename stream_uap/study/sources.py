@@ -22,8 +22,9 @@ from stream_uap.study.recipe import Data, within
 def load_all(
     written: Mapping[str, Data], home: Path, folder: Path | None, progress: Progress
 ) -> tuple[dict[str, DataSet], dict[str, Recording]]:
-    """The data sets by name, and their recordings by digest. Files are sought in `folder`, or else in `home`."""
-    sets, recordings = {}, {}
+    """The data sets by name, and their recordings by digest. Files lie in `folder`, or else in `home`."""
+    sets: dict[str, DataSet] = {}
+    recordings: dict[str, Recording] = {}
     for name, data in written.items():
         subjects: dict[str, Recording] = {}
         notes: list[str] = []

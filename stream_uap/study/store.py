@@ -1,4 +1,4 @@
-"""A study's folder. Every product is written whole under its job's key, so a kill loses only the jobs in hand."""
+"""A study's folder. Each product is written whole under its job's key, so a kill loses only jobs in hand."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +36,7 @@ class Cell(msgspec.Struct):
 
 
 class Example(msgspec.Struct):
-    """One test trial. Each array holds its clean and its attacked form; `rebuilt` is empty without a reconstructor."""
+    """One test trial. Each array is (clean, attacked); `rebuilt` is empty without a reconstructor."""
 
     number: int
     label: int
@@ -53,7 +53,7 @@ class Example(msgspec.Struct):
 
 def _load_example(path: Path) -> Example:
     def build(text: bytes, arrays: archive.Arrays) -> Example:
-        pictures = {name: arrays[name] for name in ("trial", "rebuilt", "features")}
+        pictures: dict[str, Any] = {name: arrays[name] for name in ("trial", "rebuilt", "features")}
         return Example(**msgspec.json.decode(text)["example"], **pictures)
 
     return archive.read(path, "example", build)

@@ -1,0 +1,161 @@
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import msgspec
+import numpy as np
+import pytest
+from scipy import stats
+
+from stream_uap import evaluate, load_model, load_template
+from stream_uap.data.simulate import simulate
+from stream_uap.report import statistics
+from stream_uap.report.formats import spreadsheet_text
+from stream_uap.report.table import records
+from stream_uap.report.write import read_report, write_report
+from tests.study import kit
+
+CLASSES = ('=1+1,"x"', r"<script>$\bad{$ & 5%_#^~")
+DATA = "[1]<b>*\\input{x}"
+TABLES = """
+[table.all]
+title = "</h2><img src=x>"
+protocol = "split"
+defence = "admit"
+target = "*"
+xi = [0.1, 0.2]
+columns = ["xi"]
+show = ["target_rate"]
+figures = ["grid", "curve", "predictions", "trial", "templates", "features", "roc"]
+subject = "a"
+"""
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """A study whose class, channel and file names would all run as code somewhere, and its report."""
+    folder = tmp_path_factory.mktemp("odd")
+    recording = simulate("ern", trials=60)
+    names = (r"$\oops$", *recording.task.ch_names[1:-1], "\x1b[2J<i>")
+    task = msgspec.structs.replace(recording.task, classes=CLASSES, ch_names=names)
+    replace(recording, task=task, source="<u>source.edf").save(folder / "a.rec.npz")
+    assert not kit.run(folder, TABLES, f"[data.'{DATA}']\nfiles.a = 'a.rec.npz'\n").failed
+    write_report(folder / "out", folder / "report")
+    return folder
+
+
+def test_the_page_stands_alone_and_names_stay_text(odd):
+    page = Page(odd / "report/index.html")
+    assert not page.tags & {"script", "b", "u", "i"}
+    assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert all(
+        name in page.text for name in (*CLASSES, DATA, "</h2><img src=x>", "<u>source.edf", "SIMULATED")
+    )
+
+
+def test_every_figure_is_written_as_png_and_pdf(odd):
+    for name in ("grid", "curve", "predictions", "trial", "templates", "features", "roc"):
+        assert (odd / f"report/all.{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (odd / f"report/all.{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_csv_holds_no_formula(odd):
+    lines = list(csv.DictReader(io.StringIO((odd / "report/all.csv").read_text("utf-8-sig"))))
+    assert {line["target"] for line in lines} == {"'" + CLASSES[0], CLASSES[1]}
+    assert {line["simulated"] for line in lines} == {"True"}
+    cases = {" =A1": "' =A1", "@x": "'@x", "-1+A1": "'-1+A1", "-0.5": "-0.5", "\t=1": "?=1", "a=b": "a=b"}
+    assert {text: spreadsheet_text(text) for text in cases} == cases
+
+
+def test_the_latex_holds_no_command_of_a_names(odd):
+    text = (odd / "report/all.tex").read_text("utf-8")
+    assert not re.search(r"\\(input|bad)|^\[", text, re.MULTILINE)
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex to compile the table")
+    document = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    document += r"\begin{document}\input{report/all}\end{document}"
+    done = subprocess.run(["pdflatex", "-halt-on-error", document], cwd=odd, capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout
+
+
+def test_intervals_and_tests_are_over_subjects_or_blocks(tmp_path):
+    common = 'fold = [1, 3]\nmethod = ["noise", "tlm"]\nxi = 1\nshow = ["asr"]\n'
+    common += 'figures = []\ncolumns = ["method"]\n'
+    compared = common + 'compare = ["method", "noise", "tlm"]\n'
+    tables = f'[table.each]\n{common}rows = ["subject", "fold"]\n[table.subjects]\n{compared}'
+    kit.run(tmp_path, tables + f'[table.blocks]\nover = "block"\n{compared}')
+    each, subjects, blocks = (list(records(table)) for table, _ in read_report(tmp_path / "out").sections)
+    noise, tlm = (
+        np.array([own["mean"] for own in each if own["method"] == name]) for name in ("noise", "tlm")
+    )
+    assert {(own["n"], own["unit"]) for own in each} == {(11, "trial"), (12, "trial")}
+    for found, values, control in (
+        (subjects[1], *(v.reshape(2, 2).mean(1) for v in (tlm, noise))),
+        (blocks[1], tlm, noise),
+    ):
+        interval = np.clip(stats.ttest_1samp(values, 0).confidence_interval(), 0, 1)
+        assert [found[key] for key in ("n", "mean", "low", "high")] == pytest.approx(
+            [len(values), values.mean(), *interval]
+        )
+        assert found["p"] == pytest.approx(stats.mannwhitneyu(values, control).pvalue)
+    assert subjects[0]["p"] is None
+
+
+def test_the_roc_area_is_the_chance_that_an_attacked_score_is_higher():
+    clean, attacked = np.random.default_rng(0).integers(0, 9, (2, 50)) + np.array([[0], [2]])
+    assert statistics.roc(clean, attacked)[2] == pytest.approx(
+        stats.mannwhitneyu(attacked, clean).statistic / 2500
+    )
+
+
+def test_a_log_gives_the_scores_of_its_run(cli, odd, tmp_path):
+    from stream_uap import load_recording
+
+    model, template = (
+        load_model(next((odd / "out/victims").iterdir())),
+        load_template(min((odd / "out/templates").iterdir())),
+    )
+    summary = evaluate(load_recording(odd / "a.rec.npz"), model, template, log=tmp_path / "run.jsonl")
+    with (tmp_path / "run.jsonl").open("a") as log:
+        log.write('{"type":"trial","tri')
+    (tmp_path / "score.json").write_text(json.dumps(summary))
+    code, out, _ = cli("report", "run.jsonl", "--json", "--out", "run.html")
+    found = json.loads(out)["tables"]["defences"]
+    asr = next(
+        own for own in found if (own["defence"], own["stream"], own["metric"]) == ("none", "attacked", "asr")
+    )
+    assert [asr["mean"], asr["low"], asr["high"]] == [
+        summary["defences"]["none"]["asr"],
+        *summary["defences"]["none"]["asr_interval"],
+    ]
+    assert (code, (tmp_path / "run-files/defences.timeline.pdf").exists()) == (0, True)
+    assert found == list(records(read_report("score.json").sections[0].table))
+    assert "--overwrite" in cli("report", "run.jsonl", "--out", "run.html")[2]
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"[1]", b'{"trials": 3}', b"PK\x03\x04\xff", b'{"type":"setting"}\n']
+)
+def test_another_file_is_refused(cli, tmp_path, content):
+    (tmp_path / "other").write_bytes(content)
+    code, _, err = cli("report", "other")
+    assert (code, "cannot report on other" in err, len(list(tmp_path.iterdir()))) == (2, True, 1)
