@@ -103,7 +103,8 @@ def command(
         closing(Nodes(commands, STREAM_UAP_BROKER=broker or "")) as nodes,
     ):
         show(watch, lambda: stop.requested or nodes.are_done(), quiet=as_json)
-    if summary := nodes.summary():
+    summary = nodes.summary()
+    if summary and (summary["trials"] or not nodes.failed):
         with suppress(OSError):  # the terminal may have been closed
             print_summary(summary, as_json=as_json)
     nodes.check()

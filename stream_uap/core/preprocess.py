@@ -4,7 +4,10 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy.signal import butter, lfilter, sosfilt, sosfilt_zi
+from scipy.signal import butter, lfilter, sosfilt_zi
+
+# The kernel of scipy.signal.sosfilt, whose checks cost three times the filtering of a live chunk.
+from scipy.signal._sosfilt import _sosfilt as sosfilt_in_place
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.task import Task
@@ -20,7 +23,7 @@ class BandPass:
 
     def __init__(self, band: tuple[float, float], sfreq: float) -> None:
         self.sos = butter(FILTER_ORDER, band, "bandpass", fs=sfreq, output="sos")
-        self._at_rest = sosfilt_zi(self.sos)[:, None, :]
+        self._at_rest = sosfilt_zi(self.sos)
         self._state: np.ndarray | None = None
 
     def restart(self) -> None:
@@ -28,8 +31,9 @@ class BandPass:
 
     def push(self, data: np.ndarray) -> np.ndarray:
         if self._state is None:
-            self._state = self._at_rest * data[0, :, None]
-        filtered, self._state = sosfilt(self.sos, data.T, zi=self._state)
+            self._state = self._at_rest * data[0, :, None, None]
+        filtered = data.T.astype(np.float64, order="C")
+        sosfilt_in_place(self.sos, filtered, self._state)
         return filtered.T
 
 

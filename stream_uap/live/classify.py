@@ -94,6 +94,7 @@ class Classifier:
                 limit = f" for up to {self._grace:g} s (--grace sets this)" * (self._grace < math.inf)
                 node.say(f"waiting for `stream-uap jam`{limit}")
                 said = True
+            self._acks.send(wire.Ack("waiting"))
             if self._grace == math.inf:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)
@@ -154,7 +155,7 @@ class Classifier:
                 heard = now
             else:
                 node.check_patience("samples from `stream-uap replay`", now - heard)
-            if twins.position - acknowledged >= wire.WINDOW // 4:
+            if not len(rows) or twins.position - acknowledged >= wire.WINDOW // 4:
                 acknowledged = twins.position
                 self._acks.send(wire.Ack("running", acknowledged))
             if not self._jammed and now - looked > LOOK_EVERY_SECONDS:

@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_uap.core.chunk import Chunk
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.score import Scoreboard, fooled
 from stream_uap.core.task import Task
@@ -48,30 +47,6 @@ class History:
             self._stride *= 2
 
 
-class _Tail:
-    """The last samples of a lane. Chunks are only referenced until somebody looks."""
-
-    def __init__(self, length: int) -> None:
-        self._length = length
-        self._chunks: deque[Chunk] = deque()
-
-    def add(self, chunk: Chunk | None) -> None:
-        chunks = self._chunks
-        if chunk is None or (chunks and chunk is chunks[-1]):
-            return
-        if chunks and chunk.start != chunks[-1].stop:
-            chunks.clear()
-        chunks.append(chunk)
-        while chunk.stop - chunks[0].stop >= self._length:
-            chunks.popleft()
-
-    def until(self, stop: int) -> np.ndarray | None:
-        """(channels, samples), if there are any that end at this index."""
-        if not self._chunks or self._chunks[-1].stop != stop:
-            return None
-        return np.concatenate([chunk.data for chunk in self._chunks])[-self._length :].T
-
-
 class Feed:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
@@ -81,7 +56,6 @@ class Feed:
 
     def start(self, task: Task, header: Header) -> None:
         self._task, self._header = task, header
-        self._clean, self._jammed = _Tail(task.n_times), _Tail(task.n_times)
 
     def add(self, event: Outcome | Lost) -> None:
         self._recent.append(event)
@@ -91,8 +65,6 @@ class Feed:
     def step(self, board: Scoreboard, twins: Twins, now: float) -> None:
         if not self._outbox.connected:
             return
-        self._clean.add(twins.clean.latest)
-        self._jammed.add(twins.jammed.latest if twins.jammed else None)
         # An image goes out with the score that names it.
         image = self._task.paradigm == "image"
         if now >= self._score_due:
@@ -127,14 +99,9 @@ class Feed:
 
     def _view(self, twins: Twins) -> View | None:
         task, image = self._task, self._task.paradigm == "image"
-        if image:
-            clean, jammed = twins.latest or (None, None)
-        else:
-            clean, jammed = self._clean.until(twins.position), self._jammed.until(twins.position)
+        clean, jammed = twins.latest_trial if image else twins.latest_samples()
         if clean is None:
             return None
-        if jammed is not None and jammed.shape != clean.shape:
-            jammed = None
         shown = min(task.n_channels, 64 if image else TRACES)
         rows = ((np.arange(shown) + 0.5) * task.n_channels / shown).astype(int)
         stride = -(-clean.shape[1] // TRACE_POINTS)

@@ -29,12 +29,12 @@ class Nodes:
         self._children = {
             name: Child("stream_uap", name, *args, **environment) for name, args in commands.items()
         }
-        self._failed: list[str] = []
+        self.failed: list[str] = []
 
     def are_done(self) -> bool:
         codes = {name: child.code for name, child in self._children.items()}
-        self._failed = [name for name, code in codes.items() if code]
-        return bool(self._failed) or codes["classify"] is not None
+        self.failed = [name for name, code in codes.items() if code]
+        return bool(self.failed) or codes["classify"] is not None
 
     def close(self) -> None:
         # The classifier goes first: it takes replay with it, and replay takes the jammer.
@@ -51,12 +51,12 @@ class Nodes:
 
     def check(self) -> None:
         """Once closed: raise the error that ended the rig, rather than one of its effects."""
-        if not self._failed:
+        if not self.failed:
             return
         for name, child in self._children.items():
             if child.code == 2:
                 raise InputError(f"{name}: {child.last_words.removeprefix('error: ')}")
-        name = min(self._failed, key=lambda name: (self._children[name].code, name != "classify"))
+        name = min(self.failed, key=lambda name: (self._children[name].code, name != "classify"))
         child = self._children[name]
         if child.code != 1:
             raise RunError(f"{name} was killed (exit code {child.code})")

@@ -6,9 +6,11 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+# Searches borrow ports from the same range as outlets, so the usual 32 would hold only two starting rigs.
 LSL_SETTINGS = """
 [ports]
 IPv6 = disable
+PortRange = 96
 [multicast]
 ResolveScope = machine
 ListenAddress = 127.0.0.1
@@ -18,8 +20,8 @@ KnownPeers = {127.0.0.1}
 [tuning]
 MulticastMinRTT = 0.02
 UnicastMinRTT = 0.1
-UnicastMaxRTT = 0.5
-MulticastMaxRTT = 0.5
+UnicastMaxRTT = 0.3
+MulticastMaxRTT = 0.1
 ContinuousResolveInterval = 0.1
 [log]
 level = -3
@@ -30,8 +32,8 @@ def refuse_other_hosts() -> None:
     """Tie this process's sockets on 0.0.0.0, where every outlet listens, to the loopback device."""
     if sys.platform != "linux":
         return
-    for entry in Path("/proc/self/fd").iterdir():
-        # Most descriptors are no sockets, and some close while we look. The probe works on a duplicate.
+    for entry in filter(Path.is_socket, Path("/proc/self/fd").iterdir()):
+        # Some close while we look. The probe works on a duplicate.
         with suppress(OSError), socket.fromfd(int(entry.name), socket.AF_INET, socket.SOCK_DGRAM) as probe:
             if probe.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_INET:
                 host, port = probe.getsockname()

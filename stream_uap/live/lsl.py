@@ -129,9 +129,13 @@ class Outlet:
         return self._outlet.have_consumers()
 
     def close(self) -> None:
-        """Closing drops whatever is still on its way, so readers get a moment first."""
+        """Give readers a moment for what is still on its way. The stream itself ends with the process.
+
+        liblsl 1.18 crashes if an outlet is destroyed while anybody is connecting to it, so none ever is.
+        """
         if self.is_read():
             time.sleep(LINGER_SECONDS)
+        self._outlet.obj = None
         del self.push, self._outlet
 
 
@@ -140,6 +144,8 @@ class Inlet:
 
     def __init__(self, info: pylsl.StreamInfo) -> None:
         self.name = info.name()
+        numeric = info.channel_format() == pylsl.cf_double64
+        self._rows = np.empty((MAX_CHUNK, info.channel_count())) if numeric else None
         self._inlet = pylsl.StreamInlet(info, max_buflen=_queue_seconds(info), recover=False, as_numpy=True)
         try:
             self._info = self._inlet.info(CONNECT_SECONDS)
@@ -149,7 +155,7 @@ class Inlet:
     def header(self) -> Header:
         try:
             header = msgspec.json.decode(self._info.desc().child_value("stream_uap"), type=Header)
-            if len(header.channels()) != self._info.channel_count():
+            if self._rows is None or len(header.channels()) != self._rows.shape[1]:
                 raise msgspec.DecodeError("it has other channels than it lists")
         except msgspec.DecodeError as error:
             raise InputError(
@@ -165,9 +171,9 @@ class Inlet:
             raise Gone from None
 
     def pull(self, timeout: float, most: int = MAX_CHUNK) -> tuple[np.ndarray, np.ndarray]:
-        """Block until something comes, and give the rows that are there with their timestamps."""
+        """Block until something comes. Gives the rows, valid until the next pull, and their timestamps."""
         try:
-            return self._inlet.pull_chunk(timeout, most, min_samples=1)
+            return self._inlet.pull_chunk(timeout, most, self._rows, min_samples=1)
         except pylsl.util.LostError:
             raise Gone from None
 

@@ -36,6 +36,16 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     alarm: bool | None = None
     finished: bool = False
 
+    def __post_init__(self) -> None:
+        defences, n_classes = self.summary["defences"], len(self.summary["classes"])
+        streams = [stream for row in defences.values() for stream in (row["clean"], row["attacked"])]
+        trials = [event for event in self.recent if isinstance(event, Outcome)]
+        decided = [trial.clean for trial in trials] + [trial.attacked for trial in trials if trial.attacked]
+        if {len(stream["predictions"]) for stream in streams} != {n_classes}:
+            raise ValueError("expected each defence to count every class")
+        if any(decisions.keys() != defences.keys() for decisions in decided):
+            raise ValueError("expected each trial to be decided by every defence")
+
 
 class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
     """What the victim sees, a list per channel: the latest image, or the latest seconds of a few channels."""

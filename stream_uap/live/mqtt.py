@@ -40,18 +40,25 @@ class Link:
 
     def post(self, message: Message) -> None:
         """Never blocks. It replaces any unsent message of its topic; a status repeats as the heartbeat."""
-        self._unsent[topic(self._rig, message)] = message
-        if isinstance(message, Status):
-            self._heartbeat = message
-        self._loop.call_soon_threadsafe(self._wake.set)
+        self._loop.call_soon_threadsafe(self._queue, message)
 
     def close(self) -> None:
         """Deliver what is unsent, if a broker will take it at once."""
-        self._closing = True
-        self._loop.call_soon_threadsafe(self._wake.set)
+        self._loop.call_soon_threadsafe(self._queue, None)
         self._thread.join(ANSWER_SECONDS)
         if not self._thread.is_alive():
             self._loop.close()
+
+    def _queue(self, message: Message | None) -> None:
+        if message is None:
+            self._closing = True
+        else:
+            # To the back of the queue, so that a node's last word follows its last score.
+            self._unsent.pop(name := topic(self._rig, message), None)
+            self._unsent[name] = message
+        if isinstance(message, Status):
+            self._heartbeat = message
+        self._wake.set()
 
     def _run(self) -> None:
         self._loop.run_until_complete(self._stay_connected())
@@ -96,7 +103,7 @@ class Link:
                     beat_due = self._loop.time() + HEARTBEAT_SECONDS / 2
                     self._unsent.setdefault(topic(self._rig, self._heartbeat), self._heartbeat)
                 closing = self._closing
-                for name in list(self._unsent):
+                while name := next(iter(self._unsent), None):
                     await client.publish(name, msgspec.json.encode(self._unsent.pop(name)), qos=int(closing))
                 if closing:
                     return

@@ -23,7 +23,7 @@ class _Classifier:
         self._directory: lsl.Directory | None = directory
         self._inlet: lsl.Inlet | None = None
         self.ack: wire.Ack | None = None
-        self._joined_at = 0
+        self._joined_at, self._heard = 0, 0.0
 
     def hear(self, timeout: float = 0.0) -> wire.Ack | None:
         try:
@@ -31,8 +31,9 @@ class _Classifier:
                 inlet.open()
                 self._directory.close()
                 self._directory, self._inlet, self.ack = None, inlet, wire.Ack("waiting")
-            if self._inlet and not self.done:
-                self.ack = self._inlet.latest_ack(timeout) or self.ack
+                self._heard = time.monotonic()
+            if self._inlet and not self.done and (ack := self._inlet.latest_ack(timeout)):
+                self.ack, self._heard = ack, time.monotonic()
         except lsl.Gone:
             raise RunError("the classifier has vanished; start the rig again") from None
         if self.ack and self.ack.state == "failed":
@@ -42,6 +43,14 @@ class _Classifier:
     @property
     def done(self) -> bool:
         return self.ack is not None and self.ack.state == "done"
+
+    def await_start(self, node: Node) -> None:
+        """It may be holding the start for a jammer, so only its silence counts against the timeout."""
+        while self.ack and self.ack.state == "waiting":
+            if node.stop.requested:
+                raise Stopped
+            self.hear(BLOCK_SECONDS)
+            node.check_patience("the classifier to start", time.monotonic() - self._heard)
 
     def can_take(self, stop: int) -> bool:
         """Whether the samples up to this index fit its queues."""
@@ -74,11 +83,12 @@ def replay(
 
     def has_audience() -> bool:
         # In this order: a classifier opens no stream before replay has subscribed to its acknowledgements.
-        is_read, ack = outlet.is_read(), classifier.hear()
-        return ack.state != "waiting" if ack else is_read
+        is_read = outlet.is_read()
+        return bool(classifier.hear()) or is_read
 
     with closing(outlet), suppress(Stopped):
         node.wait(f"`stream-uap classify`, or any other reader of {outlet.name}", has_audience)
+        classifier.await_start(node)
         node.say(f"playing {header.distinct} trials at {f'{speed:g}x' if speed else 'full'} speed")
         if not speed and not classifier.ack:
             node.say("only `classify` can hold the stream back: at this speed other readers may lose samples")

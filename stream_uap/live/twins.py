@@ -1,5 +1,7 @@
 """Pairs each clean trial with its jammed twin, whenever the jammer comes or goes. No sockets."""
 
+import math
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -9,6 +11,8 @@ from stream_uap.core.lane import Decoder, Lane, Verdict
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.preprocess import settling_samples
 from stream_uap.core.task import Task
+
+Pair = tuple[np.ndarray | None, np.ndarray | None]  # clean and jammed, each (channels, times)
 
 
 class _Stretch:
@@ -28,12 +32,32 @@ class _Stretch:
         return self._since <= run_start or index - self._since >= self._settling
 
 
+class _Tail:
+    """A lane's last samples, for display. Chunks are only referenced until somebody looks."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._chunks: deque[Chunk] = deque()
+
+    def add(self, chunk: Chunk | None) -> None:
+        assert chunk
+        if self._chunks and chunk.start != self._chunks[-1].stop:
+            self._chunks.clear()
+        self._chunks.append(chunk)
+        while chunk.stop - self._chunks[0].stop >= self._length:
+            self._chunks.popleft()
+
+    def until(self, stop: int) -> np.ndarray | None:
+        if not self._chunks or self._chunks[-1].stop != stop:
+            return None
+        return np.concatenate([chunk.data for chunk in self._chunks])[-self._length :].T
+
+
 class Twins:
     """Step by step: `hear_clean`, then `hear_jammed` while `behind`, then `events`.
 
     The jammed lane is forked from the clean one, as a victim hears the clean stream until a jammer starts.
     So both have the same past, and a zero template scores exactly 0 however late it comes.
-    `latest` is the last scored trial and its twin, for display.
     """
 
     def __init__(self, task: Task, decoders: Mapping[str, Decoder], ch_names: Sequence[str]) -> None:
@@ -47,8 +71,9 @@ class Twins:
         self._next_trial: int | None = None
         self._tap, self._forked_at, self._jammed_next = "raw", 0, 0
         self._under_way = 0
-        self._was_paired = False
-        self.latest: tuple[np.ndarray, np.ndarray | None] | None = None
+        self._twins_from = math.inf  # a later trial without a twin is lost, not merely clean
+        self._clean_tail, self._jammed_tail = _Tail(task.n_times), _Tail(task.n_times)
+        self.latest_trial: Pair = None, None
 
     @property
     def position(self) -> int:
@@ -74,7 +99,7 @@ class Twins:
 
     def detach(self) -> None:
         self.jammed = self._jammed_heard = None
-        self._was_paired = False
+        self._twins_from = math.inf
 
     def hear_clean(self, chunks: list[Chunk]) -> None:
         first, heard = chunks[0], self._jammed_heard
@@ -93,6 +118,7 @@ class Twins:
                     self._verdicts.append(verdict)
                 elif self._next_trial is not None:
                     self._verdicts.append(Verdict(verdict.cue, None, None))
+            self._clean_tail.add(self.clean.latest)
 
     def hear_jammed(self, chunks: list[Chunk]) -> None:
         assert self._jammed_heard
@@ -102,9 +128,19 @@ class Twins:
                 self.jammed = None
             if self.jammed:
                 self._jammed_next = chunk.stop
+                self._twins_from = min(self._twins_from, self._forked_at)
                 for verdict in self.jammed.push(chunk):
                     if verdict.cue.onset + self._task.delay >= self._forked_at:
                         self._twins[verdict.cue.number] = verdict
+                self._jammed_tail.add(self.jammed.latest)
+
+    def latest_samples(self) -> Pair:
+        """The same stretch of both streams as the victim sees them, a trial long at most."""
+        clean, jammed = self._clean_tail.until(self.position), self._jammed_tail.until(self.position)
+        if clean is None or jammed is None:
+            return clean, None
+        length = min(clean.shape[1], jammed.shape[1])
+        return clean[:, -length:], jammed[:, -length:]
 
     def events(self, latency_ms: Callable[[int], float | None]) -> list[Outcome | Lost]:
         """What became of the trials that ended in this step; `latency_ms` is given each one's last sample."""
@@ -114,13 +150,13 @@ class Twins:
                 events.append(Lost(self._next_trial, cue.number - self._next_trial))
             self._next_trial = cue.number + 1
             twin = self._twins.get(cue.number)
-            self._was_paired |= twin is not None
+            start = cue.onset + self._task.delay
             attacked = twin.decisions if twin else None
-            if trial is None or decisions is None or (self._was_paired and attacked is None):
+            if trial is None or decisions is None or (attacked is None and start >= self._twins_from):
                 events.append(Lost(cue.number))
                 continue
-            self.latest = trial, twin.trial if twin else None
-            latency = latency_ms(cue.onset + self._task.delay + self._task.n_times - 1)
+            self.latest_trial = trial, twin.trial if twin else None
+            latency = latency_ms(start + self._task.n_times - 1)
             events.append(
                 Outcome(
                     trial=cue.number,

@@ -30,6 +30,8 @@ class RigState:
         elif isinstance(message, View):
             self.view = message
         else:
+            if message.node == "classify" and not message.ended and self.health("classify") == "ended":
+                self.score = self.view = None  # a new run
             self.statuses = self.statuses | {message.node: (message, self.heard)}
 
     def health(self, node: str) -> str:

@@ -34,7 +34,7 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
     else:
         air = [Text()] * (height >= 36)
         threat = plain(score.summary["threat"] or "no jammer: the clean stream alone")
-        lines += [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 1), max_lines=2)]
+        lines += [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 20), max_lines=2)]
         lines += air + _table(score, width) + _ceiling(score, width) + air
         lines += _panels(state, score, width - 2, height - len(lines) - 1, len(air))
     lines += [Text()] * (height - len(lines))
@@ -53,7 +53,10 @@ def _title(state: RigState, width: int) -> Text:
         left.append(plain(f"{score.stream}, {f'{score.speed:g}x' if score.speed else 'full'} speed  "))
     left.append(f"rig {state.rig}", FAINT)
     silent = [node for node in NODES if state.health(node) == "silent"]
-    if state.trouble or (silent and not (score and score.finished)):
+    failed = [node for node, (status, _) in state.statuses.items() if status.text.startswith("failed")]
+    if failed:
+        news, colour = f"{failed[0]} failed", JAMMED
+    elif state.trouble or (silent and not (score and score.finished)):
         news, colour = state.trouble or f"{' and '.join(silent)} silent", JAMMED
     elif score and score.finished:
         news, colour = "FINISHED", "grey74"
@@ -119,6 +122,7 @@ def _ceiling(score: Score, width: int) -> list[Text]:
     note = ceiling_note(score.summary)
     if note and len(note) >= width:
         note = note.rpartition(": ")[2]
+        note = note[0].upper() + note[1:]
     return [Text(f" {note}", f"italic {FAINT}")] if note else []
 
 

@@ -159,8 +159,11 @@ def recent_trials(score: Score, width: int, height: int) -> Panel:
         parts = [cell(_class(classes, event.label), word)]
         if by_name:
             for kind, decision in fates:
-                said = _class(classes, decision.predicted) if decision.accepted else ""
-                parts += [cell(MARKS[kind][0], 2, MARKS[kind][1]), cell(cell(said, each - 3), each - 2)]
+                said = _class(classes, decision.predicted) if decision.accepted else "rejected" * (each > 10)
+                parts += [
+                    cell(MARKS[kind][0], 2, MARKS[kind][1]),
+                    cell(cell(said, each - 3, "" if decision.accepted else FAINT), each - 2),
+                ]
         else:
             parts += [cell(MARKS[kind][0], 2, MARKS[kind][1]) for kind, _ in fates]
             if fates[0][0] == "fooled":

@@ -1,0 +1,143 @@
+"""The classifier's pairing, stepped by hand."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_uap.core.jammer import Jammer
+from stream_uap.core.lane import Decoder
+from stream_uap.core.outcome import Decision, Lost, Outcome
+from stream_uap.live.feed import HISTORY, History
+from stream_uap.live.twins import Twins
+from tests.live import kit
+
+RECORDING, TASK = kit.recording(), kit.TASK
+TRIALS = len(RECORDING.labels_of("test"))
+TAPS = st.sampled_from([{}, {"tap": "raw", "microvolts": 20.0}])
+
+
+class Drifting:
+    """A stream defence that never forgets, so twins agree only if they share their whole past."""
+
+    alarm, first_alarm, first = False, None, None
+
+    def push(self, chunk):
+        self.first = chunk.start if self.first is None else self.first
+
+    def clean(self, trial, stop):
+        return trial + (stop - self.first) / 1000
+
+
+def decide(trial, onset):
+    return Decision(int(trial[0].sum() * 10) % 3)
+
+
+DECODERS = {"none": Decoder(decide), "drifting": Decoder(decide, Drifting)}
+
+
+def run(
+    template=None, *, size=50, joins=0, leaves=np.inf, starts=0, gap=(), jammed_gap=(), recording=RECORDING
+):
+    twins, events = Twins(TASK, DECODERS, TASK.ch_names), []
+    jammer = template and Jammer(template, ch_names=TASK.ch_names, sfreq=TASK.sfreq)
+    attached = False
+    for chunk in recording.chunks("test", size):
+        if chunk.start < starts or chunk.start in gap:
+            continue
+        if attached != (jamming := bool(template) and joins <= chunk.start < leaves):
+            twins.attach(template.tap) if jamming else twins.detach()
+            attached = jamming
+        twins.hear_clean([chunk])
+        if jamming and (jammed := jammer.push(chunk)).start not in jammed_gap:
+            twins.hear_jammed([jammed])
+        events += twins.events(lambda sample: None)
+    return events + twins.finish(TRIALS)
+
+
+def numbers(events):
+    return [e.trial + k for e in events for k in range(e.count if isinstance(e, Lost) else 1)]
+
+
+def scored(events):
+    return [event for event in events if isinstance(event, Outcome)]
+
+
+REFERENCE = run(kit.template())
+
+
+@given(st.integers(20, 3000))
+def test_chunking_changes_no_decision(size):
+    assert run(kit.template(), size=size) == REFERENCE
+    assert len(scored(REFERENCE)) == TRIALS
+    assert sum(event.clean != event.attacked for event in REFERENCE) > TRIALS / 4
+
+
+@given(st.integers(0, 4000), TAPS)
+def test_a_zero_template_changes_nothing_however_late_it_joins(joins, tap):
+    events = run(kit.template(0, **tap), joins=joins, size=100)
+    paired = [event for event in events if event.attacked]
+    assert len(scored(events)) == TRIALS
+    assert paired and paired == events[-len(paired) :]
+    assert all(event.attacked == event.clean for event in paired)
+
+
+def test_a_late_jammer_is_paired_only_once_it_agrees_with_an_early_one():
+    events = run(kit.template(), joins=500, leaves=5000)
+    paired = [event for event in events if event.attacked]
+    assert 2000 < paired[0].onset < 2400 and 4900 < paired[-1].onset < 5000
+    assert all(event.attacked["none"] == REFERENCE[event.trial].attacked["none"] for event in paired)
+    assert [event.clean for event in events] == [event.clean for event in REFERENCE]
+
+
+@pytest.mark.parametrize("gap", [range(50, 100), range(400, 900), range(2900, 3100)])
+@pytest.mark.parametrize("stream", ["gap", "jammed_gap"])
+def test_after_a_gap_every_trial_is_scored_rightly_or_counted_lost(gap, stream):
+    events = run(kit.template(), **{stream: gap})
+    assert numbers(events) == list(range(TRIALS))
+    assert 0 < len(scored(events)) < TRIALS
+    for event in scored(events):
+        assert event.clean["none"] == REFERENCE[event.trial].clean["none"]
+        assert not event.attacked or event.attacked["none"] == REFERENCE[event.trial].attacked["none"]
+    assert events[-1].attacked
+
+
+def test_trials_in_a_last_gap_are_lost():
+    assert numbers(run(gap=range(5500, 5950))) == list(range(TRIALS))
+
+
+def test_a_late_classifier_starts_at_the_first_trial_that_it_can_get_right():
+    events = run(starts=700)
+    assert events == scored(events) and events[0].onset < 2500
+    assert [e.clean["none"] for e in events] == [e.clean["none"] for e in REFERENCE[-len(events) :]]
+
+
+def test_a_nan_costs_only_the_trials_that_hold_it():
+    signal = RECORDING.signal.copy()
+    signal[1000, 1] = np.nan
+    events = run(kit.template(), recording=replace(RECORDING, signal=signal))
+    touched = [e.trial for e in REFERENCE if e.onset + 10 <= 1000 < e.onset + 60]
+    assert touched and [event.trial for event in events if isinstance(event, Lost)] == touched
+
+
+def test_the_traces_cover_the_same_samples_however_each_stream_was_split():
+    twins = Twins(TASK, DECODERS, TASK.ch_names)
+    twins.attach("raw")
+    twins.hear_clean(list(islice(RECORDING.chunks("test", 30), 2)))
+    twins.hear_jammed(list(islice(RECORDING.chunks("test", 4), 15)))
+    clean, jammed = twins.latest_samples()
+    assert clean.shape == (3, TASK.n_times) and np.array_equal(clean, jammed)
+
+
+def test_the_history_of_asr_stays_small_and_right():
+    history, clean = History(), {"none": Decision(0)}
+    for trial in range(4096):
+        history.add(
+            Outcome(trial=trial, onset=0, label=0, clean=clean, attacked={"none": Decision(trial < 1024)})
+        )
+    curve = history.curves["none"]
+    assert HISTORY / 2 <= len(curve) < HISTORY
+    assert (curve[0], curve[len(curve) // 2 - 1], curve[-1]) == (1, 0.5, 0.25)

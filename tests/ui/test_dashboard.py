@@ -1,0 +1,134 @@
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
+from stream_uap.core.score import Scoreboard
+from stream_uap.live.feed import History
+from stream_uap.live.messages import Message, Score, Status, View
+from stream_uap.live.watch import RigState
+from stream_uap.ui import glyphs
+from stream_uap.ui.dashboard import score_line
+from stream_uap.ui.dashboard_frame import frame
+
+DEFENCES = ("none", "nullify", "reconstruct", "admit", "admit-random", "adv-train", "subtract", "project")
+CLASSES = ("left", "right", "feet", "tongue")
+
+
+def state_of(*, defences=DEFENCES, classes=CLASSES, image=False, jammed=True, trials=40, target=None, **own):
+    """The first defence is fooled in every other trial, and the last rejects all that is jammed."""
+    threat = "TLM, untargeted, blind loop" if jammed else None
+    board = Scoreboard(
+        Setting(classes=classes, defences=defences, simulated=True, threat=threat, target=target)
+    )
+    history, events = History(), [Lost(0, 3)]
+    board.add(events[0])
+    for trial in range(3, 3 + trials):
+        clean = dict.fromkeys(defences, Decision(label := trial % len(classes)))
+        changed = {
+            defences[-1]: Decision(0, False),
+            defences[0]: Decision((label + trial % 2) % len(classes)),
+        }
+        attacked = clean | changed if jammed else None
+        events.append(
+            Outcome(trial=trial, onset=0, label=label, clean=clean, attacked=attacked, latency_ms=1.0)
+        )
+        board.add(events[-1])
+        history.add(events[-1])
+    values = np.random.default_rng(0).random((28, 28) if image else (6, 250))
+    view = View(
+        image=image,
+        ch_names=[f"C{row}" for row in range(len(values))],
+        seconds=2.0,
+        clean=values.tolist(),
+        jammed=(values + 0.2).tolist() if jammed else None,
+    )
+    totals = {"summary": board.summary(), "recent": events, "history": history.curves}
+    state = RigState("lab")
+    for message in (
+        Score(stream="mi", speed=10.0, planned=200, **totals, **own),
+        view,
+        Status("jam", "jamming"),
+    ):
+        state.receive(msgspec.json.decode(msgspec.json.encode(message), type=Message))
+    return state
+
+
+def text_of(state, width=80, height=24):
+    return "\n".join(line.plain for line in frame(state, width, height))
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+@pytest.mark.parametrize("image", [False, True])
+@pytest.mark.parametrize("target", [None, "feet"])
+def test_everything_is_on_screen_with_eight_defences(size, image, target):
+    text = text_of(state_of(image=image, target=target), *size)
+    rows = {line.split()[0]: line.split()[1:] for line in text.splitlines()[:13] if line.strip()}
+    assert set(DEFENCES) <= set(rows)
+    assert "50.0% 35-65% 40" in " ".join(rows["none"]) and rows["project"][-1] == "100.0%"
+    for word in (
+        "SIMULATED",
+        "10x",
+        "blind loop",
+        "near 75%",
+        "ASR so far",
+        "predictions",
+        "3 lost",
+        "p99",
+        "43 ",
+    ):
+        assert word in text
+    assert ("▀" if image else "added") in text and ("target" in rows["defence"]) == bool(target)
+
+
+STATES = [
+    RigState("lab"),
+    state_of(),
+    state_of(trials=0),
+    state_of(jammed=False, defences=("none",)),
+    state_of(image=True, classes=tuple("0123456789"), defences=DEFENCES[:3]),
+    state_of(classes=tuple(f"とても長いクラス {k}" for k in range(40))),
+]
+
+
+@given(st.integers(1, 200), st.integers(1, 60))
+def test_a_frame_fills_any_terminal_exactly(width, height):
+    for state in STATES:
+        assert [line.cell_len for line in frame(state, width, height)] == [width] * height
+
+
+def test_names_stay_text():
+    state = state_of(classes=("\x1b[2J", "[red]x"), defences=("\x1b]0;hi\x07", "b"))
+    state.receive(Status("replay", "a\nb\x1b"))
+    text = text_of(state, 160, 50)
+    state.score = None
+    assert "[red]x" in text and not {"\x1b", "\x07"} & set(text + text_of(state))
+
+
+def test_the_title_names_an_alarm_a_silent_node_and_the_end():
+    assert "ALARM" not in text_of(state_of(alarm=False))
+    state = state_of(alarm=True)
+    assert "ALARM" in text_of(state) and "ALARM" in score_line(state.score)
+    status, heard = state.statuses["jam"]
+    state.statuses["jam"] = (status, heard - 3)
+    assert "jam silent" in text_of(state)
+    assert "FINISHED" in text_of(state_of(finished=True))
+
+
+def test_a_message_that_contradicts_itself_is_refused():
+    state = state_of()
+    for message, change in (
+        (state.view, {"jammed": [[0.0]]}),
+        (state.score, {"recent": [{"type": "trial", "trial": 0, "onset": 0, "label": 0, "clean": {}}]}),
+        (state.score, {"summary": state.score.summary | {"defences": {}}}),
+    ):
+        with pytest.raises(msgspec.ValidationError, match="expected"):
+            msgspec.convert(msgspec.to_builtins(message) | change, Message)
+
+
+def test_a_curve_and_a_picture_are_the_right_way_up():
+    assert [line.plain for line in glyphs.curves([([1, 1, 0, 0], "red")], 0, 1, 2, 2)] == ["⠉⡆", " ⣇"]
+    (line,) = glyphs.picture(np.array([[1.0], [0.0]]), 1, 1)
+    assert (line.spans[0].style.color.number, line.spans[0].style.bgcolor.number) == (255, 232)
