@@ -1,6 +1,7 @@
 """A file's events, and the way from their codes to a task's classes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -115,7 +116,7 @@ def _matches(pattern: str, found: Collection[str]) -> list[str]:
 
 
 def _loose(code: str) -> str:
-    return "".join(code.casefold().split())
+    return "".join(unicodedata.normalize("NFKC", code).casefold().split()).rstrip(".")
 
 
 def offer(found: Collection[str]) -> str:

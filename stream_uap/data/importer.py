@@ -116,6 +116,8 @@ def import_recording(
     if not events and (not sources[0].cut or "epoch" in codes):
         raise EventsNeeded(sources)
     classes = parse(events, codes) if events else {code: code for code in codes}
+    if unused := [f"{code[:40]!r} x{count}" for code, count in codes.items() if code not in classes]:
+        note(f"events that are not trials: {', '.join(unused[:6])}" + ", ..." * (len(unused) > 6))
     if not paradigm:
         paradigm = likely_paradigm(sources, classes)
         note(f"taken as {paradigm} from the pace of the trials; --paradigm overrides that")

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.source import numbered, unit_of
+from stream_uap.data.source import kind_of, numbered, unit_of
 
 HEAD_LINES = 400
 BLOCK_CHARACTERS = 2**23
@@ -22,7 +22,9 @@ EMPTY = ("", "nan", "NaN", "NAN", "n/a", "N/A", "NA", "#N/A", "null", "NULL", "-
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+|inf)(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_NOTHING = ' \t\r\n,;|"'
+_GROUPED = re.compile(r"[+-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_NOTHING = ' \t\r\n,;|"-'
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,8 @@ class Layout:
     def titles(self) -> list[str]:
         return self.names or numbered(self.width)
 
-    def blocks(self) -> Iterator[pd.DataFrame]:
-        """Columns by number and rows by line number; numeric columns are floats, the others text."""
+    def blocks(self, hollow: list[int] | None = None) -> Iterator[pd.DataFrame]:
+        """Columns by number and rows by line number. `hollow` collects the lines of separators alone."""
         with self.path.open(encoding="utf-8-sig") as file:
             done = sum(1 for _ in islice(file, self.first))
             while lines := file.readlines(BLOCK_CHARACTERS):
@@ -57,6 +59,11 @@ class Layout:
                     for number, line in enumerate(lines, done + 1)
                     if line[0].isdigit() or _is_row(line)
                 }
+                if hollow is not None and len(kept) < len(lines):
+                    numbered_lines = enumerate(lines, done + 1)
+                    hollow += [
+                        at for at, line in numbered_lines if line.strip("\n ") and not line.strip(_NOTHING)
+                    ]
                 done += len(lines)
                 if done in kept and not lines[-1].endswith("\n") and self._is_short(lines[-1]):
                     del kept[done]  # the recorder was stopped in mid-line
@@ -114,7 +121,7 @@ class Layout:
 
 def _is_row(line: str) -> bool:
     text = line.lstrip(_NOTHING)
-    return bool(text) and (not text.startswith(COMMENTS) or text.startswith("#N/A"))
+    return bool(text) and (not text.startswith(COMMENTS) or bool(_SHEET_ERROR.match(text)))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -139,6 +146,7 @@ def _separator(body: list[str]) -> str:
 
 
 def layout_of(path: Path) -> Layout:
+    """Titles and headers come first, so the later of the opening lines show what a row looks like."""
     with path.open(encoding="utf-8-sig") as file:
         lines = list(islice(file, HEAD_LINES))
     if any("\0" in line for line in lines):
@@ -151,48 +159,62 @@ def layout_of(path: Path) -> Layout:
     rows = {number: _cells(lines[number], separator) for number in filled}
     width = Counter(len(rows[number]) for number in late).most_common(1)[0][0]
     body = [[*rows[number], *[""] * width][:width] for number in late]
-    numeric = [
-        column
-        for column, cells in enumerate(zip(*body, strict=True))
-        if sum(cell not in EMPTY and not _is_word(cell) for cell in cells)
-        > max(sum(map(_is_word, cells)), len(body) / 10)
-    ]
+    numeric, worded = [], []
+    for column, cells in enumerate(zip(*body, strict=True)):
+        # A number with grouped digits counts, so that it is refused and not passed over as text.
+        numbers = sum(bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell)) for cell in cells)
+        words = sum(cell not in EMPTY for cell in cells) - numbers
+        if numbers > max(words, len(body) / 10):
+            numeric.append(column)
+        elif words:
+            worded.append(column)
 
-    def words(cells: list[str]) -> int:
-        return sum(_is_word(cells[column]) for column in numeric if column < len(cells))
-
-    def is_data(cells: list[str]) -> bool:
-        numbers = sum(bool(_NUMBER.fullmatch(cells[column])) for column in numeric if column < len(cells))
-        return (
-            2 * numbers > len(numeric) and (len(cells) >= width or not words(cells)) and not _counts_up(cells)
-        )
-
-    first = next((number for number in filled if is_data(rows[number])), filled[0])
-    above = [
-        number for number in filled if number < first and (words(rows[number]) or _counts_up(rows[number]))
-    ]
-    names, units = None, []
-    if above:
-        first = above[-1] + 1
-        if len(above) > 1 and sum(bool(unit_of(cell)) for cell in rows[above[-1]]) > len(numeric) / 3:
-            units = rows[above.pop()]
-        # A title fills one cell, a header most.
-        names = next((rows[n] for n in reversed(above) if sum(map(bool, rows[n])) > min(1, width - 1)), None)
-    elif first:
+    first, names, units = _header(rows, numeric, width)
+    if first and not names:
         commented = _cells(lines[first - 1].lstrip("#%/ "), separator)  # as numpy.savetxt writes a header
-        names = commented if len(commented) == width > 1 and words(commented) == len(numeric) else None
+        names = commented if len(commented) == width > 1 and all(map(_is_word, commented)) else None
     if names and any(cell for cells in body for cell in cells[len(names) :]):
         raise InputError(
             f"{path} has {len(names)} names above rows of {width} cells; if the commas are decimal marks, "
             "separate the cells with semicolons"
         )
-    cells = [row[column] for row in body for column in numeric]
-    decimal = _decimal(path, cells, separator)
-    worded = [at for at in range(width) if at not in numeric and any(_is_word(row[at]) for row in body)]
-    width = len(names) if names else width
-    return Layout(
-        path, separator, decimal, width, names, units, numeric, worded, first, "".join(lines[:first])
-    )
+    decimal = _decimal(path, [row[column] for row in body for column in numeric], separator)
+    width, preamble = len(names) if names else width, "".join(lines[:first])
+    return Layout(path, separator, decimal, width, names, units, numeric, worded, first, preamble)
+
+
+def _header(
+    rows: dict[int, list[str]], numeric: list[int], width: int
+) -> tuple[int, list[str] | None, list[str]]:
+    """The first line of data, and the names and units above it. A header has words for numbers."""
+    above: list[int] = []
+    first = min(rows)
+    for number, cells in rows.items():
+        own = [cells[column] for column in numeric if column < len(cells)]
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in own)
+        words = [
+            cell
+            for cell in own
+            if _is_word(cell) and not cell.startswith("#") and not _GROUPED.fullmatch(cell)
+        ]
+        named = any(kind_of(word) != "eeg" for word in words)  # as in "time,1,2,3"
+        if (
+            _counts_up(cells)
+            or named
+            or (words and (not numbers or len(cells) < width or (not above and 2 * numbers < len(numeric))))
+        ):
+            above.append(number)
+        elif 2 * numbers >= len(numeric) and len(cells) > max(numeric, default=0):
+            first = number
+            break
+    if not above:
+        return first, None, []
+    first, units = above[-1] + 1, []
+    if len(above) > 1 and sum(bool(unit_of(cell)) for cell in rows[above[-1]]) > len(numeric) / 3:
+        units = rows[above.pop()]
+    # A title fills one cell, a header more.
+    headers = (rows[number] for number in reversed(above) if sum(map(bool, rows[number])) > min(1, width - 1))
+    return first, next(headers, None), units
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -57,7 +57,8 @@ def read(path: Path, hints: Hints) -> Source:
 
     stated = _STATED_RATE.search(layout.preamble)
     sfreq = hints.sfreq or (float(stated[1]) if stated else None)
-    timeline, notes = None, []
+    text = [names[at] for at in layout.worded if at not in (clock, *marked) and kind_of(names[at]) == "eeg"]
+    timeline, notes = None, [f"passed over the columns of text {', '.join(text)}"] * bool(text)
     if clock is not None and (seconds := _seconds(stamps, layout.titles()[clock], sfreq, path)) is not None:
         counters = [
             whole_channel(read, row, *signal.shape)
@@ -65,7 +66,7 @@ def read(path: Path, hints: Hints) -> Source:
             if _COUNTER.fullmatch(name)
         ]
         timeline = Timeline.of(seconds, sfreq, *counters[:1])
-        sfreq, read, notes = timeline.sfreq, timeline.filling(read), list(timeline.notes)
+        sfreq, read, notes = timeline.sfreq, timeline.filling(read), [*notes, *timeline.notes]
         tracks = {
             name: Events.at(timeline.place(events.onsets), events.codes) for name, events in tracks.items()
         }
@@ -108,9 +109,10 @@ def _rows(
 ) -> tuple[np.ndarray, np.ndarray, dict[int, list[pd.Series]]]:
     """The samples, their timestamps, and each marker column's filled cells by sample number."""
     stamps = []
+    hollow: list[int] = []
     marks: dict[int, list[pd.Series]] = {column: [] for column in marked}
     with spool(len(columns)) as samples:
-        for frame in layout.blocks():
+        for frame in layout.blocks(hollow):
             values = np.column_stack([layout.numbers(frame[column]) for column in columns])
             # Mind Monitor gives a marker a row of its own, which is no sample.
             worded = frame[[column for column in marked if column not in layout.numeric]].notna().any(axis=1)
@@ -124,6 +126,12 @@ def _rows(
         if samples.n_rows < 2:
             raise InputError(f"{layout.path} holds fewer than two rows of samples")
         signal = samples.array()
+    # Without timestamps, nothing tells a stretch of missing samples from rows that a spreadsheet left empty.
+    if clock is None and len(amid := [line for line in hollow if line < frame.index[-1]]) > 2:
+        raise InputError(
+            f"{layout.path} has {len(amid)} rows of empty cells, from line {amid[0]}; "
+            "write NaN in them if samples are missing there, or remove them"
+        )
     if layout.decimal == ",":
         marks = {column: [_pointed(part) for part in parts] for column, parts in marks.items()}
     return signal, np.concatenate([[], *stamps]), marks

@@ -25,6 +25,7 @@ SAVED = {
     "upper case": CLEAN.upper(),
     "units in names": "Time (s),Fz (µV),Cz [uV],Pz_uV,Marker\n" + BODY,
     "row of units": HEADER + "\ns,uV,uV,uV,\n" + BODY,
+    "row of dashes": HEADER + "\n,-,-,-,-\n" + BODY,
     "numpy header": "# " + CLEAN,
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "empty for no marker": CLEAN.replace(",0\n", ",\n"),
@@ -51,7 +52,7 @@ def test_a_table_as_people_save_it(tmp_path, monkeypatch, how):
 
 
 def test_a_column_of_triggers_is_never_taken_for_eeg_whatever_its_name(tmp_path):
-    for header in ("", "a,b,c,answer\n", "0,1,2,3\n"):
+    for header in ("", "a,b,c,answer\n", "0,1,2,3\n", "1,2,3,Marker\n"):
         text = header + re.sub(r"(?m)^[\d.]+,", "", BODY)
         assert_is_the_original(imported(tmp_path, text, sfreq=SFREQ))
 
@@ -73,6 +74,9 @@ def test_markers_on_rows_of_their_own(tmp_path):
         (CLEAN.replace(".", ","), "semicolons"),
         (SAVED["semicolons"].replace("\n1010,0000;", "\n1.010,0000;"), "line 1282"),
         (CLEAN.replace("Cz", "fz"), "two columns named fz"),
+        (re.sub(r"(?m)^([\d.]+),[^,]+", r'\1,"1,234.5"', CLEAN), "line 2: '1,234.5'"),
+        (CLEAN.replace("\n1010.0000,", "\n#DIV/0!,"), "line 1282"),
+        ("Fz,Cz\n" + "1.5,2.5\n" * 9 + ",\n" * 5 + "1.5,2.5\n", "5 rows of empty cells, from line 11"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("\n".join([HEADER, *BODY.split()[::-1]]), "backwards"),
         (HEADER, "no columns of samples"),
