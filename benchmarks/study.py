@@ -1,7 +1,7 @@
 """How a study scales with workers, or its memory with cells. The data is simulated.
 
 python benchmarks/study.py            one local worker against two; needs two idle cores
-python benchmarks/study.py --memory   peak memory of the driver and its worker, for 100 and 3,000 cells
+python benchmarks/study.py --memory   peak memory of the driver and its worker, for 100 and 2,000 cells
 """
 
 import argparse
@@ -64,18 +64,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--memory", action="store_true")
     if parser.parse_args().memory:
-        for seeds in (1, 30):
+        for seeds in (1, 20):
             budgets = [step / 100 for step in range(50)]
-            tally, seconds, peaks = run(MEMORY.format(budgets=budgets, seeds=list(range(seeds))), 1)
-            print(
-                f"{tally.cells:5} cells: driver {peaks[0]:.0f} MiB, worker {peaks[1]:.0f} MiB, {seconds:.0f} s"
-            )
+            tally, _, peaks = run(MEMORY.format(budgets=budgets, seeds=list(range(seeds))), 1)
+            print(f"{tally.cells:5} cells: driver {peaks[0]:.0f} MiB, worker {peaks[1]:.0f} MiB")
         return
     times = {}
     for workers in (2, 1):  # in this order, whatever the first run leaves warm favours the single worker
         tally, times[workers], _ = run(SCALING, workers)
         print(
-            f"{workers} worker(s): {tally.done['victim']} victims, {tally.cells} cells, {times[workers]:.1f} s"
+            f"{workers} at once: {tally.done['victim']} victims, {tally.cells} cells, {times[workers]:.1f} s"
         )
     print(f"two workers are {times[1] / times[2]:.2f}x as fast as one")
 

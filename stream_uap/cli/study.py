@@ -1,7 +1,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import click
 
 from stream_uap.cli import options
 from stream_uap.core.errors import RunError
+from stream_uap.core.progress import Progress
 
 if TYPE_CHECKING:
     from stream_uap.study.run import Tally
@@ -49,7 +50,7 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
     from stream_uap.study.store import FAILURES
     from stream_uap.ui.progress import progress_bars
 
-    with progress_bars() as progress, _watching() as watch:
+    with _watching() as (progress, watch):
         tally = run_study(path, folder, progress=progress, watch=watch, **settings)
     facts = {"out": str(folder), "cells": tally.cells, "kept": tally.kept, "planned": tally.planned}
     if settings["dry_run"]:
@@ -77,28 +78,29 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
 
 def _standing(tally: "Tally") -> str:
     parts = [f"{tally.kept + tally.done['cell']}/{tally.cells} cells"]
-    parts += [f"{tally.kept} kept from before"] * bool(tally.kept)
+    parts += [f"{tally.kept} kept"] * bool(tally.kept)
     parts += [f"{tally.failed['cell']} failed"] * bool(tally.failed["cell"])
-    parts += [f"{tally.done['victim']}/{tally.planned['victim']} victims trained"] * bool(
-        tally.planned["victim"]
-    )
+    parts += [f"{tally.done['victim']}/{tally.planned['victim']} victims"] * bool(tally.planned["victim"])
     if left := tally.seconds_left:
         parts.append(f"about {left:.0f} s left" if left < 100 else f"about {left / 60:.0f} min left")
     return ", ".join(parts)
 
 
 @contextmanager
-def _watching() -> Iterator[Callable[["Tally"], None]]:
-    """A bar in a terminal, and a line now and then in a cluster's log."""
+def _watching() -> Iterator[tuple[Progress, Callable[["Tally"], None]]]:
+    """Bars while the data loads. Then one bar in a terminal, or a line now and then in a cluster's log."""
     from rich import progress
     from rich.console import Console
 
-    console, due = Console(stderr=True), 0.0
-    columns = progress.BarColumn(20), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}")
+    from stream_uap.ui.progress import progress_bars
+
+    console, due, loading = Console(stderr=True), 0.0, ExitStack()
+    columns = progress.BarColumn(12), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}")
     bar = progress.Progress(*columns, console=console, transient=True, refresh_per_second=2)
 
     def watch(tally: "Tally") -> None:
         nonlocal due
+        loading.close()
         if console.is_terminal:
             bar.start()
             job = bar.task_ids[0] if bar.task_ids else bar.add_task("", total=1)
@@ -108,6 +110,7 @@ def _watching() -> Iterator[Callable[["Tally"], None]]:
             options.say(_standing(tally))
 
     try:
-        yield watch
+        with loading:
+            yield loading.enter_context(progress_bars()), watch
     finally:
         bar.live.stop()

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from html import escape
+from textwrap import wrap
 
 from stream_uap.report.table import Table, pivot, records
 from stream_uap.ui.text import plain
@@ -48,8 +49,8 @@ def latex_text(text: str) -> str:
 def as_latex(table: Table) -> str:
     (labels, titles), body = pivot(table)
 
-    def stacked(top: str, *under: str) -> str:
-        lines = [latex_text(top), *(rf"\scriptsize {latex_text(text)}" for text in under if text)]
+    def stacked(top: list[str], *under: str) -> str:
+        lines = [*map(latex_text, top), *(rf"\scriptsize {latex_text(text)}" for text in under if text)]
         return r"\begin{tabular}[t]{@{}r@{}}" + r"\\".join(lines) + r"\end{tabular}"
 
     def row(cells: list[str]) -> str:
@@ -60,14 +61,22 @@ def as_latex(table: Table) -> str:
             r"% \usepackage{booktabs,graphicx}",
             r"\begin{table}\centering",
             rf"\caption{{{latex_text(' '.join([table.title.rstrip('.') + '.', *table.notes]))}}}",
-            rf"\label{{tab:{table.name}}}",
+            rf"\label{{tab:{table.name}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(titles)}}}",
             r"\toprule",
-            row([*map(latex_text, labels), *(stacked(*title.rsplit(": ", 1)) for title in titles)]),
+            row(
+                [
+                    *map(latex_text, labels),
+                    *(stacked(wrap(title.replace(": ", ", "), 14)) for title in titles),
+                ]
+            ),
             r"\midrule",
-            *(row([*map(latex_text, names), *(stacked(*cell) for cell in cells)]) for names, cells in body),
+            *(
+                row([*map(latex_text, names), *(stacked([value], *under) for value, *under in cells)])
+                for names, cells in body
+            ),
             r"\bottomrule",
             r"\end{tabular}}}",
             r"\end{table}",

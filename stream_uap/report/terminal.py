@@ -27,7 +27,9 @@ def print_tables(report: Report) -> None:
 
 
 def _view(table: Table) -> RichTable:
-    view = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    view = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim"
+    )
     for title in ("condition", "n", *(METRICS[metric] for metric in table.metrics)):
         view.add_column(title, overflow="fold")
     for line in table.lines:
@@ -35,7 +37,9 @@ def _view(table: Table) -> RichTable:
         for metric in table.metrics:
             value, interval, against = texts(metric, line.values[metric])
             cells.append(
-                Text.assemble((value, "bold"), (f" {interval}".rstrip(), "dim"), f" {against}".rstrip())
+                Text.assemble(
+                    (value, "bold"), (f" {interval.replace(' ', '')}".rstrip(), "dim"), f" {against}".rstrip()
+                )
             )
         name = heading([*table.rows, *table.columns], line.row + line.column)
         view.add_row(Text(plain(name)), sample([line]), *cells)
