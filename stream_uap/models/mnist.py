@@ -18,7 +18,7 @@ class MnistCNN(Network):
             nn.Conv2d(32, 64, 3),
             nn.MaxPool2d(2),
             nn.ReLU(),
-            nn.Dropout2d(0.1),
+            nn.Dropout(0.25),
             nn.Flatten(),
             nn.Linear(64 * (n_channels // 2 - 2) * (n_times // 2 - 2), 128),
             nn.ReLU(),
