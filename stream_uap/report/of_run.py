@@ -1,33 +1,50 @@
 """An audit, a score or a log as a report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.outcome import Event, Outcome, Setting
-from stream_uap.core.score import DefenceScore, Scoreboard, StreamScore, Summary
+from stream_uap.core.score import DefenceScore, Scoreboard, Summary
 from stream_uap.report import charts
-from stream_uap.report.statistics import over_trials, rate_of
-from stream_uap.report.table import Line, Picture, Report, Section, Table
+from stream_uap.report.statistics import counts_of, over_trials, rate_of
+from stream_uap.report.table import Labels, Line, Picture, Report, Section, Table
 
 METRICS = ["asr", "accuracy", "balanced_accuracy", "rejected", "correct_or_rejected"]
-INTERVALS = "Rates with Wilson's 95% intervals over the n distinct trials."
 TIMELINE_POINTS = 200
 MAX_SUMMARY_BYTES = 2**26
+
+
+class _Attempt(msgspec.Struct):
+    defence: str
+    attacker: str
+    schedule: str
+    score: DefenceScore
+
+
+class _Audit(msgspec.Struct):
+    """What an audit adds to a summary."""
+
+    grid: list[_Attempt] = []
+    worst: dict[str, dict[str, str]] = {}
+    warnings: list[str] = []
 
 
 def run_report(path: Path) -> Report:
     try:
         with path.open("rb") as file:
             is_log = b'"setting"' in file.read(64)
-        summary, more = _replayed(path) if is_log else _saved(path)
-        sections = _sections(summary, more)
+        if is_log:
+            summary, timeline = _replayed(path)
+            sections = [_defences(summary, _Audit(), [timeline] if summary["threat"] else [])]
+        else:
+            summary, audit = _saved(path)
+            sections = [_defences(summary, audit, []), *([_grid(summary, audit)] if audit.grid else [])]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, IndexError) as error:
+    except ValueError as error:
         raise InputError(
             f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
         ) from error
@@ -39,11 +56,14 @@ def run_report(path: Path) -> Report:
     )
 
 
-def _saved(path: Path) -> tuple[Summary, dict[str, Any]]:
+def _saved(path: Path) -> tuple[Summary, _Audit]:
     if path.stat().st_size > MAX_SUMMARY_BYTES:
         raise ValueError("it is no log, and too large for a summary")
     written = msgspec.json.decode(path.read_text("utf-8-sig"))
-    return msgspec.convert(written, Summary), written
+    summary = msgspec.convert(written, Summary)
+    if not summary["defences"]:
+        raise ValueError("it scores no defence")
+    return summary, msgspec.convert(written, _Audit)
 
 
 def _events(path: Path) -> Iterator[Event]:
@@ -58,13 +78,17 @@ def _events(path: Path) -> Iterator[Event]:
                     raise ValueError(f"line {number}: {error}") from error
 
 
-def _replayed(path: Path) -> tuple[Summary, dict[str, Any]]:
+def _replayed(path: Path) -> tuple[Summary, Picture]:
     """Score a log again. The timeline halves its points whenever it has too many, so memory stays flat."""
     events, stride = _events(path), 1
     if not isinstance(setting := next(events, None), Setting):
         raise ValueError("it does not begin with a run's setting")
     board, points = Scoreboard(setting), []
     for event in events:
+        if isinstance(event, Outcome) and not {*event.clean} == {*(event.attacked or event.clean)} == {
+            *setting.defences
+        }:
+            raise ValueError("it holds runs with different defences")
         board.add(event)
         if isinstance(event, Outcome) and board.trials % stride == 0:
             points.append(board.summary())
@@ -72,33 +96,41 @@ def _replayed(path: Path) -> tuple[Summary, dict[str, Any]]:
                 points, stride = points[1::2], 2 * stride
     summary = board.summary()
     rates = {name: [point["defences"][name]["asr"] for point in points] for name in summary["defences"]}
-    return summary, {"timeline": charts.timeline([point["trials"] for point in points], rates)}
+    return summary, charts.timeline([point["trials"] for point in points], rates)
 
 
-def _sections(summary: Summary, more: Mapping[str, Any]) -> list[Section]:
-    classes = summary["classes"]
-    target = classes.index(summary["target"]) if summary["target"] else None
-    metrics = METRICS + ["target_rate"] * (target is not None)
-    notes = ["SIMULATED data, which is no evidence about real EEG."] * summary["simulated"] + [INTERVALS]
+def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, metrics: list[str]) -> Line:
+    target = summary["classes"].index(summary["target"]) if summary["target"] else None
+    n = score["n"] or summary["trials"]
+    values = {metric: over_trials(metric, rate_of(score, metric, target), n) for metric in metrics}
+    return Line(row, column, values, n, "trial", n)
 
-    def line(row: tuple[str, ...], column: tuple[str, ...], score: DefenceScore, metrics: list[str]) -> Line:
-        n = score["n"] or summary["trials"]
-        values = {metric: over_trials(metric, rate_of(score, metric, target), n) for metric in metrics}
-        return Line(row, column, values, n, "trial", n)
 
+def _notes(summary: Summary) -> list[str]:
+    simulated = ["SIMULATED data, which is no evidence about real EEG."] * summary["simulated"]
+    return [*simulated, "Rates with Wilson's 95% intervals over the n distinct trials.", charts.CEILING]
+
+
+def _defences(summary: Summary, audit: _Audit, pictures: list[Picture]) -> Section:
+    metrics = METRICS + ["target_rate"] * bool(summary["target"])
     lines, panels = [], []
     for name, score in summary["defences"].items():
-        lines.append(line((name, "clean"), (), {**score, "asr": None}, metrics))
+        lines.append(_line(summary, (name, "clean"), (), {**score, "asr": None}, metrics))
         if score["asr"] is not None:
-            lines.append(line((name, "attacked"), (), score, metrics))
-        panels.append((name, classes, [_counts(score[stream]) for stream in ("clean", "attacked")]))
-    title = "Each defence under its worst attack" if "grid" in more else "Each defence"
-    pictures: list[Picture] = [charts.predictions(panels)] if panels else []
-    if summary["threat"] and "timeline" in more:
-        pictures.append(more["timeline"])
-    scores = Table("defences", title, ["defence", "stream"], [], metrics, lines, [*notes, charts.CEILING])
-    return [Section(scores, pictures)]
+            attack = ", ".join(audit.worst.get(name, {}).values()) or "attacked"
+            lines.append(_line(summary, (name, attack), (), score, metrics))
+        panels.append((name, summary["classes"], counts_of(score)))
+    title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
+    notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
+    table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
+    return Section(table, [charts.predictions(panels), *pictures])
 
 
-def _counts(stream: StreamScore) -> list[int]:
-    return [*stream["predictions"], stream["counts"]["rejected"]]
+def _grid(summary: Summary, audit: _Audit) -> Section:
+    metrics = ["balanced_accuracy", "asr", "rejected"]
+    lines = [
+        _line(summary, (own.attacker, own.schedule), (own.defence,), own.score, metrics) for own in audit.grid
+    ]
+    title = "Every defence against every attacker"
+    table = Table("attacks", title, ["attacker", "schedule"], ["defence"], metrics, lines, _notes(summary))
+    return Section(table, [charts.grid(table)])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_uap.report import charts, signals
-from stream_uap.report.statistics import mann_whitney, over_trials, over_units, rate_of
+from stream_uap.report.statistics import counts_of, mann_whitney, over_trials, over_units, rate_of
 from stream_uap.report.table import SIGNIFICANT, Line, Picture, Report, Section, Table
 from stream_uap.study.design import Condition, DataSet, Design, Grid, heading
 from stream_uap.study.plan import Job, example_for, job_for, repeats_of
@@ -93,10 +93,7 @@ def _gather(store: Store, design: Design, grid: Grid, condition: Condition, metr
             value = cell.spr_db if metric == "spr_db" else rate_of(cell.score, metric, target)
             if value is not None:
                 own.values[metric][fold if by_block else fold.subject].append(value)
-        counts = [
-            [*stream["predictions"], stream["counts"]["rejected"]]
-            for stream in (cell.score["clean"], cell.score["attacked"])
-        ]
+        counts = counts_of(cell.score)
         # Passes with other placements or seeds add no trials.
         passes = np.maximum(1, np.sum(counts, 1, keepdims=True)) / max(1, cell.trials)
         own.predictions = own.predictions + counts / passes / len(condition["seed"])

@@ -14,6 +14,11 @@ def stream_of(score: DefenceScore) -> StreamScore:
     return score["clean" if score["asr"] is None else "attacked"]
 
 
+def counts_of(score: DefenceScore) -> list[list[int]]:
+    """For the clean and the attacked stream, the trials put in each class and then those rejected."""
+    return [[*own["predictions"], own["counts"]["rejected"]] for own in (score["clean"], score["attacked"])]
+
+
 def rate_of(score: DefenceScore, metric: str, target: int | None = None) -> float | None:
     stream = stream_of(score)
     if metric == "target_rate":
