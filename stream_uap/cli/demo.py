@@ -137,7 +137,6 @@ def _physionet() -> list[Path]:
     from stream_uap.ui.progress import progress_bars
 
     folder = platformdirs.user_cache_path("stream-uap") / "physionet"
-    folder.mkdir(parents=True, exist_ok=True)
     options.say(f"the PhysioNet recording, model and template are made once, and kept in {folder}")
     with progress_bars() as progress:
         return list(build(bundled("physionet.toml"), folder, progress=progress))

@@ -113,6 +113,10 @@ def _table(score: Score, width: int) -> list[Text]:
     for at, (name, row) in enumerate(defences.items()):
         styles = [f"bold {colours[name]}", FAINT, FAINT] + [""] * (len(columns) - 3)
         cells = [Text(values[at], style) for (_, _, values), style in zip(columns, styles, strict=True)]
+        for stream, place in (("clean", -1 - len(rates)), ("attacked", -1)):
+            # A low ASR bought by rejecting most trials must not look like a win.
+            if (row[stream]["rejected"] or 0) > 0.5:  # type: ignore[literal-required]
+                cells[place].stylize(f"bold {ADDED}")
         drawn = gauge(row["asr"] or 0, bar, colours[name])
         lines.append(line(Text(plain(name), f"bold {colours[name]}"), drawn, cells))
     return lines
