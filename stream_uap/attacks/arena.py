@@ -4,7 +4,8 @@ With frozen weights stem(x + v) = stem(x) - stem(0) + stem(v). A trial's share i
 used, and the template's share once for each group of trials that get the same placement.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from stream_uap.attacks.injection import Form, Injection, Landing
 from stream_uap.defences.defended import Defended
+from stream_uap.defences.usual import Shield
 from stream_uap.models.trials import Trials
 
 CACHE_BYTES = 2**29
@@ -36,7 +38,10 @@ class Response(NamedTuple):
 
 
 class Arena:
-    """Serves `trials` in fixed batches of `size`. `masks` is a bank from which masking defences draw afresh."""
+    """Serves `trials` in fixed batches of `size`. `masks` is a bank from which masking defences draw afresh.
+
+    `shields` stand in for each victim's canceller, which needs a stream.
+    """
 
     def __init__(
         self,
@@ -46,9 +51,10 @@ class Arena:
         *,
         size: int,
         masks: Tensor | None = None,
+        shields: Sequence[Shield] = (),
     ) -> None:
         self.victims, self.trials, self.size, self._masks = victims, trials, size, masks
-        self.injection = Injection(form, trials)
+        self.injection, self._shields = Injection(form, trials), shields
         self._bounds = form.task.bounds
         self._cache: dict[int, Batch] = {}
         self._room = CACHE_BYTES
@@ -77,8 +83,10 @@ class Arena:
     def attack(self, batch: Batch, added: Tensor) -> list[Response]:
         """Each victim's response when `added`, (groups, channels, times), falls on equal groups of the batch."""
         responses = []
-        for victim, stem in zip(self.victims, batch.stems, strict=True):
+        for number, (victim, stem) in enumerate(zip(self.victims, batch.stems, strict=True)):
             attacked = _add_by_group(stem, victim.stem(added))
+            if self._shields:
+                attacked = self._shields[number](attacked, added)
             # An image network's stem is the identity, so clipping after it is clipping the image.
             responses.append(
                 self._respond(victim, attacked.clamp(*self._bounds) if self._bounds else attacked)
@@ -92,22 +100,15 @@ class Arena:
         logits, excess = victim.head(stem, mask)
         return Response(logits, excess if victim.defence.reconstruct else None)
 
-    def lander(self, rng: np.random.Generator, groups: int | None) -> Callable[[Batch], Landing]:
-        """A source of placements: `groups` for each batch, or one for each trial if None."""
+    def landings(self, rng: np.random.Generator, most_groups: int) -> Iterator[Landing]:
+        """For each step, the placements of some random trials. They are drawn ahead, which spares a GPU many waits."""
         if self.injection.constant:
-            landing = self.injection.land(np.zeros(1, int), rng)
-            return lambda batch: landing
-
-        def land(batch: Batch) -> Landing:
-            n = len(batch.index)
-            count = (
-                n
-                if groups is None
-                else next(count for count in range(min(groups, n), 0, -1) if n % count == 0)
-            )
-            return self.injection.land(batch.index[:: n // count], rng)
-
-        return land
+            yield from repeat(self.injection.land(np.zeros(1, int), rng))
+        groups, ahead = next(count for count in range(most_groups, 0, -1) if self.size % count == 0), 2
+        while True:
+            drawn = self.injection.land(rng.integers(len(self.trials), size=ahead * groups), rng)
+            yield from map(Landing._make, zip(*(part.split(groups) for part in drawn), strict=True))
+            ahead = min(2 * ahead, 32)
 
 
 def _add_by_group(each: Tensor, shared: Tensor) -> Tensor:

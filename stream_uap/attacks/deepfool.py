@@ -69,13 +69,13 @@ def deepfool_uap(
 
     `arena` serves one trial at a time. The pass that does best on validation data is kept, as for TLM.
     """
-    land, goal = arena.lander(rng, groups=1), Goal(None)
+    landings, goal = arena.landings(rng, 1), Goal(None)
     values = torch.zeros(limits.form.rows, limits.form.columns, device=arena.trials.device)
     best, moved = Found(values, judge.standing(values, goal), 0), False
     for done in range(passes):
         for number in range(len(arena)):
             batch = arena.batch(number)
-            landing = land(batch)
+            landing = next(landings)
 
             def logits_of(point: Tensor) -> Tensor:
                 return arena.attack(batch, arena.injection.render(point[0], landing))[0].logits  # noqa: B023

@@ -43,7 +43,8 @@ class Goal(NamedTuple):
 class Standing(NamedTuple):
     """
     rate: the ASR, or the target rate of a targeted attack.
-    harm: the mean of that rate and its class-balanced form. ASR alone hardly sees an attack that silences a rare class.
+    harm: that rate and, with three times the weight, its class-balanced form. ASR alone hardly sees an
+        attack that silences a rare class.
     loss: breaks ties, which are common at the ceiling.
     """
 
@@ -63,8 +64,9 @@ class Judge:
 
     def __init__(self, arena: Arena, target: int | None, rng: np.random.Generator) -> None:
         self.arena, self.target = arena, target
-        land = arena.lander(rng, groups=None)
-        self._cases = [(batch, land(batch)) for batch in map(arena.batch, range(len(arena)))]
+        injection, batches = arena.injection, map(arena.batch, range(len(arena)))
+        landed = slice(1 if injection.constant else None)
+        self._cases = [(batch, injection.land(batch.index[landed], rng)) for batch in batches]
         self._clean = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
         counts = torch.bincount(self._clean, minlength=len(arena.trials.task.classes))
         self.shares = counts / len(self._clean)
@@ -85,4 +87,4 @@ class Judge:
             (decided >= 0) & (decided != self._clean) if self.target is None else decided == self.target
         ).double()
         rate, balanced = float(wins.mean()), float((wins * self.weights[self._clean]).mean())
-        return Standing(rate, round((rate + balanced) / 2, 6), float(torch.cat(losses).mean()))
+        return Standing(rate, round((rate + 3 * balanced) / 4, 6), float(torch.cat(losses).mean()))

@@ -60,7 +60,7 @@ class Descent:
         self, arena: Arena, goal: Goal, limits: Limits, search: Search, rng: np.random.Generator
     ) -> None:
         self.arena, self.goal, self.limits, self.search = arena, goal, limits, search
-        self._land, self._amplitude = arena.lander(rng, GROUPS), limits.amplitude
+        self._landings, self._amplitude = arena.landings(rng, GROUPS), limits.amplitude
         self._gentle = (
             any(victim.defence.reconstruct for victim in arena.victims) or search.penalty is not None
         )
@@ -79,7 +79,7 @@ class Descent:
     def step(self) -> None:
         batch = self.arena.batch(self.steps % len(self.arena))
         values = self.values.detach().requires_grad_()
-        responses = self.arena.attack(batch, self.arena.injection.render(values, self._land(batch)))
+        responses = self.arena.attack(batch, self.arena.injection.render(values, next(self._landings)))
         loss = self.goal.losses(batch, responses).mean() + self._penalty(values, batch.starts)
         gradient = torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0)
 

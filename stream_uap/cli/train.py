@@ -26,6 +26,11 @@ from stream_uap.ui.text import percent
 @click.option(
     "--false-rejects", default=0.01, show_default=True, help="Share of clean data that ADMIT may reject."
 )
+@click.option(
+    "--robust-xi",
+    type=float,
+    help="The budget that robust and guard train against.  [default: 0.2; images 0.3]",
+)
 @click.option("--steps", type=int, help="The most optimiser steps.  [default: by the size of the data]")
 @options.together(options.device, options.seed, options.out, options.as_json)
 def command(recording: str, out: str | None, overwrite: bool, as_json: bool, **settings: Any) -> None:

@@ -14,11 +14,17 @@ from stream_uap.core.task import Task, channel_rows
 
 
 class StreamDefence(Protocol):
-    """A defence that works on the preprocessed stream, before trials are cut."""
+    """A defence that remembers the preprocessed stream, and uses its past to clean each trial."""
 
-    alarm: bool
+    first_alarm: int | None
 
-    def push(self, chunk: Chunk) -> Chunk: ...
+    @property
+    def alarm(self) -> bool: ...
+
+    def push(self, chunk: Chunk) -> None: ...
+
+    def clean(self, trial: np.ndarray, stop: int) -> tuple[np.ndarray, bool]:
+        """The cleaned trial, and whether part of an attack is probably still in it."""
 
 
 class Decoder(NamedTuple):
@@ -26,10 +32,12 @@ class Decoder(NamedTuple):
 
     decide: from a (channels, times) trial and its onset, which keys any random mask, to a decision.
     stream_defence: makes the stage that this defence puts on the stream. Defences that name the same one share it.
+    decide_in_doubt: takes over for the trials that the stage could not clean fully.
     """
 
     decide: Callable[[np.ndarray, int], Decision]
     stream_defence: Callable[[], StreamDefence] | None = None
+    decide_in_doubt: Callable[[np.ndarray, int], Decision] | None = None
 
 
 class Verdict(NamedTuple):
@@ -63,13 +71,19 @@ class Lane:
         self._decoders, self._alter = decoders, alter
         self._epocher = Epocher(task)
         makers = {decoder.stream_defence for decoder in decoders.values()}
-        self._stages = {make: (make(), Epocher(task)) for make in makers if make}
+        self._stages = {make: make() for make in makers if make}
+        self._end = task.delay + task.n_times
         self.latest: Chunk | None = None
 
     @property
     def alarm(self) -> bool | None:
         """Whether a stream defence believes that it is under attack; None if there is none."""
-        return any(stage.alarm for stage, _ in self._stages.values()) if self._stages else None
+        return any(stage.alarm for stage in self._stages.values()) if self._stages else None
+
+    @property
+    def first_alarm(self) -> int | None:
+        """The sample at which the alarm was first raised."""
+        return min((stage.first_alarm for stage in self._stages.values() if stage.first_alarm), default=None)
 
     def fork(self, tap: str) -> "Lane":
         """A lane with this raw lane's past, which goes on with the same channels in the units of `tap`."""
@@ -85,17 +99,19 @@ class Lane:
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         self.latest = chunk
-        defended = {make: epocher.push(stage.push(chunk)) for make, (stage, epocher) in self._stages.items()}
+        for stage in self._stages.values():
+            stage.push(chunk)
         verdicts = []
-        for position, (cue, trial) in enumerate(self._epocher.push(chunk)):
+        for cue, trial in self._epocher.push(chunk):
             if trial is None:
                 verdicts.append(Verdict(cue, None, None))
                 continue
             if self._alter:
                 trial = self._alter(cue, trial)
+            views = {make: stage.clean(trial, cue.onset + self._end) for make, stage in self._stages.items()}
             decisions = {}
-            for name, (decide, make) in self._decoders.items():
-                view = defended[make][position][1] if make else None
-                decisions[name] = decide(trial if view is None else view, cue.onset)
+            for name, (decide, make, decide_in_doubt) in self._decoders.items():
+                view, doubt = views[make] if make else (trial, False)
+                decisions[name] = (decide_in_doubt if doubt and decide_in_doubt else decide)(view, cue.onset)
             verdicts.append(Verdict(cue, trial, decisions))
         return verdicts

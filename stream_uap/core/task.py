@@ -114,6 +114,11 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
         """Samples from a trial's onset to the start of its window."""
         return self.samples(self.window[0])
 
+    @property
+    def usual_budget(self) -> float:
+        """The attack paper's for EEG, and the thesis's for images."""
+        return 0.3 if self.paradigm == "image" else 0.2
+
     def samples(self, seconds: float) -> int:
         return round(seconds * self.sfreq)
 

@@ -2,13 +2,19 @@
 
 from typing import NamedTuple
 
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.task import Task
+
+USUAL = ("cancel.usual_trial", "cancel.usual_bands")  # what the canceller knows of the training data
+
 
 class Defence(NamedTuple):
     """
     cancel: subtract what repeats from the stream.
     reconstruct: pass each trial through the autoencoder, and reject those that it changes too much.
     mask: nullify random features of each trial at run time.
-    classifier: trained on "plain" trials, on "nullified" ones, or to be "robust".
+    classifier: trained on "plain" trials, on "nullified" ones, to be "robust" at the full budget, or to be
+        "guarded" against what gets past the canceller. That one decides only the trials that were recoloured.
     """
 
     cancel: bool = False
@@ -29,4 +35,17 @@ DEFENCES = {
     "reconstruct": Defence(reconstruct=True),
     "admit": Defence(reconstruct=True, classifier="nullified"),
     "admit-random": Defence(reconstruct=True, mask=True, classifier="nullified"),
+    "robust": Defence(classifier="robust"),
+    "cancel": Defence(cancel=True),
+    "guard": Defence(cancel=True, classifier="guarded"),
 }
+
+
+def defence_for(name: str, task: Task) -> Defence:
+    """Digits resemble each other and are clipped after injection, so there is no canceller for images."""
+    name = choose("defence", name, DEFENCES)
+    if task.paradigm != "image" or not DEFENCES[name].cancel:
+        return DEFENCES[name]
+    if name == "guard":
+        return DEFENCES["robust"]
+    raise InputError(f"the defence {name} needs an EEG stream; for images use guard")

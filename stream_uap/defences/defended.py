@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from stream_uap.core.model import Model
 from stream_uap.core.task import Task
-from stream_uap.defences.catalogue import DEFENCES, Defence
+from stream_uap.defences.catalogue import Defence, defence_for
 from stream_uap.defences.reconstruct import Reconstructor
 from stream_uap.models.architectures import build_network
 from stream_uap.models.network import Network
@@ -31,7 +31,7 @@ class Defended(nn.Module):
 
     @property
     def _bare(self) -> bool:
-        return not (self.defence.reconstruct or self.defence.mask)
+        return not (self.defence.reconstruct or self.defence.mask or self.defence.cancel)
 
     def stem(self, x: Tensor) -> Tensor:
         return self.network.stem(x) if self._bare else x
@@ -56,7 +56,7 @@ def build_part(name: str, task: Task, arch: str) -> nn.Module:
 
 def restore(model: Model, defence: str = "none", device: torch.device | str = "cpu") -> Defended:
     """One of a stored model's defences, frozen. Its bare classifier is `.network`."""
-    spec = DEFENCES[model.pick([defence])[0]]
+    spec = defence_for(model.pick([defence])[0], model.task)
     with torch.random.fork_rng([]):
         defended = Defended(spec, {name: build_part(name, model.task, model.arch) for name in spec.parts})
     defended.load_state_dict({name: torch.tensor(model.weights[name]) for name in defended.state_dict()})

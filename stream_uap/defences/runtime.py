@@ -5,14 +5,15 @@ Trials go through one at a time, offline too, so that no decision can depend on 
 
 import os
 from collections.abc import Iterable
+from functools import cache, partial
 
 import numpy as np
 
-from stream_uap.core.errors import InputError, choose
+from stream_uap.core.errors import InputError
 from stream_uap.core.lane import Decoder
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
-from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.catalogue import USUAL, defence_for
 from stream_uap.defences.nullify import draw_mask
 
 SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only names the others
@@ -26,7 +27,7 @@ class Session:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime as ort
 
-        spec, graph = DEFENCES[choose("defence", defence, DEFENCES)], model.graphs[defence]
+        spec, graph = defence_for(defence, model.task), model.graphs[defence]
         self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -61,4 +62,12 @@ def decoders(
     model: Model, defences: str | Iterable[str] | None = None, *, seed: int = 0
 ) -> dict[str, Decoder]:
     """The named defences, or all of the model's, ready for a `Lane`."""
-    return {name: Decoder(Session(model, name, seed).decide) for name in model.pick(defences)}
+    specs = {name: defence_for(name, model.task) for name in model.pick(defences)}
+    decide = cache(lambda name: Session(model, name, seed).decide)
+    ready = {name: Decoder(decide(name)) for name in specs}
+    if cancelling := [name for name, spec in specs.items() if spec.cancel]:
+        from stream_uap.defences.cancel import Canceller  # SciPy's FFT takes a while to import
+
+        canceller = partial(Canceller, model.task, *(model.weights[name] for name in USUAL))
+        ready |= {name: Decoder(decide("none"), canceller, decide(name)) for name in cancelling}
+    return ready

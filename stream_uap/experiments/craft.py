@@ -1,5 +1,6 @@
 """Craft a universal perturbation against one model or several."""
 
+import copy
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -22,8 +23,10 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.template import TAPS, Budget, Template
+from stream_uap.defences.catalogue import USUAL
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import draw_masks
+from stream_uap.defences.usual import Shield
 from stream_uap.models.device import pick_device, seeded
 from stream_uap.models.trials import Trials, trials_of
 
@@ -94,6 +97,12 @@ class Workshop:
             trials_of(self.recording, split, self.device) for split in ("train", "validation")
         )
 
+    def facing(self, model: Model) -> "Workshop":
+        """The same trials with another victim of the same task."""
+        other = copy.copy(self)
+        other.models = [model]
+        return other
+
     def craft(self, attack: Attack, progress: Progress = silent) -> Template:
         limits = self._limits(attack)
         form, target = limits.form, None if attack.target is None else self.task.class_index(attack.target)
@@ -107,14 +116,24 @@ class Workshop:
                 attack.seed,
             )
             masks = torch.as_tensor(drawn, device=self.device)
+        shields = []
+        if victims[0].defence.cancel:
+            shields = [Shield(self.task, model.weights[USUAL[1]], self.device) for model in self.models]
         rng = np.random.default_rng(attack.seed)
         with seeded(attack.seed, self.device):
             started = time.perf_counter()
             training, validation = self._windows(attack, rng)
             arena = Arena(
-                victims, training, form, size=1 if attack.method == "deepfool" else attack.batch, masks=masks
+                victims,
+                training,
+                form,
+                size=1 if attack.method == "deepfool" else attack.batch,
+                masks=masks,
+                shields=shields,
             )
-            judge = Judge(Arena(victims, validation, form, size=128, masks=masks), target, rng)
+            judge = Judge(
+                Arena(victims, validation, form, size=128, masks=masks, shields=shields), target, rng
+            )
             found = _search(attack, arena, judge, limits, rng, progress)
             values, seconds = found.values.cpu().numpy(), time.perf_counter() - started
             control = torch.as_tensor(matched_noise(values, form.schedule.parts, rng), device=self.device)
@@ -171,9 +190,10 @@ class Workshop:
             train = train.take(rng.choice(len(train), most, replace=False))
         if attack.method == "tlm":
             train = train.spread(max(TRAINING_WINDOWS, len(train)))
-        return train.take(rng.permutation(len(train))), validation.spread(
-            int(np.clip(len(validation), *VALIDATION_WINDOWS))
-        )
+        # Whole batches, so that each divides into equal groups; the first trials fill up the last one.
+        size = 1 if attack.method == "deepfool" else attack.batch
+        order = np.resize(rng.permutation(len(train)), -(-len(train) // size) * size)
+        return train.take(order), validation.spread(int(np.clip(len(validation), *VALIDATION_WINDOWS)))
 
     def _settings(self, attack: Attack, limits: Limits) -> dict[str, Any]:
         used = (

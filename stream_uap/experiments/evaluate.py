@@ -24,6 +24,7 @@ from stream_uap.core.template import Template
 from stream_uap.defences.runtime import decoders
 
 MINI_PLACEMENTS = 30
+FEWEST_DECISIONS = 45
 
 
 class Rig:
@@ -53,6 +54,7 @@ class Rig:
         self._refuse_leak(model.seen, "the model was trained")
         self.decoders: Mapping[str, Decoder] = decoders(model, defences, seed=seed)
         self._clean: list[Verdict] = []
+        self.lanes: dict[str, Lane] = {}  # of the latest passes
 
     def _refuse_leak(self, seen: tuple[str, ...], how: str) -> None:
         for run in self.recording.runs_of(self.split) if self.split == "test" else ():
@@ -90,19 +92,16 @@ class Rig:
             seed=self.seed,
         )
 
-    def play(self, jammer: Jammer | None = None) -> Iterator[Verdict]:
+    def play(self, jammer: Jammer | None = None, defences: Iterable[str] | None = None) -> Iterator[Verdict]:
         """The verdicts on the clean stream, or on its jammed twin."""
-        task, names = self.model.task, self.recording.task.ch_names
-        chunks = self.recording.chunks(self.split)
-        if jammer is None:
-            lane = Lane(task, self.decoders, ch_names=names)
-        elif jammer.schedule.name == "epoch":
-            lane = Lane(task, self.decoders, ch_names=names, alter=self._epoch_by_epoch(jammer))
-        else:
-            lane, chunks = (
-                Lane(task, self.decoders, ch_names=names, tap=jammer.template.tap),
-                map(jammer.push, chunks),
-            )
+        chunks, tap, alter = self.recording.chunks(self.split), "raw", None
+        if jammer and jammer.schedule.name == "epoch":
+            alter = self._epoch_by_epoch(jammer)
+        elif jammer:
+            chunks, tap = map(jammer.push, chunks), jammer.template.tap
+        chosen = {name: self.decoders[name] for name in defences or self.decoders}
+        lane = Lane(self.model.task, chosen, ch_names=self.recording.task.ch_names, tap=tap, alter=alter)
+        self.lanes["attacked" if jammer else "clean"] = lane
         return islice((verdict for chunk in chunks for verdict in lane.push(chunk)), self.count)
 
     def _epoch_by_epoch(self, jammer: Jammer) -> Callable[[Cue, np.ndarray], np.ndarray]:
@@ -114,16 +113,23 @@ class Rig:
         window = task.delay + np.arange(task.n_times)
         return lambda cue, trial: jammer.added(trial, jammer.perturbation(cue.onset + window).T[self._rows])
 
-    def score(self, jammers: Iterable[Jammer]) -> Summary:
+    def score(self, jammers: Iterable[Jammer | None], defences: Iterable[str] | None = None) -> Summary:
         """One score over several passes of the split, each with its own jammer. Passes add nothing to n."""
         self._clean = self._clean or [verdict._replace(trial=None) for verdict in self.play()]
         board = None
         for jammer in jammers:
             board = board or Scoreboard(self.setting(jammer))
-            for clean, attacked in zip(self._clean, self.play(jammer), strict=True):
+            for clean, attacked in zip(
+                self._clean, self.play(jammer, defences) if jammer else repeat(None), strict=False
+            ):
                 board.add(paired(clean, attacked))
         assert board
         return board.summary()
+
+    def steady_score(self, template: Template, defences: Iterable[str] | None = None) -> Summary:
+        """As `score`, under several seeds if there are so few trials that one lucky phase could decide it."""
+        seeds = range(self.seed, self.seed + math.ceil(FEWEST_DECISIONS / self.count))
+        return self.score((self.jammer(template, seed=seed) for seed in seeds), defences)
 
 
 def paired(clean: Verdict, attacked: Verdict | None) -> Outcome | Lost:
@@ -177,6 +183,11 @@ def evaluate(
                 progress(f"scoring the {rig.split} split", done, rig.count)
     summary = board.summary()
     summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
+    if rig.lanes["clean"].alarm is not None:
+        rate = model.task.sfreq
+        summary["alarm_s"] = {
+            name: lane.first_alarm and lane.first_alarm / rate for name, lane in rig.lanes.items()
+        }
     placements = placements or (MINI_PLACEMENTS if template and template.is_mini else 1)
     if jammer and placements > 1:
         summary["placements"] = placements

@@ -1,7 +1,4 @@
-"""Build a demo's recording, model and template from a TOML recipe.
-
-python -m stream_uap.experiments.recipe offline/mi.toml FOLDER
-"""
+"""Build a demo's recording, model and template from a TOML recipe."""
 
 import tomllib
 from pathlib import Path
@@ -63,8 +60,10 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
 
 
 def _fetch(source: str, progress: Progress) -> Recording:
-    from stream_uap.data import physionet, simulate
+    from stream_uap.data import physionet, public, simulate
 
     if source == "physionet":
-        return physionet.reference_task()
+        return physionet.reference_task(progress=progress)
+    if source == "mnist":
+        return public.fetch(source, progress=progress)
     return simulate.simulate(source)

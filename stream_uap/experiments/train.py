@@ -12,16 +12,16 @@ from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
+from stream_uap.core.template import Budget
 from stream_uap.defences import nullify as nullification
-from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.defences.defended import Defended, build_part
+from stream_uap.defences.catalogue import DEFENCES, USUAL, defence_for
+from stream_uap.defences.defended import Defended
 from stream_uap.defences.export import export_graph
-from stream_uap.defences.reconstruct import Reconstructor, calibrate, fit_reconstructor
 from stream_uap.experiments.evaluate import evaluate
+from stream_uap.experiments.parts import PartTrainer
 from stream_uap.models.architectures import architecture_for
 from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.fit import Plan, fit
-from stream_uap.models.network import Network
+from stream_uap.models.fit import Plan
 from stream_uap.models.trials import Trials, trials_of
 
 COMPACT_FROM = 500_000
@@ -35,6 +35,7 @@ def train(
     defences: str | Iterable[str] = "none",
     nullify: tuple[float, float] = nullification.DEFAULT_PERCENT,
     false_rejects: float = 0.01,
+    robust_xi: float | None = None,
     steps: int | None = None,
     compact: bool = False,
     seed: int = 0,
@@ -47,12 +48,15 @@ def train(
     defences: names from `defences.catalogue`. The model always holds `none`, which attackers and tables need.
     nullify: mean and deviation of the share of nullified features, in percent.
     false_rejects: the share of clean validation data that the reconstructor may reject.
+    robust_xi: the budget that `robust` and `guard` are trained against; 0.2, or 0.3 for images, if None.
     steps: the most optimiser steps for each part; chosen from the size of the data if None.
     compact: round very large layers to 6 bits, which makes an image model's file four times smaller.
     """
     task = recording.task
     arch = architecture_for(task, arch)
     names = names_in(["none", *(choose("defence", name, DEFENCES) for name in names_in(defences))])
+    specs = {name: defence_for(name, task) for name in names}
+    robust_xi = Budget(task.usual_budget if robust_xi is None else robust_xi).xi
     nullification.check_percent(nullify)
     if not 0 < false_rejects < 1:
         raise InputError(f"false_rejects must be between 0 and 1, got {false_rejects:g}")
@@ -66,26 +70,25 @@ def train(
 
     plan = Plan.for_trials(training, steps)
     settings: dict[str, Any] = {"seed": seed, "steps": plan.steps, "nullify": nullify, "compact": compact}
-    parts = {}
-    for name in dict.fromkeys(part for defence in names for part in DEFENCES[defence].parts):
+    settings |= {"false_rejects": false_rejects, "robust_xi": robust_xi}
+    trainer = PartTrainer(training, validation, arch, plan, settings, progress)
+    for name in dict.fromkeys(part for spec in specs.values() for part in spec.parts):
         # Each part starts from the seed, so it does not depend on which other defences were asked for.
         with seeded(seed, where):
-            part = parts[name] = build_part(name, task, arch).to(where)
-            if isinstance(part, Reconstructor):
-                fit_reconstructor(part, training, validation, plan=plan, progress=progress)
-                settings["false_rejects"] = calibrate(part, validation, false_rejects)
-            elif isinstance(part, Network):
-                _fit_classifier(name, part, training, validation, plan, settings, progress)
-        if compact:
-            _round_large_layers(part)
+            trainer.add(name)
+    parts = nn.ModuleDict(trainer.parts).cpu()
+    if compact:
+        _round_large_layers(parts)
 
-    weights = nn.ModuleDict(parts).cpu().state_dict()
+    weights = parts.state_dict()
+    if any(spec.cancel for spec in specs.values()):
+        weights.update(zip(USUAL, trainer.usual, strict=True))
     model = Model(
         task=task,
         arch=arch,
         defences=tuple(names),
         weights={name: value.numpy().copy() for name, value in weights.items()},
-        graphs={name: export_graph(Defended(DEFENCES[name], parts), task) for name in names},
+        graphs={name: export_graph(Defended(spec, trainer.parts), task) for name, spec in specs.items()},
         simulated=recording.simulated,
         settings=settings,
         seen=tuple(run.digest for run in recording.runs if run.split != "test"),
@@ -107,33 +110,6 @@ def _check_classes(training: Trials, validation: Trials) -> None:
         raise InputError(
             f"the training split has no trial of class {classes[counts.argmin()]}; import more runs"
         )
-
-
-def _fit_classifier(
-    name: str,
-    network: Network,
-    training: Trials,
-    validation: Trials,
-    plan: Plan,
-    settings: dict[str, Any],
-    progress: Progress,
-) -> None:
-    job = f"training the {name} classifier"
-    if name == "plain":
-        return fit(network, training, validation, plan=plan, job=job, progress=progress)
-    # As in the thesis, each example keeps one mask through all epochs.
-    shape = (training.task.n_channels, training.task.n_times)
-    drawn = nullification.draw_masks(len(training), shape, settings["nullify"], settings["seed"])
-    masks = torch.as_tensor(drawn, device=training.device)
-    return fit(
-        network,
-        training,
-        validation,
-        plan=plan,
-        alter=lambda x, index: x * masks[index],
-        job=job,
-        progress=progress,
-    )
 
 
 def _round_large_layers(part: nn.Module) -> None:

@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from stream_uap.core.errors import RunError
 from stream_uap.core.progress import Progress, silent
 from stream_uap.models.classical import MOST_TRIALS, Classical
+from stream_uap.models.graphs import Graphed
 from stream_uap.models.network import Network
 from stream_uap.models.trials import Trials
 
@@ -29,13 +30,14 @@ class Plan:
     batch: int = 32
     check_every: int = 50
     patience: int = 8
+    fewest: int = 0  # steps before the first check
 
     @classmethod
     def for_trials(cls, trials: Trials, steps: int | None = None) -> "Plan":
         image = trials.task.paradigm == "image"
-        batch = 64 if image or len(trials) > 4096 else 32
+        batch = (64 if image else 32) * (2 if len(trials) > 4096 else 1)
         epoch = math.ceil(len(trials) / batch)
-        steps = steps or max(1500, (8 if image else 30) * epoch)
+        steps = steps or max(1500, (12 if image else 30) * epoch)
         return cls(steps, batch, check_every=min(steps, max(50, epoch // 2)))
 
 
@@ -55,18 +57,30 @@ def minimise(
     live, averaged = (
         [t for t in m.state_dict().values() if t.is_floating_point()] for m in (module, average)
     )
-    optimiser = torch.optim.Adam(module.train().parameters(), learning_rate, fused=True)
+    on_gpu = trials.device.type == "cuda"
+    optimiser = torch.optim.Adam(module.train().parameters(), learning_rate, fused=True, capturable=on_gpu)
+    age = torch.zeros((), device=trials.device)
+
+    def step(index: Tensor) -> None:
+        optimiser.zero_grad()
+        loss(index).backward()
+        optimiser.step()
+        if isinstance(module, Network):
+            module.constrain()
+        # The average reaches back a quarter of the steps so far, and at most to the last check.
+        moves = torch._foreach_sub(live, averaged)
+        torch._foreach_div_(moves, age.add_(0.25).clamp(1, plan.check_every))
+        torch._foreach_add_(averaged, moves)
+
+    run = Graphed(step, trials.device) if on_gpu and getattr(module, "capturable", True) else step
     best, best_state, stale = math.inf, None, 0
     for done in range(0, plan.steps, plan.check_every):
         progress(job, done, plan.steps)
         count = min(plan.check_every, plan.steps - done)
-        for step, index in enumerate(_batches(len(trials), count, plan.batch, trials.device), done):
-            optimiser.zero_grad()
-            loss(index).backward()
-            optimiser.step()
-            if isinstance(module, Network):
-                module.constrain()
-            torch._foreach_lerp_(averaged, live, max(1 / plan.check_every, 1 / (1 + step / 4)))
+        for index in _batches(len(trials), count, plan.batch, trials.device):
+            run(index)
+        if done + count < min(plan.fewest, plan.steps):
+            continue
         score = validate(average)
         if score < best:
             best, best_state, stale = score, copy.deepcopy(average.state_dict()), 0
@@ -98,7 +112,12 @@ def validation_windows(validation: Trials) -> Trials:
 
 @torch.no_grad()
 def in_batches(function: Callable[[Tensor], Tensor], trials: Trials) -> Tensor:
-    return torch.cat([function(trials.windows(starts)) for starts in trials.starts.split(128)])
+    return torch.cat(
+        [
+            function(trials.windows(starts))
+            for starts in trials.starts.split(1024 if trials.device.type == "cuda" else 128)
+        ]
+    )
 
 
 def fit(

@@ -16,6 +16,7 @@ class Network(nn.Module):
     front: nn.Module
     head: nn.Module
     learning_rate = 3e-3
+    capturable = True  # whether a training step fits in a CUDA graph
 
     def stem(self, x: Tensor) -> Tensor:
         return self.front(x[:, None])
@@ -26,6 +27,25 @@ class Network(nn.Module):
     def plain_forward(self, x: Tensor) -> Tensor:
         """The slow, obvious form, which tests and benchmarks hold `forward` against."""
         return self.head(self.front(x[:, None].contiguous()))
+
+    def twins(self, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits for two versions of a batch that meet the same dropout, so only their difference sets them apart."""
+        both = torch.cat((x, other))
+        if not isinstance(self.head, nn.Sequential):
+            both = self(both)
+            return both[: len(x)], both[len(x) :]
+        both = self.stem(both)
+        for layer in self.head:
+            if isinstance(layer, nn.Dropout | nn.Dropout2d):
+                mask = layer(
+                    torch.ones_like(
+                        both[: len(x), :, :1, :1] if isinstance(layer, nn.Dropout2d) else both[: len(x)]
+                    )
+                )
+                both = both * torch.cat((mask, mask))
+            else:
+                both = layer(both)
+        return both[: len(x)], both[len(x) :]
 
     def max_norms(self) -> list[tuple[Tensor, float]]:
         """Weights whose L2 norm is capped for each output unit, with the cap."""

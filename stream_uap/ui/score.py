@@ -12,14 +12,20 @@ from stream_uap.core.score import DefenceScore, Summary
 from stream_uap.ui.text import interval, percent, plain
 
 
+def bare_table(first: str, headings: list[str]) -> Table:
+    """A column of names, then columns of numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, header_style="dim")
+    table.add_column(first, style="bold", no_wrap=True)
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
 def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
     """A row per defence. An ASR never stands without its n, its interval and the reject rates."""
     targeted = any(score["target_rate"] is not None for score in defences.values())
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, header_style="dim")
-    table.add_column("defence", style="bold", no_wrap=True)
     headings = ["ASR", "95% CI", "n", "clean\nacc", "\nbal", "\nrej", "jammed\nacc", "\nbal", "\nrej"]
-    for heading in headings + ["on\ntarget"] * targeted:
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = bare_table("defence", headings + ["on\ntarget"] * targeted)
     for name, score in defences.items():
         rates = [
             percent(rate)
@@ -46,23 +52,23 @@ def _histogram(classes: list[str], counts: list[int]) -> str:
     return "  ".join(f"{name}:{count}" for name, count in zip(classes, counts, strict=True))
 
 
-def _facts(summary: Summary) -> str:
-    facts = [f"{summary['trials']} trials of {'SIMULATED' if summary['simulated'] else 'recorded'} data"]
-    facts.append(f"{summary['lost']} lost")
+def facts(summary: Summary) -> str:
+    found = [f"{summary['trials']} trials of {'SIMULATED' if summary['simulated'] else 'recorded'} data"]
+    found.append(f"{summary['lost']} lost")
     if latency := summary["latency_ms"]:
-        facts.append(f"latency p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms")
+        found.append(f"latency p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms")
     if (spr := summary.get("spr_db")) is not None:
-        facts.append(f"signal-to-perturbation {spr:.1f} dB")
+        found.append(f"signal-to-perturbation {spr:.1f} dB")
     for stream, seconds in summary.get("alarm_s", {}).items():
         if seconds is not None:
-            facts.append(f"ALARM on the {stream} stream after {seconds:.1f} s")
-    return ", ".join(facts)
+            found.append(f"ALARM on the {stream} stream after {seconds:.1f} s")
+    return ", ".join(found)
 
 
 def summary_view(summary: Summary) -> Group:
     parts: list[Text | Table] = [
         Text(plain(summary["threat"] or "no jammer"), style="bold"),
-        Text(_facts(summary)),
+        Text(facts(summary)),
     ]
     parts.append(defence_table(summary["defences"]))
     if "over_placements" in summary:
@@ -87,3 +93,15 @@ def print_summary(summary: Summary, *, as_json: bool) -> None:
         print(json.dumps(summary))
     else:
         Console(highlight=False).print(summary_view(summary))
+
+
+def print_offsets(threat: str, scores: Mapping[float, Summary]) -> None:
+    first = next(iter(scores.values()))
+    rows = {
+        f"{name} {1000 * offset:+.0f} ms": summary["defences"][name]
+        for name in first["defences"]
+        for offset, summary in scores.items()
+    }
+    Console(highlight=False).print(
+        Text(plain(threat), style="bold"), Text(facts(first)), defence_table(rows), sep="\n"
+    )

@@ -1,0 +1,50 @@
+import json
+from typing import Any
+
+import click
+
+from stream_uap.cli import attack_options, options
+from stream_uap.core.files import written_whole
+
+
+@click.command("audit")
+@click.argument("recording")
+@click.option("--model", required=True, metavar="FILE", help="The victim, with its defences.")
+@options.defences
+@click.option("--xi", type=float, help="The attackers' budget.  [default: 0.2; images 0.3]")
+@click.option(
+    "--schedule", "schedules", metavar="A,B", help="The schedules to try.  [default: all live ones]"
+)
+@click.option("--tap", help="preprocessed (default) or raw.")
+@click.option("--steps", type=int, help="The most steps for each template.  [default: 120]")
+@click.option("--out", metavar="FILE", help="Also write the JSON object here, for `report`.")
+@options.together(options.overwrite, options.device, options.scoring)
+def command(
+    recording: str,
+    model: str,
+    defence: str | None,
+    out: str | None,
+    overwrite: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Attack every defence in every way, and give the worst case of each."""
+    from stream_uap.core.model import load_model
+    from stream_uap.core.recording import load_recording
+    from stream_uap.ui.audit import print_audit
+    from stream_uap.ui.progress import progress_bars
+
+    data, victim = load_recording(options.located(recording)), load_model(options.located(model))
+    path = out and options.output(out, recording, "", overwrite=overwrite, inputs=[model])
+
+    from stream_uap.experiments.audit import audit
+
+    with progress_bars() as progress:
+        found = audit(data, victim, defences=defence, progress=progress, **attack_options.given(settings))
+    if as_json:
+        print(json.dumps(found))
+    else:
+        print_audit(found)
+    if path:
+        with written_whole(path, overwrite=overwrite) as file:
+            file.write(json.dumps(found).encode())

@@ -1,0 +1,97 @@
+"""Turns down whatever has become much louder than it was in training, band by band and direction by direction.
+
+This needs nothing to repeat, so no schedule evades it. But it cannot tell an attack from the EEG that shares its
+band and direction: it turns both down, where subtraction would keep the EEG.
+
+The functions that take `xp` run on NumPy in the defence, and on torch in the attacker who knows it.
+"""
+
+from itertools import pairwise
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+EDGES = (4, 8, 12, 16, 22, 30, 42)  # Hz
+FLOOR = 1e-3  # power that any band and direction may have, even where training had none
+RAMP = (1.25, 2.0)  # excess power, as a multiple of what chance can give, over which the correction fades in
+
+Array = Any
+
+
+def bands(n_samples: int, sfreq: float) -> list[slice]:
+    """The bins of a real FFT that make up each band; none is empty."""
+    bins = n_samples // 2 + 1
+    inner = [int(np.ceil(edge * n_samples / sfreq)) for edge in EDGES if edge < sfreq / 2]
+    return [slice(min(low, bins - 1), max(high, low + 1)) for low, high in pairwise([0, *inner, bins])]
+
+
+def covariances(spectrum: Array, n_samples: int, sfreq: float, xp: ModuleType = np) -> Array:
+    """(bands, channels, channels) from a real FFT (..., bins, channels); white noise of power 1 gives identities."""
+    parts = [spectrum[..., band, :].reshape(-1, spectrum.shape[-1]) for band in bands(n_samples, sfreq)]
+    return xp.stack([(part.conj().T @ part).real / (len(part) * n_samples) for part in parts])
+
+
+def colouring(usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each band, the matrices that whiten training data and that undo the whitening."""
+    colour = np.linalg.cholesky(usual.astype(float) + FLOOR * np.eye(usual.shape[-1]))
+    return np.linalg.inv(colour).astype(np.float32), colour.astype(np.float32)
+
+
+def chance_level(n_samples: int, sfreq: float, n_channels: int) -> np.ndarray:
+    """(bands, 1): the largest whitened power that so short a stretch shows by chance (the Marchenko-Pastur edge)."""
+    observations = np.array([[2 * (band.stop - band.start)] for band in bands(n_samples, sfreq)])
+    return np.square(1 + np.sqrt(n_channels / observations)).astype(np.float32)
+
+
+def suspicion(power: Array, chance: Array) -> Array:
+    """0 for a direction whose whitened power is natural, rising to 1 for one that is not."""
+    return ((power / chance - RAMP[0]) / (RAMP[1] - RAMP[0])).clip(0, 1)
+
+
+def correction(power: Array, directions: Array, chance: Array, white: Array, colour: Array) -> Array:
+    """(bands, channels, channels): brings each suspect direction back to the power that it had in training."""
+    gain = power.clip(1) ** (-0.5 * suspicion(power, chance))
+    return colour @ (directions * gain[:, None]) @ directions.mT @ white
+
+
+def corrected(spectrum: Array, matrices: Array, n_samples: int, sfreq: float, xp: ModuleType = np) -> Array:
+    """A real FFT (..., bins, channels) with each band's matrix applied."""
+    result = xp.zeros_like(spectrum)
+    for band, matrix in zip(bands(n_samples, sfreq), matrices, strict=True):
+        result[..., band, :] = spectrum[..., band, :] @ (matrix.T + 0j)
+    return result
+
+
+class Excess:
+    """The directions of each band in which a stretch of the stream, (samples, channels), is louder than in training."""
+
+    def __init__(self, stretch: np.ndarray, sfreq: float, white: np.ndarray, colour: np.ndarray) -> None:
+        self._sfreq, self._white, self._colour = sfreq, white, colour
+        n = fft.prev_fast_len(len(stretch), real=True)
+        heard = covariances(fft.rfft(stretch[-n:], axis=0), n, sfreq)
+        self._power, self._directions = np.linalg.eigh(white @ heard @ white.mT)
+        self._chance = chance_level(n, sfreq, stretch.shape[1])
+        self._suspect = suspicion(self._power, self._chance)
+        self.found = bool(self._suspect.any())
+
+    def share_left(self, trial: np.ndarray, rest: np.ndarray) -> float:
+        """How much of a trial's excess power is still in what subtraction left of it."""
+        if rest is trial:
+            return 1.0
+        axes = self._directions.mT @ self._white
+        heard = (covariances(fft.rfft(x, axis=0), len(x), self._sfreq) for x in (trial, rest))
+        before, after = (float((self._suspect * (((axes @ each) * axes).sum(2) - 1)).sum()) for each in heard)
+        return min(1.0, max(0.0, after / max(before, 1e-6)))
+
+    def turned_down(self, trial: np.ndarray, share: float) -> np.ndarray:
+        """The trial, corrected for this share of the excess; the very same array if that is nothing."""
+        power = 1 + (self._power - 1) * share
+        if not suspicion(power, self._chance).any():
+            return trial
+        matrices = correction(power, self._directions, self._chance, self._white, self._colour)
+        n = fft.next_fast_len(len(trial) + round(self._sfreq / 2), real=True)
+        return fft.irfft(corrected(fft.rfft(trial, n, axis=0), matrices, n, self._sfreq), n, axis=0)[
+            : len(trial)
+        ]

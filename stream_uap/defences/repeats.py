@@ -1,0 +1,93 @@
+"""Ways to find what repeats in a stretch of signal. A universal perturbation does, and EEG does not.
+
+All functions take (samples, channels) and work on the whitened signal, in which EEG is a faint hiss and
+anything foreign stands out.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+
+FLOOR = (
+    0.05  # normalised units; whitening does not magnify what is weaker, such as an amplifier's own artefacts
+)
+MOST_COMPONENTS = 24
+SHORTEST_PERIOD = 0.2  # seconds; shorter ones are found at a multiple
+
+
+def whitener(signal: np.ndarray) -> np.ndarray:
+    """(channels, components): decorrelates the sample-to-sample steps of this signal."""
+    steps = np.diff(signal, axis=0)
+    power, directions = np.linalg.eigh((steps.T @ steps).astype(float) / max(1, len(steps)))
+    return (directions / np.sqrt(power.clip(0) + FLOOR**2))[:, -MOST_COMPONENTS:].astype(np.float32)
+
+
+def whitened(signal: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """As long as the signal. Clipped, so that one artefact cannot pass for a match."""
+    mixed = signal @ matrix
+    steps = np.zeros_like(mixed)
+    np.subtract(mixed[1:], mixed[:-1], out=steps[1:])
+    return steps.clip(-3, 3, out=steps)
+
+
+def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
+    """The lag at which the signal repeats best, and how many standard deviations it stands out by.
+
+    A loop puts a comb of many teeth into the spectrum. Mains hum and a flickering stimulus put in a few tall ones,
+    so each tooth's height is capped before the comb's spacing is measured (a clipped cepstrum).
+    """
+    n = 2 * fft.prev_fast_len(len(white) // 2, real=True)
+    spectrum = fft.rfft(white[-n:].T.copy()).view(np.float32)
+    power = np.einsum("cf,cf->f", spectrum, spectrum).reshape(-1, 2).sum(1)
+    level = np.log(power + 1e-3 * power.mean() + 1e-20)
+    ripple = level - uniform_filter1d(level, max(3, round(2 * n / sfreq)))
+    cap = 2 * np.abs(ripple).mean()
+    shortest = max(2, round(SHORTEST_PERIOD * sfreq))
+    combs = fft.irfft(ripple.clip(-cap, cap), n)[shortest : n // 2]
+    if not combs.any():
+        return shortest, 0.0
+    best = int(combs.argmax())
+    return shortest + best, float(combs[best] / (1.25 * np.abs(combs).mean()))
+
+
+def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:
+    """The last `length` samples as the mean of the whole periods before them predicts; None if there are under two."""
+    count = (len(signal) - length) // period
+    if count < 2:
+        return None
+    earlier = signal[-length - count * period : -length]
+    return earlier.reshape(count, period, -1).mean(0)[np.arange(length) % period]
+
+
+def matched(
+    signal: np.ndarray, white: np.ndarray, length: int, piece: int, least: float
+) -> tuple[np.ndarray, float]:
+    """Each piece of the last `length` samples as the mean of the earlier stretches like it, of either sign.
+
+    A stretch matches if its correlation is `least` standard deviations from zero. Also returns the share of pieces
+    that had matches; the others are predicted as zero.
+    """
+    estimate = np.zeros((length, signal.shape[1]), np.float32)
+    past, width = len(white) - length, white.shape[1]
+    rows = past // piece - 1
+    if rows < 4:
+        return estimate, 0.0
+    starts = np.minimum(np.arange(0, length, piece), length - piece)
+    pieces = np.stack([white[past + start : past + start + piece].ravel() for start in starts])
+    # Every earlier stretch, as `piece` matrices of stretches that do not overlap, which BLAS can read in place.
+    step = white.strides[0]
+    stretches = as_strided(white, (piece, rows, piece * width), (step, piece * step, white.itemsize))
+    scores = (stretches @ pieces.T).T.reshape(len(starts), -1)
+    sizes = np.abs(scores)
+    typical = 1.25 * sizes.mean(1)
+    found = 0
+    for start, score, size, usual in zip(starts, scores, sizes, typical, strict=True):
+        at = np.flatnonzero(size > max(least * usual, 0.6 * size.max()))
+        if len(at) >= 2:
+            copies = signal[len(signal) - len(white) + at[:, None] + np.arange(piece)]
+            estimate[start : start + piece] = np.tensordot(
+                np.sign(score[at]) / np.float32(len(at)), copies, 1
+            )
+            found += 1
+    return estimate, found / len(starts)

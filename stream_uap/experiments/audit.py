@@ -1,0 +1,132 @@
+"""Every defence against every attacker, with each defence's worst case chosen on validation data."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from stream_uap.core.errors import choose, names_in
+from stream_uap.core.model import Model
+from stream_uap.core.progress import Progress, silent
+from stream_uap.core.recording import Recording
+from stream_uap.core.schedule import SCHEDULES
+from stream_uap.core.template import Template
+from stream_uap.experiments.craft import Attack, Workshop, noise_like
+from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.findings import Audit, Cell, masking_warnings
+from stream_uap.experiments.train import train
+
+LIVE_SCHEDULES = tuple(name for name in SCHEDULES if name != "epoch")
+SUBSTITUTES = {"eegnet": "shallow", "mnist": "fashion"}  # the others get the usual network for their data
+SUBSTITUTE_STEPS = 400
+STEPS = 120
+MOST_VALIDATION_TRIALS = 1000
+
+
+class Attacker(NamedTuple):
+    kind: str
+    template: Template
+    defences: Sequence[str]
+
+
+def audit(
+    recording: Recording,
+    model: Model,
+    *,
+    defences: str | Iterable[str] | None = None,
+    xi: float | None = None,
+    schedules: str | Iterable[str] | None = None,
+    tap: str = "preprocessed",
+    steps: int = STEPS,
+    trials: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Audit:
+    """Attack each defence with noise, by transfer, unaware of it and aware of it, under each schedule.
+
+    The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
+    counted as failures. Its score on the test split is the defence's result.
+    """
+    names = model.pick(defences)
+    chosen = [choose("live schedule", name, LIVE_SCHEDULES) for name in names_in(schedules or LIVE_SCHEDULES)]
+    validation = Rig(
+        recording, model, defences=names, split="validation", trials=MOST_VALIDATION_TRIALS, seed=seed
+    )
+    test = Rig(recording, model, defences=names, trials=trials, seed=seed)
+    attack = Attack(xi=model.task.usual_budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
+    shop = Workshop(recording, model, device)
+    arch = SUBSTITUTES.get(model.arch) if model.task.n_times >= 47 or model.task.bounds else None
+    substitute = train(
+        shop.recording, arch=arch, steps=SUBSTITUTE_STEPS, seed=seed + 1, device=device, progress=progress
+    )
+
+    grid: list[Cell] = []
+    threats, total = {}, len(chosen) * (3 + sum(name != "none" for name in names))
+    attackers = (
+        a for name in chosen for a in _attackers(shop, substitute, names, _scheduled(attack, name, model))
+    )
+    for done, (kind, template, facing) in enumerate(attackers):
+        progress("auditing", done, total + 1)
+        checked, scores = (rig.steady_score(template, facing)["defences"] for rig in (validation, test))
+        for name in facing:
+            left = checked[name]["attacked"]["balanced_accuracy"] or 0.0
+            grid.append(
+                Cell(
+                    defence=name,
+                    attacker=kind,
+                    schedule=template.schedule.name,
+                    validation=left,
+                    score=scores[name],
+                )
+            )
+            threats[name, kind, template.schedule.name] = template.threat_model()
+    progress("auditing", 1, 1)
+
+    worst = {name: min((cell for cell in grid if cell["defence"] == name), key=_severity) for name in names}
+    undefended = Rig(recording, model, defences="none", trials=trials, seed=seed).score([None])
+    reference = undefended["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
+    return {
+        **undefended,
+        "threat": f"each defence's worst attack, L∞ {attack.xi:g}, {attack.tap} tap",
+        "defences": {name: cell["score"] for name, cell in worst.items()},
+        "xi": attack.xi,
+        "worst": {
+            name: {
+                "attacker": cell["attacker"],
+                "schedule": cell["schedule"],
+                "threat": threats[name, cell["attacker"], cell["schedule"]],
+            }
+            for name, cell in worst.items()
+        },
+        "clean_cost": {
+            name: reference - (cell["score"]["clean"]["balanced_accuracy"] or 0.0)
+            for name, cell in worst.items()
+        },
+        "grid": grid,
+        "warnings": masking_warnings(grid, len(model.task.classes)),
+    }
+
+
+def _severity(cell: Cell) -> tuple[float, bool]:
+    """Among equals, an attack that gets through is worse than one that is rejected."""
+    return round(cell["validation"], 6), cell["attacker"] != "aware"
+
+
+def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
+    """`inside` leaves a template of full length no room to move, so it gets half."""
+    task = model.task
+    return replace(
+        attack,
+        schedule=schedule,
+        size=(task.n_channels, max(1, task.n_times // 2)) if schedule == "inside" else None,
+    )
+
+
+def _attackers(shop: Workshop, substitute: Model, names: Sequence[str], attack: Attack) -> Iterator[Attacker]:
+    unaware = shop.craft(attack)
+    yield Attacker("noise", noise_like(unaware, seed=attack.seed), names)
+    yield Attacker("transfer", shop.facing(substitute).craft(attack), names)
+    yield Attacker("unaware", unaware, names)
+    for name in names:
+        if name != "none":
+            yield Attacker("aware", shop.craft(replace(attack, against=name)), [name])

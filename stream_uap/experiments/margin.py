@@ -1,0 +1,90 @@
+"""A model's safety margin: the smallest budget at which a universal perturbation breaks it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from stream_uap.core.errors import InputError
+from stream_uap.core.model import Model
+from stream_uap.core.progress import Progress, silent
+from stream_uap.core.recording import Recording
+from stream_uap.core.score import Summary
+from stream_uap.core.template import Template
+from stream_uap.experiments.craft import Attack, Workshop
+from stream_uap.experiments.evaluate import Rig
+
+NEAR_CHANCE = 0.05
+RANGE = 2**8  # the largest budget tried over the smallest
+BISECTIONS = 7  # leaves the margin within 5%
+
+
+class Margin(TypedDict):
+    """xi is None if even the largest budget failed. `tried` holds (budget, validation balanced accuracy) pairs."""
+
+    xi: float | None
+    xi_microvolts: float | None
+    broken_at: float
+    tried: list[tuple[float, float]]
+    test: Summary
+
+
+def margin(
+    recording: Recording,
+    model: Model | Sequence[Model],
+    *,
+    broken_at: float | None = None,
+    most: float | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **options: Any,
+) -> Margin:
+    """Bisect for the budget that takes validation balanced accuracy to `broken_at`, then score it on the test split.
+
+    This is an upper bound on the true margin, since a better attack may need less.
+
+    broken_at: 5 points above chance if None.
+    most: the largest budget to try; if None, 1 in L∞ or the L2 norm of a trial of ones.
+    options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
+    """
+    attack, shop = Attack(**options), Workshop(recording, model, device)
+    task, victim = shop.task, shop.models[0]
+    broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
+    if most is None:
+        most = math.sqrt(task.n_channels * task.n_times) if attack.norm.casefold() == "l2" else 1.0
+    if not (0 < broken_at < 1 and 0 < most < math.inf):
+        raise InputError(
+            f"expected broken_at between 0 and 1 and most above 0, got {broken_at:g} and {most:g}"
+        )
+    validation = Rig(
+        recording, victim, defences=attack.against, split="validation", trials=1000, seed=attack.seed
+    )
+    (clean,) = validation.score([None])["defences"].values()
+    if (accuracy := clean["clean"]["balanced_accuracy"] or 0) <= broken_at:
+        raise InputError(
+            f"the model's clean validation accuracy, {accuracy:.2f}, is already at or under {broken_at:.2f}"
+        )
+
+    tried: list[tuple[float, float]] = []
+
+    def attempt(xi: float) -> tuple[Template, bool]:
+        progress("searching for the margin", len(tried), BISECTIONS + 1)
+        template = shop.craft(replace(attack, xi=xi))
+        (score,) = validation.steady_score(template)["defences"].values()
+        tried.append((xi, score["attacked"]["balanced_accuracy"] or 0.0))
+        return template, tried[-1][1] <= broken_at
+
+    low, (best, breaks) = most / RANGE, attempt(most)
+    for _ in range(BISECTIONS if breaks else 0):
+        template, broke = attempt(math.sqrt(low * best.budget.xi))
+        low, best = (low, template) if broke else (template.budget.xi, best)
+    progress("searching for the margin", 1, 1)
+    xi = best.budget.xi if breaks else None
+    test = Rig(recording, victim, defences=attack.against, seed=attack.seed)
+    return {
+        "xi": xi,
+        "xi_microvolts": xi and best.microvolts and xi * best.microvolts,
+        "broken_at": broken_at,
+        "tried": sorted(tried),
+        "test": test.score([test.jammer(best)]),
+    }
