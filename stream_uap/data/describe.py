@@ -163,4 +163,4 @@ def _suggested(sources: Sequence[Source], codes: dict[str, int]) -> dict[str, st
     if paradigm == "p300" and len(often) == 2 and max(often) > 2 * min(often):
         names = ["target" if count == min(often) else "other" for count in often]
     events = ",".join(f"{code}={''.join(name.split())}" for code, name in zip(likely, names, strict=True))
-    return options | {"paradigm": paradigm, "events": events or "CODE=CLASS"}
+    return options | {"paradigm": paradigm, "events": events or "CODE=CLASS", **first.advice}

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
@@ -108,15 +109,20 @@ def _pairs(text: str, found: Collection[str]) -> list[tuple[str, str]]:
 def _matches(pattern: str, found: Collection[str]) -> list[str]:
     """The codes meant, whatever their case and spaces ("s1" is "Stimulus/S  1"), or by wildcard."""
     key = _loose(pattern)
-    return (
-        [code for code in found if _loose(code) == key]
-        or [code for code in found if _loose(code.rpartition("/")[2]) == key]
-        or [code for code in found if fnmatchcase(_loose(code), key)]
-    )
+    tagged = [code for code in found if key in map(_loose, [code, *code.split("/")])]
+    return tagged or [code for code in found if fnmatchcase(_loose(code), key)]
 
 
 def _loose(code: str) -> str:
     return "".join(unicodedata.normalize("NFKC", code).casefold().split()).rstrip(".")
+
+
+def near_misses(chosen: Collection[str], found: Collection[str]) -> list[str]:
+    """Codes that were not chosen and may be slips of the pen. Those that differ in a number are meant to."""
+    stems = {re.sub(r"[\d\s,]", "", code) for code in chosen}
+    others = [code for code in found if re.sub(r"[\d\s,]", "", code) not in stems]
+    near = (other for code in list(chosen)[:20] for other in get_close_matches(code, others, cutoff=0.72))
+    return list(dict.fromkeys(near))[:6]
 
 
 def offer(found: Collection[str]) -> str:

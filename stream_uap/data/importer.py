@@ -20,7 +20,7 @@ from stream_uap.core.recording import Recording, load_recording
 from stream_uap.core.task import PARADIGMS, Scaling
 from stream_uap.data import assembly, choices, epochs, images, samples, splits
 from stream_uap.data.choices import Names
-from stream_uap.data.events import Events, Wanted, offer, parse
+from stream_uap.data.events import Events, Wanted, near_misses, offer, parse
 from stream_uap.data.pool import pool
 from stream_uap.data.readers import open_source
 from stream_uap.data.source import Hints, Note, Source
@@ -116,8 +116,8 @@ def import_recording(
     if not events and (not sources[0].cut or "epoch" in codes):
         raise EventsNeeded(sources)
     classes = parse(events, codes) if events else {code: code for code in codes}
-    if unused := [f"{code[:40]!r} x{count}" for code, count in codes.items() if code not in classes]:
-        note(f"events that are not trials: {', '.join(unused[:6])}" + ", ..." * (len(unused) > 6))
+    if near := [f"{code[:40]!r} x{codes[code]}" for code in near_misses(classes, codes)]:
+        note(f"not trials, though spelt much like them: {', '.join(near)}")
     if not paradigm:
         paradigm = likely_paradigm(sources, classes)
         note(f"taken as {paradigm} from the pace of the trials; --paradigm overrides that")
@@ -157,7 +157,7 @@ def import_recording(
         splits.check_apart(recording.runs)
     for line in [
         *(f"dropped {n} trial(s) {reason}" for reason, n in dropped.items() if n),
-        *_lacking(recording),
+        *_lacking(recording, roles or splits.IN_ORDER),
     ]:
         note(line)
     return recording
@@ -220,13 +220,13 @@ def _for_each(
     return [os.fspath(names[at % len(names)]) if names else None for at in range(len(items))]
 
 
-def _lacking(recording: Recording) -> list[str]:
+def _lacking(recording: Recording, wanted: Sequence[str]) -> list[str]:
     lines = []
     for split in splits.IN_ORDER:
         present = (
             set(recording.labels_of(split)) if any(run.split == split for run in recording.runs) else set()
         )
         absent = [name for label, name in enumerate(recording.task.classes) if label not in present]
-        if absent:
+        if absent and split in wanted:
             lines.append(f"the {split} split has no trials" + f" of {', '.join(absent[:8])}" * bool(present))
     return lines

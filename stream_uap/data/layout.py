@@ -16,7 +16,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.data.source import kind_of, numbered, unit_of
 
 HEAD_LINES = 400
-BLOCK_CHARACTERS = 2**23
+BLOCK_CHARACTERS = 2**21
 COMMENTS = ("#", "%", "//")
 EMPTY = ("", "nan", "NaN", "NAN", "n/a", "N/A", "NA", "#N/A", "null", "NULL", "-")
 

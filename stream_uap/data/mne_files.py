@@ -96,9 +96,11 @@ def _of_epochs(epochs: mne.BaseEpochs, name: str) -> Source:
         data = epochs.get_data(copy=False)
     names = {number: name for name, number in epochs.event_id.items()}
     n_times, sfreq = data.shape[2], epochs.info["sfreq"]
-    # Epochs made of an array count their events 0, 1, 2: those are not samples.
+    # Epochs made of an array number their events 0, 1, 2, and EEGLAB's lie end to end: neither are samples.
     origins = epochs.events[:, 0] * sfreq / float(np.squeeze(epochs._raw_sfreq))
-    known = len(origins) > 1 and np.diff(epochs.events[:, 0]).min() > 1
+    known = (
+        len(origins) > 1 and np.diff(epochs.events[:, 0]).min() > 1 and "EEGLAB" not in type(epochs).__name__
+    )
     return Source(
         name=name,
         format="epochs",

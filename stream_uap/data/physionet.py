@@ -40,7 +40,6 @@ def load(
     events = "T1=fists,T2=feet" if runs[0] in FISTS_FEET else "T1=left,T2=right"
     usual: dict[str, Any] = {
         "paradigm": "mi",
-        "note": lambda line: None,  # the only remark is that rest is no trial
         "events": events,
         "channels": IV_2A_CHANNELS,
         "source": f"{CREDIT}; subject {subject}",

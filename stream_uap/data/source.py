@@ -67,6 +67,7 @@ class Source:
     rivals: the names of all arrays or streams that could be the EEG, if there are several.
     arrays: the file's other arrays, which --triggers and --labels may name.
     scale: times this, what `read` gives is in `unit`; MNE hands over volts, whatever the file holds.
+    advice: the options of `import` that the file itself records.
     first_sample: the number by which the file's makers call its first sample.
     """
 
@@ -87,6 +88,7 @@ class Source:
     cut: Cut | None = None
     simulated: bool = False
     scale: float = 1.0
+    advice: Mapping[str, str] = field(default_factory=dict)
 
     def rate(self) -> float:
         if self.sfreq is None:

@@ -29,9 +29,9 @@ class Spool:
                 f"cannot write to {gettempdir()}: {error.strerror}; set TMPDIR to a folder with more room"
             ) from error
 
-    def array(self) -> np.ndarray:
+    def array(self, *, mapped: bool = False) -> np.ndarray:
         shape = (self.n_rows, self._n_columns)
-        if self._file.tell() > MAPPED_BYTES:
+        if self._file.tell() > (0 if mapped else MAPPED_BYTES):
             return np.memmap(self._file, np.float32, "r", shape=shape)
         self._file.seek(0)
         return np.fromfile(self._file, np.float32).reshape(shape)

@@ -125,7 +125,7 @@ def _rows(
             samples.add(values[sample])
         if samples.n_rows < 2:
             raise InputError(f"{layout.path} holds fewer than two rows of samples")
-        signal = samples.array()
+        signal = samples.array(mapped=True)
     # Without timestamps, nothing tells a stretch of missing samples from rows that a spreadsheet left empty.
     if clock is None and len(amid := [line for line in hollow if line < frame.index[-1]]) > 2:
         raise InputError(

@@ -46,13 +46,13 @@ def read(path: Path, hints: Hints) -> Source:
 
     stamps, sfreq = streams[name]["time_stamps"], hints.sfreq or float(_text(info, "nominal_srate"))
     notes = ["the file is cut off or damaged; read the parts that are whole"] * bool(damage)
+    advice = {}
     # Our own streams number their samples and say what they hold, at whatever speed they were played.
     if ours := json.loads(_text(_child(info, "desc"), "stream_uap") or "{}"):
         numbers = whole_channel(reader_of(signal), labels.index("sample"), *signal.shape).astype(float)
         stamps = stamps[0] + (numbers - numbers[0]) / sfreq if numbers[-1] < 2**24 else stamps
-        notes.append(
-            "its codes are " + ",".join(f"{n}={c}" for n, c in enumerate(ours["task"]["classes"], 1))
-        )
+        events = ",".join(f"{code}={title}" for code, title in enumerate(ours["task"]["classes"], 1))
+        advice = {"paradigm": ours["task"]["paradigm"], "events": events}
     timeline = Timeline.of(stamps, sfreq)
     tracks = {
         other: _markers(stream, timeline)
@@ -60,8 +60,8 @@ def read(path: Path, hints: Hints) -> Source:
         if len(stream["time_stamps"]) and other not in signals
     }
     for row in np.flatnonzero(np.array(kinds) == "stim").tolist():
-        events = Events.of_channel(whole_channel(reader_of(signal), row, *signal.shape))
-        tracks[labels[row]] = Events.at(timeline.place(events.onsets), events.codes)
+        marks = Events.of_channel(whole_channel(reader_of(signal), row, *signal.shape))
+        tracks[labels[row]] = Events.at(timeline.place(marks.onsets), marks.codes)
     return Source(
         name=path.name,
         format=f"XDF, stream {name}",
@@ -75,6 +75,7 @@ def read(path: Path, hints: Hints) -> Source:
         notes=[*timeline.notes, *notes],
         rivals=likely if len(likely) > 1 and not hints.signal else (),
         timeline=timeline,
+        advice=advice,
         simulated=ours.get("simulated", False),
     )
 

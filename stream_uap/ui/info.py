@@ -43,7 +43,7 @@ def _headline(facts: Facts) -> str:
     simulated = "SIMULATED " * bool(facts.get("simulated"))
     match facts["kind"]:
         case "recording":
-            return f"{simulated}{facts['paradigm']} recording, {facts['trials']} trials"
+            return f"{simulated}{facts['paradigm']} recording, {_some(facts['trials'], 'trial')}"
         case "model":
             return f"{facts['arch']} model of {simulated}{facts['paradigm']} data"
         case "template":
@@ -90,8 +90,8 @@ def _artifact_rows(facts: Facts) -> Rows:
         yield "preprocessing", facts["preprocessing"]
     if facts["kind"] == "recording":
         for name, split in facts["splits"].items():
-            runs = f"{len(split['runs'])} run{'s' * (len(split['runs']) > 1)}"
-            yield name, f"{split['trials']} trials in {runs}: {_counts(split['classes'])}"
+            trials, runs = _some(split["trials"], "trial"), _some(len(split["runs"]), "run")
+            yield name, f"{trials} in {runs}: {_counts(split['classes'])}"
         yield from [("source", facts["source"])] * bool(facts["source"])
         return
     yield "classes", _listed(facts["classes"])
@@ -99,9 +99,17 @@ def _artifact_rows(facts: Facts) -> Rows:
         yield "defences", _listed(facts["defences"])
         if scores := [f"{name} {percent(score)}" for name, score in facts["validation"].items()]:
             yield "validation", f"balanced accuracy: {_listed(scores)}"
-    if settings := [f"{name}={value}" for name, value in facts["settings"].items() if value is not None]:
+    if settings := [
+        f"{name}={value:{'.3g' * isinstance(value, float)}}"
+        for name, value in facts["settings"].items()
+        if value is not None
+    ]:
         yield "settings", _listed(settings)
     yield from (("warning", warning) for warning in facts.get("warnings", ()))
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

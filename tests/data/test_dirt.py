@@ -59,6 +59,13 @@ def test_bad_marks_and_double_events():
     assert recording.onsets.tolist() == [500, *ONSETS[4:]]
 
 
+def test_a_misspelt_event_is_pointed_out():
+    raw, notes = made.raw(), []
+    raw.annotations.rename({"1": "target"}).append(1, 0, "traget")
+    import_recording(raw, note=notes.append, **OPTIONS | {"events": "target,2"})
+    assert "not trials, though spelt much like them: 'traget' x1" in notes
+
+
 def test_channels_match_by_name_across_files():
     other = (
         made.raw(-SIGNAL)
