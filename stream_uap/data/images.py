@@ -86,7 +86,7 @@ def _recording(parts: Mapping[Split, Labelled], classes: Sequence[str], source: 
     if len({images.shape[1:] for images, _ in parts.values()}) > 1:
         raise InputError("the training and test images differ in size; use the files of one data set")
     labels = np.concatenate([labels for _, labels in parts.values()])
-    rows, columns = parts["train"][0].shape[1:]
+    rows, columns = next(iter(parts.values()))[0].shape[1:]
     # One blank column after each image makes a looping template of an image's width visit every phase.
     step = columns + 1
     frames = np.zeros((len(labels), step, rows), np.uint8)

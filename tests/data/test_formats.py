@@ -146,6 +146,7 @@ def test_epochs_keep_their_values_and_their_place_after_the_event(tmp_path, tmin
             ["target", "other"][code - 1] for code in CODES
         ]
         assert [len(recording.labels_of(split)) for split in ("train", "validation", "test")] == [12, 2, 6]
+    assert len(playable(tmp_path / "a-epo.fif").labels_of("test")) == 20
     with pytest.raises(InputError, match="keep --window within"):
         import_recording(cut, window=(tmin, tmin + 1))
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from stream_uap import InputError, import_recording, load_recording
 from stream_uap.core import archive
 from stream_uap.data import images, splits, spool
+from stream_uap.data.importer import playable
 from stream_uap.data.pool import pool
 from stream_uap.data.simulate import simulate
 from stream_uap.data.splits import IN_ORDER
@@ -108,5 +109,7 @@ def test_images_in_any_order_come_back_as_trials(tmp_path):
     assert [cue.label for cue in chunk.cues] == labels[60:63].tolist()
     np.testing.assert_allclose(chunk.data[29:57].T, pictures[61] / 255, atol=1e-6)
     assert len(import_recording(files[1::2]).labels_of("test")) == 18
+    made.idx(tmp_path / "t10k-labels-idx1-ubyte.gz", labels[60:])
+    assert playable(files[2]).labels_of("test").tolist() == labels[60:].tolist()
     with pytest.raises(InputError, match="pairs"):
         import_recording(files[:3])
