@@ -85,12 +85,15 @@ def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
         pairs = [pair for text in texts for pair in _pairs(text, found)]
     classes: dict[str, str] = {}
     spellings: dict[str, str] = {}
+    named = {code_name(pattern) for pattern, _ in pairs}
     for pattern, given in pairs:
         name = spellings.setdefault(str(given).strip().casefold(), str(given).strip())
         codes = _matches(code_name(pattern), found)
         if not codes:
             raise InputError(f"there is no event {str(pattern).strip()!r}; {offer(found)}")
         for code in codes:
+            if code in named and code != code_name(pattern):
+                continue  # a tag or a wildcard gives way to the code's own entry
             if classes.setdefault(code, name) != name:
                 raise InputError(f"the event {code!r} cannot be both {classes[code]} and {name}")
     return classes

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from stream_uap import InputError, import_recording
 from stream_uap.data import samples
+from stream_uap.data.events import parse
 from stream_uap.data.timeline import Timeline
 from tests.data import made
 from tests.data.made import ONSETS, OPTIONS, SFREQ, SIGNAL, TRIGGERS, assert_is_the_original
@@ -64,6 +65,12 @@ def test_a_misspelt_event_is_pointed_out():
     raw.annotations.rename({"1": "target"}).append(1, 0, "traget")
     import_recording(raw, note=notes.append, **OPTIONS | {"events": "target,2"})
     assert "not trials, though spelt much like them: 'traget' x1" in notes
+
+
+def test_a_tag_or_a_wildcard_gives_way_to_a_codes_own_entry():
+    found = ["go", "go/late", "go/early", "stop"]
+    assert parse("go=a,go/late=b", found) == {"go": "a", "go/early": "a", "go/late": "b"}
+    assert parse("stop=a,*=b", found) == {"stop": "a"} | dict.fromkeys(found[:3], "b")
 
 
 def test_channels_match_by_name_across_files():
