@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_uap.report.statistics import roc
+from stream_uap.core.score import Summary
+from stream_uap.report.statistics import rate_of, roc
 from stream_uap.report.table import Line, Picture, Table, number
 from stream_uap.study.design import METRICS, heading
 from stream_uap.ui.text import plain
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 CLEAN, ATTACKED = "#0072b2", "#d55e00"
 MOST_PANELS, MOST_ROWS = 12, 60
+SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 CEILING = "A template pushes all trials into one class, so with K even classes ASR tops out near 1 - 1/K."
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
@@ -55,8 +57,8 @@ def predictions(panels: Sequence[tuple[str, Sequence[str], Any]]) -> Picture:
                 counts, (-0.2, 0.2), ("clean", "attacked"), (CLEAN, ATTACKED), strict=True
             ):
                 axes.bar(at + shift, own[: len(names)], 0.4, label=name, color=colour)
-            crowded = sum(len(name) + 1 for name in names) > 32
-            axes.set_xticks(at, [wrapped(name, 14) for name in names], rotation=90 * crowded)
+            crowded = len(names) * max(map(len, names)) > 32
+            axes.set_xticks(at, [wrapped(name, 14) for name in names], **(SLANTED if crowded else {}))
             axes.set(title=wrapped(title), ylabel="trials")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
 
@@ -125,7 +127,7 @@ def grid(table: Table) -> Picture:
                 colour = "white" if value > np.interp(0.6, (0, 1), image.get_clim()) else "black"
                 axes.text(x, y, number(metric, value), ha="center", va="center", color=colour)
         across = [wrapped(heading(table.columns, column)) for column in columns]
-        axes.set_xticks(range(len(columns)), across, rotation=35, ha="right", rotation_mode="anchor")
+        axes.set_xticks(range(len(columns)), across, **SLANTED)
         axes.set_yticks(range(len(rows)), [wrapped(heading(table.rows, row), 44) for row in rows])
         figure.colorbar(image, label=METRICS[metric])
 
@@ -152,12 +154,14 @@ def detector_roc(scores: Mapping[str, np.ndarray]) -> Picture:
     return Picture("roc", caption + first_of(len(scores), 10), draw)
 
 
-def timeline(trials: Sequence[int], rates: Mapping[str, Sequence[float | None]]) -> Picture:
+def timeline(points: Sequence[Summary]) -> Picture:
     def draw(figure: "Figure") -> None:
-        figure.set_size_inches(7.2, 2.8)
-        axes = figure.subplots()
-        handles = [axes.plot(trials, np.array(own, float))[0] for own in rates.values()]
-        axes.set(xlabel="trials so far", ylabel="ASR", ylim=(-0.02, 1.02))
-        axes.legend(handles, map(wrapped, rates), loc="center left", bbox_to_anchor=(1, 0.5))
+        figure.set_size_inches(8, 2.8)
+        trials, names = [point["trials"] for point in points], list(points[0]["defences"])
+        for axes, metric in zip(figure.subplots(1, 2), ("asr", "rejected"), strict=True):
+            rates = [[rate_of(point["defences"][name], metric) for name in names] for point in points]
+            handles = axes.plot(trials, np.array(rates, float))
+            axes.set(xlabel="trials so far", ylabel=METRICS[metric], ylim=(-0.02, 1.02))
+        axes.legend(handles, map(wrapped, names), loc="center left", bbox_to_anchor=(1, 0.5))
 
-    return Picture("timeline", "The ASR of each defence as the run went on.", draw)
+    return Picture("timeline", "Each defence's ASR and reject rate as the run went on.", draw)

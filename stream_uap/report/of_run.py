@@ -17,10 +17,13 @@ TIMELINE_POINTS = 200
 MAX_SUMMARY_BYTES = 2**26
 
 
-class _Attempt(msgspec.Struct):
-    defence: str
+class _Attack(msgspec.Struct):
     attacker: str
     schedule: str
+
+
+class _Attempt(_Attack):
+    defence: str
     score: DefenceScore
 
 
@@ -28,7 +31,7 @@ class _Audit(msgspec.Struct):
     """What an audit adds to a summary."""
 
     grid: list[_Attempt] = []
-    worst: dict[str, dict[str, str]] = {}
+    worst: dict[str, _Attack] = {}
     warnings: list[str] = []
 
 
@@ -38,7 +41,9 @@ def run_report(path: Path) -> Report:
             is_log = b'"setting"' in file.read(64)
         if is_log:
             summary, timeline = _replayed(path)
-            sections = [_defences(summary, _Audit(), [timeline] if summary["threat"] else [])]
+            sections = [
+                _defences(summary, _Audit(), [timeline] if summary["threat"] and summary["trials"] else [])
+            ]
         else:
             summary, audit = _saved(path)
             sections = [_defences(summary, audit, []), *([_grid(summary, audit)] if audit.grid else [])]
@@ -94,9 +99,7 @@ def _replayed(path: Path) -> tuple[Summary, Picture]:
             points.append(board.summary())
             if len(points) == TIMELINE_POINTS:
                 points, stride = points[1::2], 2 * stride
-    summary = board.summary()
-    rates = {name: [point["defences"][name]["asr"] for point in points] for name in summary["defences"]}
-    return summary, charts.timeline([point["trials"] for point in points], rates)
+    return board.summary(), charts.timeline(points)
 
 
 def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, metrics: list[str]) -> Line:
@@ -117,9 +120,10 @@ def _defences(summary: Summary, audit: _Audit, pictures: list[Picture]) -> Secti
     for name, score in summary["defences"].items():
         lines.append(_line(summary, (name, "clean"), (), {**score, "asr": None}, metrics))
         if score["asr"] is not None:
-            attack = ", ".join(audit.worst.get(name, {}).values()) or "attacked"
+            worst = audit.worst.get(name)
+            attack = f"{worst.attacker}, {worst.schedule}" if worst else "attacked"
             lines.append(_line(summary, (name, attack), (), score, metrics))
-        panels.append((name, summary["classes"], counts_of(score)))
+        panels.append((name, summary["classes"], counts_of(score, summary["trials"])))
     title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
     notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
     table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)

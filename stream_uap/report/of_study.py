@@ -93,10 +93,7 @@ def _gather(store: Store, design: Design, grid: Grid, condition: Condition, metr
             value = cell.spr_db if metric == "spr_db" else rate_of(cell.score, metric, target)
             if value is not None:
                 own.values[metric][fold if by_block else fold.subject].append(value)
-        counts = counts_of(cell.score)
-        # Passes with other placements or seeds add no trials.
-        passes = np.maximum(1, np.sum(counts, 1, keepdims=True)) / max(1, cell.trials)
-        own.predictions = own.predictions + counts / passes / len(condition["seed"])
+        own.predictions = own.predictions + counts_of(cell.score, cell.trials) / len(condition["seed"])
         if cell.detector and "roc" in (grid.figures or ()):
             own.detector.append(np.array(cell.detector, np.float32))
         own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings)

@@ -14,9 +14,15 @@ def stream_of(score: DefenceScore) -> StreamScore:
     return score["clean" if score["asr"] is None else "attacked"]
 
 
-def counts_of(score: DefenceScore) -> list[list[int]]:
-    """For the clean and the attacked stream, the trials put in each class and then those rejected."""
-    return [[*own["predictions"], own["counts"]["rejected"]] for own in (score["clean"], score["attacked"])]
+def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
+    """For the clean and the attacked stream, the trials put in each class and then those rejected.
+
+    Passes over the same trials with other placements are averaged.
+    """
+    counts = np.array(
+        [[*own["predictions"], own["counts"]["rejected"]] for own in (score["clean"], score["attacked"])]
+    )
+    return counts / np.maximum(1, counts.sum(1, keepdims=True) / max(1, trials))
 
 
 def rate_of(score: DefenceScore, metric: str, target: int | None = None) -> float | None:

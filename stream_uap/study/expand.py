@@ -66,6 +66,7 @@ def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
 
 def _check_training(train: Training) -> None:
     check_percent(train.nullify or (0, 0))
+    Budget(train.robust_xi or 0)
     if train.steps is not None and train.steps < 1:
         raise InputError(f"steps must be at least 1, got {train.steps}")
     if train.false_rejects is not None and not 0 < train.false_rejects < 1:

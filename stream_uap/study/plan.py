@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -164,7 +164,7 @@ def _sharing_victims(jobs: list[Job], version: str) -> list[Job]:
 
 
 def with_needs(jobs: list[Job], kept: Callable[[Job], bool] = lambda job: False) -> list[Job]:
-    """The jobs that are not kept, and those that they still need, in an order that keeps caches warm."""
+    """The jobs that are not kept, and those that they still need, each after its needs."""
     found: dict[str, Job] = {}
     waiting = jobs[::-1]
     while waiting:
@@ -172,7 +172,4 @@ def with_needs(jobs: list[Job], kept: Callable[[Job], bool] = lambda job: False)
         if job.key not in found and not kept(job):
             found[job.key] = job
             waiting += job.needs
-    rank = {"victim": 0, "template": 1}
-    return sorted(
-        found.values(), key=lambda job: (rank.get(job.kind, 2), job.needs[0].key if job.needs else "")
-    )
+    return sorted(found.values(), key=lambda job: get_args(Kind).index(job.kind))

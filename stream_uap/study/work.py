@@ -23,7 +23,7 @@ from stream_uap.study.store import Cell
 
 # Torch's random state is global, so a worker with several threads must still take its jobs one at a time.
 _turn = threading.Lock()
-_latest: dict[str, tuple[object, Any]] = {}
+_latest: dict[str, Any] = {}
 
 
 def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
@@ -45,27 +45,22 @@ def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[R
 
 
 def _perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
-    recording = _remembered("fold", (job.fold, job.subjects), _split, job, recordings)
+    # Jobs come fold by fold, so the latest fold is the only one worth its memory.
+    if _latest.get("fold") != (fold := (job.fold, job.subjects, device)):
+        _latest.clear()
+        _latest.update(recording=_split(job, recordings), fold=fold)
+    recording = _latest["recording"]
     if job.kind == "victim":
         return train(recording, device=device, **job.options)
     if job.kind == "template":
-        workshop = _remembered("workshop", (job.needs[0].key, device), Workshop, recording, inputs[0], device)
-        return workshop.craft(Attack(**job.options))
+        workshop = _latest["workshop"] = _latest.get("workshop") or Workshop(recording, inputs[0], device)
+        return workshop.facing(inputs[0]).craft(Attack(**job.options))
     model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
     if template and job.options["matched"]:
         template = noise_like(template, seed=job.options["seed"])
     if job.kind == "example":
         return probes.example(*_rigged(recording, model, template, job.options))
     return _score(recording, model, template, job.options)
-
-
-def _remembered(slot: str, key: object, make: Any, *arguments: Any) -> Any:
-    """Jobs come fold by fold, so the latest value is the only one worth its memory."""
-    if slot not in _latest or _latest[slot][0] != key:
-        _latest.pop("workshop", None)
-        _latest.pop(slot, None)
-        _latest[slot] = key, make(*arguments)
-    return _latest[slot][1]
 
 
 def _split(job: Job, recordings: Sequence[Recording]) -> Recording:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_uap import evaluate, load_model, load_template
+from stream_uap import audit, evaluate, load_model, load_recording, load_template
 from stream_uap.data.simulate import simulate
 from stream_uap.report import statistics
 from stream_uap.report.formats import spreadsheet_text
@@ -128,8 +128,6 @@ def test_the_roc_area_is_the_chance_that_an_attacked_score_is_higher():
 
 
 def test_a_log_gives_the_scores_of_its_run(cli, odd, tmp_path):
-    from stream_uap import load_recording
-
     model, template = (
         load_model(next((odd / "out/victims").iterdir())),
         load_template(min((odd / "out/templates").iterdir())),
@@ -150,6 +148,20 @@ def test_a_log_gives_the_scores_of_its_run(cli, odd, tmp_path):
     assert (code, (tmp_path / "run-files/defences.timeline.pdf").exists()) == (0, True)
     assert found == list(records(read_report("score.json").sections[0].table))
     assert "--overwrite" in cli("report", "run.jsonl", "--out", "run.html")[2]
+
+
+def test_an_audit_gives_its_grid(odd, tmp_path):
+    model = load_model(next((odd / "out/victims").iterdir()))
+    found = audit(load_recording(odd / "a.rec.npz"), model, schedules="locked", steps=2, device="cpu")
+    (tmp_path / "audit.json").write_text(json.dumps(found))
+    worst, grid = read_report(tmp_path / "audit.json").sections
+    assert worst.table.lines[-1].row == ("admit", found["worst"]["admit"]["attacker"] + ", locked")
+    asr = {
+        (own["attacker"], own["defence"]): own["mean"]
+        for own in records(grid.table)
+        if own["metric"] == "asr"
+    }
+    assert asr == {(own["attacker"], own["defence"]): own["score"]["asr"] for own in found["grid"]}
 
 
 @pytest.mark.parametrize(
