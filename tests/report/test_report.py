@@ -10,14 +10,17 @@ from html.parser import HTMLParser
 import msgspec
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
-from stream_uap import audit, evaluate, load_model, load_recording, load_template
+from stream_uap import Task, audit, evaluate, load_model, load_recording, load_template
 from stream_uap.data.simulate import simulate
-from stream_uap.report import statistics
+from stream_uap.report import signals, statistics
 from stream_uap.report.formats import spreadsheet_text
 from stream_uap.report.table import records
 from stream_uap.report.write import read_report, write_report
+from stream_uap.study.store import Example
+from tests.data import made
 from tests.study import kit
 
 CLASSES = ('=1+1,"x"', r"<script>$\bad{$ & 5%_#^~")
@@ -171,3 +174,23 @@ def test_another_file_is_refused(cli, tmp_path, content):
     (tmp_path / "other").write_bytes(content)
     code, _, err = cli("report", "other")
     assert (code, "cannot report on other" in err, len(list(tmp_path.iterdir()))) == (2, True, 1)
+
+
+@pytest.mark.parametrize("names", ["Fz,Cz,Pz,Oz", "TP9,AF7,AF8,TP10", "T3,T7,Cz,Pz,Fz", "a"])
+def test_a_trial_is_drawn_for_any_montage(names):
+    task = Task.of("p300", ch_names=names.split(","), sfreq=128, classes=["a", "b"])
+    trial = np.random.default_rng(0).normal(size=(2, task.n_channels, task.n_times))
+    picture = signals.trial(Example(0, 0, [(0, True), (1, True)], trial, trial[:0], trial), task, "")
+    picture.draw(figure := Figure())
+    assert [axes.get_title() for axes in figure.axes].count("difference") == 1
+
+
+def test_images_are_shown_clean_attacked_and_reconstructed(tmp_path):
+    made.idx(tmp_path / "images-ubyte", np.random.default_rng(0).integers(0, 256, (60, 28, 28)))
+    made.idx(tmp_path / "labels-ubyte", np.arange(60) % 2)
+    data = '[data.d]\nfiles.a = ["images-ubyte", "labels-ubyte"]\n'
+    kit.run(tmp_path, '[table.t]\nfold = 1\ndefence = "admit"\nfigures = ["trial"]', data)
+    (picture,) = read_report(tmp_path / "out").sections[0].pictures
+    picture.draw(figure := Figure())
+    assert len(figure.axes) == 5
+    assert np.abs(figure.axes[2].images[0].get_array()).max() == pytest.approx(0.2)
