@@ -34,11 +34,9 @@ def trades_loss(clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor
     return cross_entropy(clean, labels, weights) + weights[labels] @ drift / weights[labels].sum()
 
 
-def attacked_loss(
-    clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor, share: float = 0.5
-) -> Tensor:
+def attacked_loss(clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """For a network that is asked only when an attack is under way."""
-    return cross_entropy(attacked, labels, weights) + share * cross_entropy(clean, labels, weights)
+    return cross_entropy(attacked, labels, weights) + 0.1 * cross_entropy(clean, labels, weights)
 
 
 def harden(

@@ -21,7 +21,7 @@ from stream_uap.models.fit import Plan, fit
 from stream_uap.models.network import Network
 from stream_uap.models.trials import Trials
 
-KNOBS = {"finetune": True, "steps": 600, "shield": True, "lr": 0.3, "clean": 0.5}
+GUARD_STEPS = 800  # it starts from the plain classifier
 
 
 @dataclass
@@ -76,17 +76,14 @@ class PartTrainer:
             )
         shield = None
         if guarded:
-            if KNOBS["shield"]:
-                shield = Shield(training.task, self.usual[1].numpy(), training.device)
-                network.capturable = False  # an eigendecomposition waits for the host
-            if KNOBS["finetune"]:
-                network.load_state_dict(self.parts["plain"].state_dict())
-                network.learning_rate *= KNOBS["lr"]
-            plan = replace(plan, steps=min(plan.steps, KNOBS["steps"]))
+            shield = Shield(training.task, self.usual[1].numpy(), training.device)
+            network.capturable = False  # the shield's eigendecomposition waits for the host
+            network.load_state_dict(self.parts["plain"].state_dict())
+            plan = replace(plan, steps=min(plan.steps, GUARD_STEPS))
         opponent = Sparring(
             training, self.settings["robust_xi"], np.random.default_rng(self.settings["seed"]), shield
         )
-        loss = (lambda *a: hardening.attacked_loss(*a, KNOBS["clean"])) if guarded else hardening.trades_loss
+        loss = hardening.attacked_loss if guarded else hardening.trades_loss
         hardening.harden(
             network, training, self.validation, opponent, loss, plan=plan, job=job, progress=self.progress
         )

@@ -42,7 +42,7 @@ def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
 
 def ceiling_note(summary: Summary) -> str | None:
     """Why an ASR well under 100% may still be total success."""
-    if not summary["threat"] or not summary["classes"]:
+    if not summary["threat"] or not summary["classes"] or " on each trial (" in summary["threat"]:
         return None
     k = len(summary["classes"])
     return f"A template pushes all trials into one class: with {k} even classes ASR tops out near {1 - 1 / k:.0%}."
