@@ -33,3 +33,19 @@ def cli(capsys, tmp_path, monkeypatch):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_recording():
+    from tests import tiny
+
+    return tiny.recording()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tiny_recording):
+    """EEGNet with every defence; trained just long enough to decode the tiny recording."""
+    import stream_uap
+    from stream_uap.defences.catalogue import DEFENCES
+
+    return stream_uap.train(tiny_recording, defences=list(DEFENCES), steps=150, robust_xi=0.4, device="cpu")

@@ -15,11 +15,11 @@ PERIOD_SECONDS = 16  # the stretch in which a period is sought, once a second
 PIECE_SECONDS = 0.25
 MEAN_OF_TRIALS = 40
 ALARM_SECONDS = 10  # an alarm stands this long after its last cause
-ALARM_SHARE = 0.5  # of a trial's pieces that have matches
+ALARM_BREADTH = 0.45  # correlation of a trial with the earlier stretches that match it
 EXPLAINED = 0.1  # share of a trial's excess power under which no better estimate is sought
 
 # In standard deviations of what chance gives.
-ALARM_LEVEL = 8.0
+ALARM_LEVEL = 10.0
 MATCH_LEVEL = 5.5
 FIT_LEVEL = 5.0
 
@@ -72,7 +72,7 @@ class Canceller:
     def clean(self, trial: np.ndarray, stop: int) -> tuple[np.ndarray, bool]:
         """The (channels, times) trial that ends before sample `stop`, cleaned; and whether it had to be recoloured."""
         x, memory = trial.T, self._history.before(stop, self._memory)
-        excess = recolour.Excess(memory, self._task.sfreq, self._white, self._colour)
+        excess = recolour.Excess(memory, self._task, self._white, self._colour)
         matrix = repeats.whitener(memory[-PERIOD_SECONDS * self._second :])
         period = self._periods.get(stop // self._second)
         estimates = [
@@ -82,14 +82,12 @@ class Canceller:
         rest = _less_best(x, estimates, matrix)
         if excess.found and (left := excess.share_left(x, rest)) > EXPLAINED:
             piece = min(len(x), max(2, self._task.samples(PIECE_SECONDS)))
-            pieces, share = repeats.matched(
-                memory, repeats.whitened(memory, matrix), len(x), piece, MATCH_LEVEL
-            )
-            if share:
+            white = repeats.whitened(memory, matrix)
+            if (pieces := repeats.matched(memory, white, len(x), piece, MATCH_LEVEL)) is not None:
                 rest = _less_best(x, [*estimates, pieces], matrix)
                 left = excess.share_left(x, rest)
-            if share >= ALARM_SHARE:
-                self._raise_alarm(stop)
+                if repeats.breadth(white[-len(x) :], repeats.whitened(pieces, matrix)) > ALARM_BREADTH:
+                    self._raise_alarm(stop)
         self._trials += 1
         self._mean += (x - self._usual - self._mean) / min(self._trials, MEAN_OF_TRIALS)
         recoloured = excess.turned_down(rest, left) if excess.found else rest

@@ -13,9 +13,14 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from stream_uap.core.task import Task
+
 EDGES = (4, 8, 12, 16, 22, 30, 42)  # Hz
 FLOOR = 1e-3  # power that any band and direction may have, even where training had none
 RAMP = (1.25, 2.0)  # excess power, as a multiple of what chance can give, over which the correction fades in
+RHYTHM_DRIFT = (
+    2.5  # rhythms wax and wane this much between runs, so a smaller excess is no sign of an attack on MI
+)
 
 Array = Any
 
@@ -67,14 +72,17 @@ def corrected(spectrum: Array, matrices: Array, n_samples: int, sfreq: float, xp
 class Excess:
     """The directions of each band in which a stretch of the stream, (samples, channels), is louder than in training."""
 
-    def __init__(self, stretch: np.ndarray, sfreq: float, white: np.ndarray, colour: np.ndarray) -> None:
+    def __init__(self, stretch: np.ndarray, task: Task, white: np.ndarray, colour: np.ndarray) -> None:
+        sfreq = task.sfreq
         self._sfreq, self._white, self._colour = sfreq, white, colour
         n = fft.prev_fast_len(len(stretch), real=True)
         heard = covariances(fft.rfft(stretch[-n:], axis=0), n, sfreq)
         self._power, self._directions = np.linalg.eigh(white @ heard @ white.mT)
         self._chance = chance_level(n, sfreq, stretch.shape[1])
         self._suspect = suspicion(self._power, self._chance)
-        self.found = bool(self._suspect.any())
+        self.found = bool(
+            (self._power / self._chance).max() > (RHYTHM_DRIFT if task.paradigm == "mi" else RAMP[0])
+        )
 
     def share_left(self, trial: np.ndarray, rest: np.ndarray) -> float:
         """How much of a trial's excess power is still in what subtraction left of it."""

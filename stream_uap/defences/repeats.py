@@ -40,7 +40,8 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     n = 2 * fft.prev_fast_len(len(white) // 2, real=True)
     spectrum = fft.rfft(white[-n:].T.copy()).view(np.float32)
     power = np.einsum("cf,cf->f", spectrum, spectrum).reshape(-1, 2).sum(1)
-    level = np.log(power + 1e-3 * power.mean() + 1e-20)
+    # Two clipped artefacts also make a comb, but a faint one, which shows only where the band-pass left nothing.
+    level = np.log(power + 0.3 * power.mean() + 1e-20)
     ripple = level - uniform_filter1d(level, max(3, round(2 * n / sfreq)))
     cap = 2 * np.abs(ripple).mean()
     shortest = max(2, round(SHORTEST_PERIOD * sfreq))
@@ -48,7 +49,7 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     if not combs.any():
         return shortest, 0.0
     best = int(combs.argmax())
-    return shortest + best, float(combs[best] / (1.25 * np.abs(combs).mean()))
+    return shortest + best, float(combs[best] / (1.48 * np.median(np.abs(combs)) + 1e-20))
 
 
 def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:
@@ -62,17 +63,17 @@ def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:
 
 def matched(
     signal: np.ndarray, white: np.ndarray, length: int, piece: int, least: float
-) -> tuple[np.ndarray, float]:
+) -> np.ndarray | None:
     """Each piece of the last `length` samples as the mean of the earlier stretches like it, of either sign.
 
-    A stretch matches if its correlation is `least` standard deviations from zero. Also returns the share of pieces
-    that had matches; the others are predicted as zero.
+    A stretch matches if its correlation is `least` standard deviations from zero. A piece without
+    matches is predicted as zero; None if that is all of them.
     """
     estimate = np.zeros((length, signal.shape[1]), np.float32)
     past, width = len(white) - length, white.shape[1]
     rows = past // piece - 1
     if rows < 4:
-        return estimate, 0.0
+        return None
     starts = np.minimum(np.arange(0, length, piece), length - piece)
     pieces = np.stack([white[past + start : past + start + piece].ravel() for start in starts])
     # Every earlier stretch, as `piece` matrices of stretches that do not overlap, which BLAS can read in place.
@@ -81,7 +82,6 @@ def matched(
     scores = (stretches @ pieces.T).T.reshape(len(starts), -1)
     sizes = np.abs(scores)
     typical = 1.25 * sizes.mean(1)
-    found = 0
     for start, score, size, usual in zip(starts, scores, sizes, typical, strict=True):
         at = np.flatnonzero(size > max(least * usual, 0.6 * size.max()))
         if len(at) >= 2:
@@ -89,5 +89,10 @@ def matched(
             estimate[start : start + piece] = np.tensordot(
                 np.sign(score[at]) / np.float32(len(at)), copies, 1
             )
-            found += 1
-    return estimate, found / len(starts)
+    return estimate if estimate.any() else None
+
+
+def breadth(white: np.ndarray, estimate: np.ndarray) -> float:
+    """The correlation of two whitened signals in their median component. A bad electrode or a heartbeat has few."""
+    norms = np.linalg.norm(white, axis=0) * np.linalg.norm(estimate, axis=0)
+    return float(np.median((white * estimate).sum(0) / (norms + 1e-20)))

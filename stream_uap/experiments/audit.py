@@ -19,6 +19,7 @@ LIVE_SCHEDULES = tuple(name for name in SCHEDULES if name != "epoch")
 SUBSTITUTES = {"eegnet": "shallow", "mnist": "fashion"}  # the others get the usual network for their data
 SUBSTITUTE_STEPS = 400
 STEPS = 120
+QUIET = 0.4  # the share of its budget that an attacker spends to stay under a detector
 MOST_VALIDATION_TRIALS = 1000
 
 
@@ -42,7 +43,7 @@ def audit(
     device: str = "auto",
     progress: Progress = silent,
 ) -> Audit:
-    """Attack each defence with noise, by transfer, unaware of it and aware of it, under each schedule.
+    """Attack each defence with noise, by transfer, unaware of it, quietly and aware of it, under each schedule.
 
     The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
     counted as failures. Its score on the test split is the defence's result.
@@ -61,7 +62,7 @@ def audit(
     )
 
     grid: list[Cell] = []
-    threats, total = {}, len(chosen) * (3 + sum(name != "none" for name in names))
+    threats, total = {}, len(chosen) * (4 + sum(name != "none" for name in names))
     attackers = (
         a for name in chosen for a in _attackers(shop, substitute, names, _scheduled(attack, name, model))
     )
@@ -127,6 +128,7 @@ def _attackers(shop: Workshop, substitute: Model, names: Sequence[str], attack: 
     yield Attacker("noise", noise_like(unaware, seed=attack.seed), names)
     yield Attacker("transfer", shop.facing(substitute).craft(attack), names)
     yield Attacker("unaware", unaware, names)
+    yield Attacker("quiet", shop.craft(replace(attack, xi=QUIET * attack.xi)), names)
     for name in names:
         if name != "none":
             yield Attacker("aware", shop.craft(replace(attack, against=name)), [name])

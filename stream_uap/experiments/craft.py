@@ -4,7 +4,7 @@ import copy
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,11 @@ class Attack:
     batch: int = 32
     trials: int | None = None
     seed: int = 0
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Attack":
+        known = [field.name for field in fields(cls)]
+        return cls(**{choose("option", name, known): value for name, value in options.items()})
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("tap", TAPS), ("labels", ("predicted", "true"))):
@@ -261,7 +266,7 @@ def craft(
     Several models give one template against all of them, which transfers better. `options` are the fields of
     `Attack`, such as xi=0.2, schedule="locked", target="feet", size="22x64", tap="raw" or against="admit".
     """
-    attack = Attack(**options)
+    attack = Attack.of(options)
     template = Workshop(recording, model, device).craft(attack, progress)
     for doubt in template.warnings:
         warnings.warn(doubt, ResultWarning, stacklevel=2)

@@ -47,7 +47,7 @@ def margin(
     most: the largest budget to try; if None, 1 in L∞ or the L2 norm of a trial of ones.
     options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
     """
-    attack, shop = Attack(**options), Workshop(recording, model, device)
+    attack, shop = Attack.of(options), Workshop(recording, model, device)
     task, victim = shop.task, shop.models[0]
     broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
     if most is None:

@@ -8,7 +8,7 @@ from stream_uap.experiments.findings import Audit
 from stream_uap.ui.score import bare_table, facts
 from stream_uap.ui.text import interval, percent, plain
 
-ATTACKERS = ("noise", "transfer", "unaware", "aware")
+ATTACKERS = ("noise", "transfer", "unaware", "quiet", "aware")
 
 
 def _worst_cases(audit: Audit) -> Table:
@@ -40,7 +40,7 @@ def _by_attacker(audit: Audit) -> Table:
             cells = [cell for cell in audit["grid"] if (cell["defence"], cell["attacker"]) == (name, kind)]
             worst = min(cells, key=lambda cell: cell["validation"])["score"]["attacked"] if cells else None
             row.append(
-                f" {percent(worst['balanced_accuracy'])} ({worst['rejected'] or 0:4.0%})" if worst else "-"
+                f"{worst['balanced_accuracy'] or 0:.0%} ({worst['rejected'] or 0:4.0%})" if worst else "-"
             )
         table.add_row(Text(plain(name)), *row)
     return table

@@ -1,0 +1,149 @@
+import json
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_uap import InputError, Template, audit, craft, evaluate, train
+from stream_uap.core.lane import Lane
+from stream_uap.core.schedule import SCHEDULES, Schedule
+from stream_uap.core.template import Budget
+from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.defended import restore
+from stream_uap.defences.nullify import draw_masks
+from stream_uap.defences.runtime import Session, decoders
+from stream_uap.experiments.findings import masking_warnings
+from tests import tiny
+from tests.tiny import TASK
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(list(SCHEDULES)), st.sampled_from(["raw", "preprocessed"]), st.integers(0, 2**32 - 1))
+def test_a_zero_template_has_an_asr_of_exactly_zero(tiny_recording, tiny_model, schedule, tap, seed):
+    tap = "preprocessed" if schedule == "epoch" else tap
+    zero = Template(np.zeros((4, 80)), TASK, Budget(0.2), Schedule(schedule), tap, microvolts=10.0)
+    scores = evaluate(tiny_recording, tiny_model, zero, seed=seed)["defences"]
+    assert {name: score["asr"] for name, score in scores.items()} == dict.fromkeys(DEFENCES, 0)
+    assert all(score["clean"] == score["attacked"] for score in scores.values())
+
+
+@settings(max_examples=5)
+@given(st.integers(1, 3000))
+def test_chunking_never_changes_a_decision(tiny_recording, tiny_model, size):
+    def decisions(size):
+        lane = Lane(TASK, decoders(tiny_model, seed=1))
+        return [
+            verdict.decisions for chunk in tiny_recording.chunks("test", size) for verdict in lane.push(chunk)
+        ]
+
+    assert decisions(size) == decisions(10**6)
+
+
+@pytest.mark.parametrize("defence", ["none", "reconstruct", "admit", "robust", "guard"])
+def test_the_runtime_computes_what_attackers_differentiate(tiny_model, defence):
+    trial = tiny.noise(80).T.copy() / 10
+    logits, excess = Session(tiny_model, defence, 0).run(trial, 0)
+    expected = restore(tiny_model, defence)(torch.tensor(trial)[None])
+    np.testing.assert_allclose([*logits, excess], torch.cat((expected[0][0], expected[1])), atol=1e-4)
+
+
+def test_masks_are_fresh_for_each_trial_and_nullify_the_stated_share(tiny_model):
+    session, trial = Session(tiny_model, "nullify", 0), tiny.noise(80).T.copy() / 10
+    logits = [tuple(session.run(trial, onset)[0]) for onset in (*range(8), 0)]
+    assert logits[0] == logits[-1] and len(set(logits)) > 4
+    shares = 100 * (1 - draw_masks(500, (28, 28), (20, 4), 0).mean((1, 2)))
+    assert (shares.mean(), shares.std()) == pytest.approx((20, 4), abs=0.5)
+
+
+def test_the_detector_rejects_about_the_stated_share_of_clean_trials(tiny_recording):
+    model = train(tiny_recording, defences="reconstruct", false_rejects=0.3, steps=30, device="cpu")
+    assert 0.15 < evaluate(tiny_recording, model)["defences"]["reconstruct"]["clean"]["rejected"] < 0.6
+
+
+def test_no_finer_a_quantile_is_claimed_than_the_data_supports(tiny_model):
+    assert 0.01 < tiny_model.settings["false_rejects"] < 0.02
+
+
+def test_the_test_split_shapes_no_artifact_and_the_seed_fixes_them(tiny_recording, tmp_path):
+    test, signal = tiny_recording.runs[-1], tiny_recording.signal.copy()
+    signal[test.start :] = tiny.noise(test.stop - test.start, seed=9)
+    labels = np.where(tiny_recording.onsets >= test.start, 1 - tiny_recording.labels, tiny_recording.labels)
+
+    def artifacts(recording, seed):
+        model = train(recording, defences="admit,guard", steps=12, seed=seed, device="cpu")
+        template = craft(recording, model, method="noise", tap="raw", seed=seed)
+        return model.digest, model.settings, template.values.tobytes(), template.microvolts
+
+    first = artifacts(tiny_recording, 0)
+    assert (
+        first
+        == artifacts(replace(tiny_recording, signal=signal, labels=labels), 0)
+        != artifacts(tiny_recording, 1)
+    )
+
+
+def test_testing_on_a_training_run_is_refused(tiny_recording, tiny_model):
+    runs = (msgspec.structs.replace(tiny_recording.runs[0], split="test"),)
+    with pytest.raises(InputError, match="trained on run0"):
+        evaluate(replace(tiny_recording, runs=runs), tiny_model)
+
+
+def test_channels_and_classes_match_by_name(tiny_recording, tiny_model):
+    task = msgspec.structs.replace(TASK, ch_names=("PZ", "c4.", "Cz", "C3", "EOG"), classes=("Right", "Left"))
+    other = replace(
+        tiny_recording,
+        task=task,
+        signal=tiny_recording.signal[:, [3, 2, 1, 0, 0]],
+        labels=1 - tiny_recording.labels,
+    )
+    template = Template(np.sign(tiny.noise(80).T), TASK, Budget(1.0))
+    assert evaluate(other, tiny_model, template) == evaluate(tiny_recording, tiny_model, template)
+
+
+def test_a_template_for_other_preprocessing_is_refused(tiny_recording, tiny_model):
+    template = Template(np.zeros((4, 80)), msgspec.structs.replace(TASK, band=(1, 30)), Budget(0.2))
+    with pytest.raises(InputError, match=r"1-30 Hz.*4-40 Hz.*--tap raw"):
+        evaluate(tiny_recording, tiny_model, template)
+
+
+def test_log_ratio_placements_and_lost_trials(tiny_recording, tiny_model, tmp_path):
+    signal = tiny_recording.signal.copy()
+    signal[tiny_recording.onsets[-3] + 20] = np.nan
+    mini = Template(np.full((2, 80), 0.2), TASK, Budget(0.2), layout="floating")
+    summary = evaluate(
+        replace(tiny_recording, signal=signal), tiny_model, mini, defences="none", log=tmp_path / "log"
+    )
+    lines = [json.loads(line)["type"] for line in (tmp_path / "log").read_text().splitlines()]
+    assert (summary["trials"], summary["lost"], lines.count("trial"), lines.count("lost")) == (39, 1, 39, 1)
+    assert summary["spr_db"] == pytest.approx(10 * np.log10(1.1 / 0.02), abs=0.6)
+    assert (summary["placements"], summary["over_placements"]["none"]["n"]) == (30, 39)
+    assert sum(summary["over_placements"]["none"]["attacked"]["counts"].values()) == 30 * 39
+
+
+def test_an_audit_chooses_each_worst_case_on_validation_data(tiny_recording, tiny_model):
+    found = audit(
+        tiny_recording, tiny_model, defences="none,admit,guard", xi=0.8, schedules="loop,inside", steps=20
+    )
+    assert len(found["grid"]) == 2 * (4 + 5 + 5)
+    for name, worst in found["worst"].items():
+        cells = {(c["attacker"], c["schedule"]): c for c in found["grid"] if c["defence"] == name}
+        chosen = cells[worst["attacker"], worst["schedule"]]
+        assert chosen["validation"] == pytest.approx(min(cell["validation"] for cell in cells.values()))
+        assert chosen["score"] == found["defences"][name]
+    left = {name: score["attacked"]["balanced_accuracy"] for name, score in found["defences"].items()}
+    assert left["admit"] < 0.2 and left["none"] + 0.1 < left["guard"]
+    assert any("admit: it rejects most" in warning for warning in found["warnings"])
+
+
+@pytest.mark.parametrize(("aware", "warns"), [(0.1, True), (0.6, False)])
+def test_a_black_box_attack_that_beats_the_white_box_one_is_flagged(aware, warns):
+    stream = {"balanced_accuracy": 0.9, "rejected": 0.0}
+    grid = [
+        {"defence": "x", "attacker": kind, "score": {"asr": asr, "clean": stream, "attacked": stream}}
+        for kind, asr in (("transfer", 0.5), ("aware", aware))
+    ]
+    assert any("gradient masking" in warning for warning in masking_warnings(grid, 2)) == warns
