@@ -88,7 +88,8 @@ def main():
         return seconds, *rates
 
     print(
-        f"{model.arch}, {len(x)} {'simulated ' * recording.simulated}windows of {x.shape[1]} x {x.shape[2]}; medians of {len(SEEDS)} seeds"
+        f"{model.arch}, {len(x)} {'simulated ' * recording.simulated}windows "
+        f"of {x.shape[1]} x {x.shape[2]}; medians of {len(SEEDS)} seeds"
     )
     print("| attack | seconds | validation flips | test flips |\n|---|---|---|---|")
     art("fgsm", {"eps": XI}, 0)

@@ -21,9 +21,9 @@ CACHE_BYTES = 2**29
 
 
 class Batch(NamedTuple):
-    """index: its trials. stems, predicted: for each victim, stem(x) - stem(0) and the clean decisions."""
+    """members: its trials. stems, predicted: for each victim, stem(x) - stem(0) and the clean decisions."""
 
-    index: np.ndarray
+    members: np.ndarray
     starts: Tensor
     labels: Tensor
     stems: list[Tensor]

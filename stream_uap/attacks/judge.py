@@ -66,7 +66,7 @@ class Judge:
         self.arena, self.target = arena, target
         injection, batches = arena.injection, map(arena.batch, range(len(arena)))
         landed = slice(1 if injection.constant else None)
-        self._cases = [(batch, injection.land(batch.index[landed], rng)) for batch in batches]
+        self._cases = [(batch, injection.land(batch.members[landed], rng)) for batch in batches]
         self._clean = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
         counts = torch.bincount(self._clean, minlength=len(arena.trials.task.classes))
         self.shares = counts / len(self._clean)

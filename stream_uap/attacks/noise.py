@@ -4,7 +4,7 @@ import numpy as np
 
 
 def clipped_noise(shape: tuple[int, int], amplitude: float, rng: np.random.Generator) -> np.ndarray:
-    """The attack paper's control: amplitude * clip(N(0, 1), -1, 1). It has about half the power that its bound allows."""
+    """The attack paper's control: amplitude * clip(N(0, 1), -1, 1). It has half the power that its bound allows."""
     return (amplitude * rng.standard_normal(shape).clip(-1, 1)).astype(np.float32)
 
 

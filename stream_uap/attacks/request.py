@@ -53,7 +53,8 @@ def size_of(size: str | tuple[int, int] | None, task: Task) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d{1,9})\s*[xX]\s*(\d{1,9})\s*", text)
     if not match or not (1 <= int(match[1]) <= task.n_channels and 1 <= int(match[2]) <= task.n_times):
         raise InputError(
-            f"size must be CHANNELSxSAMPLES, with 1 to {task.n_channels} channels and 1 to {task.n_times} samples, got {text!r}"
+            f"size must be CHANNELSxSAMPLES, with 1 to {task.n_channels} channels "
+            f"and 1 to {task.n_times} samples, got {text!r}"
         )
     return int(match[1]), int(match[2])
 

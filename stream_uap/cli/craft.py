@@ -67,7 +67,8 @@ def command(
         kind = "target rate" if template.target else "ASR"
         noise = percent(template.settings["noise_rate"])
         options.tell(
-            f"{kind} while crafting, on {'simulated ' * template.simulated}validation data: {percent(rate)} (matched noise: {noise}), in {template.seconds:.2f} s"
+            f"{kind} while crafting, on {'simulated ' * template.simulated}validation data: "
+            f"{percent(rate)} (matched noise: {noise}), in {template.seconds:.2f} s"
         )
     names = map(options.quoted, (recording, models[0], path))
     options.say("next: stream-uap evaluate {} --model {} --template {}".format(*names))

@@ -15,11 +15,11 @@ PERIOD_SECONDS = 16  # the stretch in which a period is sought, once a second
 PIECE_SECONDS = 0.25
 MEAN_OF_TRIALS = 40
 ALARM_SECONDS = 10  # an alarm stands this long after its last cause
-ALARM_BREADTH = 0.45  # correlation of a trial with the earlier stretches that match it
+ALARM_BREADTH = 0.45  # correlation of a trial with the earlier stretches that match it, twice running
 EXPLAINED = 0.1  # share of a trial's excess power under which no better estimate is sought
 
 # In standard deviations of what chance gives.
-ALARM_LEVEL = 10.0
+ALARM_LEVEL = 9.0
 MATCH_LEVEL = 5.5
 FIT_LEVEL = 5.0
 
@@ -43,6 +43,7 @@ class Canceller:
         self._mean, self._trials = np.zeros_like(self._usual), 0
         self._periods: dict[int, int] = {}
         self._alarm_until = -1
+        self._broad_since: int | None = None
         self.first_alarm: int | None = None
 
     @property
@@ -79,15 +80,17 @@ class Canceller:
             repeats.folded(memory, period, len(x)) if period else None,
             self._mean if self._trials >= 2 else None,
         ]
-        rest = _less_best(x, estimates, matrix)
+        rest, broad = _less_best(x, estimates, matrix), False
         if excess.found and (left := excess.share_left(x, rest)) > EXPLAINED:
             piece = min(len(x), max(2, self._task.samples(PIECE_SECONDS)))
             white = repeats.whitened(memory, matrix)
             if (pieces := repeats.matched(memory, white, len(x), piece, MATCH_LEVEL)) is not None:
                 rest = _less_best(x, [*estimates, pieces], matrix)
                 left = excess.share_left(x, rest)
-                if repeats.breadth(white[-len(x) :], repeats.whitened(pieces, matrix)) > ALARM_BREADTH:
-                    self._raise_alarm(stop)
+                broad = repeats.breadth(white[-len(x) :], repeats.whitened(pieces, matrix)) > ALARM_BREADTH
+        self._broad_since = (self._broad_since or stop) if broad else None
+        if self._broad_since and stop - self._broad_since >= len(x):
+            self._raise_alarm(stop)
         self._trials += 1
         self._mean += (x - self._usual - self._mean) / min(self._trials, MEAN_OF_TRIALS)
         recoloured = excess.turned_down(rest, left) if excess.found else rest

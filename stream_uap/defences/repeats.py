@@ -32,7 +32,7 @@ def whitened(signal: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
-    """The lag at which the signal repeats best, and how many standard deviations it stands out by.
+    """The lag at which the signal repeats best, and the evidence for a loop in standard deviations.
 
     A loop puts a comb of many teeth into the spectrum. Mains hum and a flickering stimulus put in a few tall ones,
     so each tooth's height is capped before the comb's spacing is measured (a clipped cepstrum).
@@ -45,11 +45,12 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     ripple = level - uniform_filter1d(level, max(3, round(2 * n / sfreq)))
     cap = 2 * np.abs(ripple).mean()
     shortest = max(2, round(SHORTEST_PERIOD * sfreq))
-    combs = fft.irfft(ripple.clip(-cap, cap), n)[shortest : n // 2]
-    if not combs.any():
-        return shortest, 0.0
-    best = int(combs.argmax())
-    return shortest + best, float(combs[best] / (1.48 * np.median(np.abs(combs)) + 1e-20))
+    combs = fft.irfft(ripple.clip(-cap, cap), n)
+    lags = np.arange(shortest, n // 2)
+    combs /= 1.48 * np.median(np.abs(combs[lags])) + 1e-20
+    # A stretch that occurs only twice, as where overlapping epochs were joined, shows at one lag only.
+    once, twice = combs[lags], combs[2 * lags] * (n - 2 * lags >= shortest)
+    return int(lags[once.argmax()]), float(np.minimum(once + twice, 4 * np.minimum(once, twice)).max() / np.sqrt(2))
 
 
 def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:

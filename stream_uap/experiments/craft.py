@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stream_uap.attacks import deepfool, request
 from stream_uap.attacks.arena import Arena
@@ -27,6 +27,7 @@ from stream_uap.defences.catalogue import USUAL
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import draw_masks
 from stream_uap.defences.usual import Shield
+from stream_uap.experiments.adopt import as_model
 from stream_uap.models.device import pick_device, seeded
 from stream_uap.models.trials import Trials, trials_of
 
@@ -242,20 +243,22 @@ def _doubts(attack: Attack, found: Found, noise_rate: float) -> tuple[str, ...]:
     doubts, rate = [], found.standing.rate
     if found.gradients_vanished:
         doubts.append(
-            "the gradients vanished, so this template says nothing of the model's robustness; try one crafted on another model"
+            "the gradients vanished, so this template says nothing of the model's robustness; "
+            "try one crafted on another model"
         )
     if not found.values.any():
         doubts.append("the template is zero; check --xi, and that a penalty is not too strong")
     elif attack.method != "noise" and rate <= noise_rate + NOISE_MARGIN:
         doubts.append(
-            f"the template is no better than noise of the same power on validation data ({rate:.0%} against {noise_rate:.0%})"
+            f"the template is no better than noise of the same power on validation data "
+            f"({rate:.0%} against {noise_rate:.0%})"
         )
     return tuple(doubts)
 
 
 def craft(
     recording: Recording,
-    model: Model | Sequence[Model],
+    model: Model | nn.Module | Sequence[Model | nn.Module],
     *,
     device: str = "auto",
     progress: Progress = silent,
@@ -267,7 +270,9 @@ def craft(
     `Attack`, such as xi=0.2, schedule="locked", target="feet", size="22x64", tap="raw" or against="admit".
     """
     attack = Attack.of(options)
-    template = Workshop(recording, model, device).craft(attack, progress)
+    several = model if isinstance(model, list | tuple) else [model]
+    models = [as_model(recording, one, attack.against, seed=attack.seed, device=device) for one in several]
+    template = Workshop(recording, models, device).craft(attack, progress)
     for doubt in template.warnings:
         warnings.warn(doubt, ResultWarning, stacklevel=2)
     return template

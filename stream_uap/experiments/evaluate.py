@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, repeat
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -22,6 +23,9 @@ from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
 from stream_uap.defences.runtime import decoders
+
+if TYPE_CHECKING:
+    from torch import nn
 
 MINI_PLACEMENTS = 30
 FEWEST_DECISIONS = 45
@@ -142,7 +146,7 @@ def paired(clean: Verdict, attacked: Verdict | None) -> Outcome | Lost:
 
 def evaluate(
     recording: Recording,
-    model: Model,
+    model: "Model | nn.Module",
     template: Template | None = None,
     *,
     defences: str | Iterable[str] | None = None,
@@ -163,10 +167,14 @@ def evaluate(
     schedule, offset, every: play the template otherwise than it was crafted for.
     placements: also score over this many seeds of the jammer, under "over_placements"; 30 for a mini template.
     """
+    if not isinstance(model, Model):
+        from stream_uap.experiments.adopt import as_model  # a stored model needs no torch
+
+        model = as_model(recording, model, defences, seed=seed, progress=progress)
     rig = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     if template is None and (schedule or offset or every or placements or gain != 1):
         raise InputError("schedule, offset, every, gain and placements need a template")
-    jammer = template and rig.jammer(template, template.schedule.changed(schedule, offset, every), gain)
+    jammer = rig.jammer(template, template.schedule.changed(schedule, offset, every), gain) if template else None
     board = Scoreboard(rig.setting(jammer))
     signal = perturbation = 0.0
     with logging_to(log, overwrite=overwrite) as write:

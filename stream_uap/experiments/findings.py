@@ -39,7 +39,7 @@ def masking_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
             for kind in {cell["attacker"] for cell in cells}
         }
         for kind in ("noise", "transfer", "unaware"):
-            if kind in best and best[kind] + CLEAR_GAP < best[white_box]:
+            if {kind, white_box} <= best.keys() and best[kind] + CLEAR_GAP < best[white_box]:
                 found.append(
                     f"{name}: the {kind} attack misleads it more than the white-box one does, which suggests gradient "
                     "masking; its true worst case may be lower (try more --steps)"
@@ -47,7 +47,8 @@ def masking_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
                 break
         if rejected := [cell for cell in cells if (cell["score"]["attacked"]["rejected"] or 0) > 0.5]:
             found.append(
-                f"{name}: it rejects most trials under {len(rejected)} of {len(cells)} attacks; the ASR is then low, but the BCI is off"
+                f"{name}: it rejects most trials under {len(rejected)} of {len(cells)} attacks; "
+                "the ASR is then low, but the BCI is off"
             )
         if (cells[0]["score"]["clean"]["balanced_accuracy"] or 0) < 1 / n_classes + CLEAR_GAP:
             found.append(

@@ -1,5 +1,8 @@
 """Build a demo's recording, model and template from a TOML recipe."""
 
+import shutil
+import sys
+import tempfile
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -7,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.files import PathLike, find
+from stream_uap.core.files import PathLike, bundled, find
 from stream_uap.core.model import load_model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
@@ -67,3 +70,16 @@ def _fetch(source: str, progress: Progress) -> Recording:
     if source == "mnist":
         return public.fetch(source, progress=progress)
     return simulate.simulate(source)
+
+
+def rebuild_bundled(name: str, progress: Progress = silent) -> None:
+    """Replace one demo's bundled files, once all three have been made."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path in build(bundled(f"{name}.toml"), folder, progress=progress):
+            shutil.copyfile(path, bundled(path.name))
+
+
+if __name__ == "__main__":
+    for demo in sys.argv[1:]:
+        print(f"rebuilding {demo}")
+        rebuild_bundled(demo)

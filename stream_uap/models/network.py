@@ -1,5 +1,7 @@
 """What every victim looks like to the trainer and to the attacks."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,8 +15,8 @@ class Network(nn.Module):
     computes it once for each trial. `front` holds the same stem layer by layer, as its paper gives it.
     """
 
-    front: nn.Module
-    head: nn.Module
+    front: Any  # modules, usually nn.Sequential, whose layers the subclasses reach by position
+    head: Any
     learning_rate = 3e-3
     capturable = True  # whether a training step fits in a CUDA graph
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.chunk import UNLABELLED, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.recording import Recording
@@ -80,7 +80,8 @@ def trials_of(recording: Recording, split: str, device: torch.device) -> Trials:
     task, runs = recording.task, recording.runs_of(split)
     stream = np.empty((sum(run.stop - run.start for run in runs), task.n_channels), np.float32)
     preprocessor = Preprocessor(task)
-    cues, gains, damaged = [], [], [np.array([len(stream)])]
+    cues: list[Cue] = []
+    gains, damaged = [], [np.array([len(stream)])]
     for chunk in recording.chunks(split, 8192):
         data = stream[chunk.start : chunk.stop] = preprocessor.push(chunk).data
         cues += chunk.cues
@@ -101,6 +102,7 @@ def trials_of(recording: Recording, split: str, device: torch.device) -> Trials:
         raise InputError(
             f"the {split} split holds no whole trial; import more data, or check --events and --window"
         )
-    arrays = (stream, labels, slack, starts, np.concatenate(gains).astype(np.float32))
-    signal, *rest = (torch.as_tensor(np.ascontiguousarray(array), device=device) for array in arrays)
-    return Trials(task, signal, onsets, *rest, onsets).take(np.flatnonzero(slack >= 0))
+    arrays = {"stream": stream, "labels": labels.copy(), "slack": slack, "starts": starts}
+    arrays["gains"] = np.concatenate(gains).astype(np.float32)
+    tensors = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+    return Trials(task, onsets=onsets, all_onsets=onsets, **tensors).take(np.flatnonzero(slack >= 0))

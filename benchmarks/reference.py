@@ -1,0 +1,37 @@
+"""The real recordings that the benchmarks share.
+
+    python benchmarks/reference.py DATA FOLDER
+
+writes them to FOLDER from the public files in DATA (see docs/development.md).
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+MI = "mi-1"
+P300 = [f"p300-{subject}" for subject in (1, 2, 3, 4)]
+WEAK_MI = [f"left-right-{subject}" for subject in (3, 4, 5)]
+
+
+def main(data, folder):
+    from stream_uap.data import physionet
+    from stream_uap.data.importer import import_recording
+
+    folder.mkdir(exist_ok=True)
+    recordings = {MI: physionet.reference_task(folder=data)}
+    recordings |= {name: physionet.load(int(name[-1]), physionet.LEFT_RIGHT, folder=data) for name in WEAK_MI}
+    for name, recording in recordings.items():
+        # PhysioNet holds whole microvolts, which take a quarter of the space as integers.
+        whole = np.rint(recording.signal * recording.gain).astype(np.int16)
+        replace(recording, signal=whole, gain=1.0).save(folder / f"{name}.rec.npz", overwrite=True)
+    for name in P300:
+        path = data / "p300_gtec" / f"S{name[-1]}.mat"
+        options = {"signal": "y", "triggers": "trig", "sfreq": 250, "events": "1=target,-1=other"}
+        import_recording(path, paradigm="p300", **options).save(folder / f"{name}.rec.npz", overwrite=True)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
