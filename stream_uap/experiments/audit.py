@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from torch import nn
+
 from stream_uap.core.errors import choose, names_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.template import Template
+from stream_uap.experiments.adopt import as_model
 from stream_uap.experiments.craft import Attack, Workshop, noise_like
 from stream_uap.experiments.evaluate import Rig
-from stream_uap.experiments.findings import Audit, Cell, masking_warnings
+from stream_uap.experiments.findings import Audit, Cell, audit_warnings, worst_of
 from stream_uap.experiments.train import train
 
 LIVE_SCHEDULES = tuple(name for name in SCHEDULES if name != "epoch")
@@ -21,6 +24,7 @@ SUBSTITUTE_STEPS = 400
 STEPS = 120
 QUIET = 0.4  # the share of its budget that an attacker spends to stay under a detector
 MOST_VALIDATION_TRIALS = 1000
+TRANSFER_ONLY = "an ONNX model is attacked by transfer only; an attacker who has its gradients will do more"
 
 
 class Attacker(NamedTuple):
@@ -31,7 +35,7 @@ class Attacker(NamedTuple):
 
 def audit(
     recording: Recording,
-    model: Model,
+    model: Model | nn.Module,
     *,
     defences: str | Iterable[str] | None = None,
     xi: float | None = None,
@@ -48,6 +52,14 @@ def audit(
     The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
     counted as failures. Its score on the test split is the defence's result.
     """
+    model = as_model(
+        recording,
+        model,
+        defences,
+        seed=seed,
+        device=device,
+        progress=lambda _, *steps: progress("training a substitute", *steps),
+    )
     names = model.pick(defences)
     chosen = [choose("live schedule", name, LIVE_SCHEDULES) for name in names_in(schedules or LIVE_SCHEDULES)]
     validation = Rig(
@@ -58,11 +70,19 @@ def audit(
     shop = Workshop(recording, model, device)
     arch = SUBSTITUTES.get(model.arch) if model.task.n_times >= 47 or model.task.bounds else None
     substitute = train(
-        shop.recording, arch=arch, steps=SUBSTITUTE_STEPS, seed=seed + 1, device=device, progress=progress
+        shop.recording,
+        arch=arch,
+        steps=SUBSTITUTE_STEPS,
+        seed=seed + 1,
+        device=device,
+        progress=lambda _, *steps: progress("training a substitute", *steps),
     )
 
     grid: list[Cell] = []
-    threats, total = {}, len(chosen) * (4 + sum(name != "none" for name in names))
+    threats, total = (
+        {},
+        len(chosen) * (4 + sum(name != "none" for name in names) if model.has_gradients else 2),
+    )
     attackers = (
         a for name in chosen for a in _attackers(shop, substitute, names, _scheduled(attack, name, model))
     )
@@ -70,7 +90,10 @@ def audit(
         progress("auditing", done, total + 1)
         checked, scores = (rig.steady_score(template, facing)["defences"] for rig in (validation, test))
         for name in facing:
-            left = checked[name]["attacked"]["balanced_accuracy"] or 0.0
+            stream = checked[name]["attacked"]
+            # No universal attack does better than chance, except by luck or by getting trials rejected.
+            chance = (1 - (stream["rejected"] or 0)) / len(model.task.classes)
+            left = round(max(stream["balanced_accuracy"] or 0, chance), 6)
             grid.append(
                 Cell(
                     defence=name,
@@ -83,12 +106,12 @@ def audit(
             threats[name, kind, template.schedule.name] = template.threat_model()
     progress("auditing", 1, 1)
 
-    worst = {name: min((cell for cell in grid if cell["defence"] == name), key=_severity) for name in names}
+    worst = {name: worst_of(cell for cell in grid if cell["defence"] == name) for name in names}
     undefended = Rig(recording, model, defences="none", trials=trials, seed=seed).score([None])
     reference = undefended["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
     return {
         **undefended,
-        "threat": f"each defence's worst attack, L∞ {attack.xi:g}, {attack.tap} tap",
+        "threat": f"each defence's worst attack on validation data, L∞ {attack.xi:g}, {attack.tap} tap",
         "defences": {name: cell["score"] for name, cell in worst.items()},
         "xi": attack.xi,
         "worst": {
@@ -104,13 +127,9 @@ def audit(
             for name, cell in worst.items()
         },
         "grid": grid,
-        "warnings": masking_warnings(grid, len(model.task.classes)),
+        "warnings": audit_warnings(grid, len(model.task.classes))
+        + [TRANSFER_ONLY] * (not model.has_gradients),
     }
-
-
-def _severity(cell: Cell) -> tuple[float, bool]:
-    """Among equals, an attack that gets through is worse than one that is rejected."""
-    return round(cell["validation"], 6), cell["attacker"] != "aware"
 
 
 def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
@@ -124,6 +143,11 @@ def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
 
 
 def _attackers(shop: Workshop, substitute: Model, names: Sequence[str], attack: Attack) -> Iterator[Attacker]:
+    if not shop.models[0].has_gradients:
+        transfer = shop.facing(substitute).craft(attack)
+        yield Attacker("noise", noise_like(transfer, seed=attack.seed), names)
+        yield Attacker("transfer", transfer, names)
+        return
     unaware = shop.craft(attack)
     yield Attacker("noise", noise_like(unaware, seed=attack.seed), names)
     yield Attacker("transfer", shop.facing(substitute).craft(attack), names)

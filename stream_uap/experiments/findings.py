@@ -1,10 +1,11 @@
 """What an audit returns, and the signs in it that a defence only hides its gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from stream_uap.core.score import DefenceScore, Summary
 
+ATTACKERS = ("noise", "transfer", "quiet", "unaware", "aware")
 CLEAR_GAP = 0.1  # of balanced accuracy; smaller ones are within the noise of a few dozen trials
 
 
@@ -28,7 +29,12 @@ class Audit(Summary):
     warnings: list[str]
 
 
-def masking_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
+def worst_of(cells: Iterable[Cell]) -> Cell:
+    """The lowest on validation data; among equals, the attacker who knows most."""
+    return min(cells, key=lambda cell: (cell["validation"], -ATTACKERS.index(cell["attacker"])))
+
+
+def audit_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
     """More knowledge should never make an attacker weaker. Where it does, the audit may have missed a better attack."""
     found = []
     for name in dict.fromkeys(cell["defence"] for cell in grid):
@@ -45,6 +51,12 @@ def masking_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
                     "masking; its true worst case may be lower (try more --steps)"
                 )
                 break
+        lowest = min(cells, key=_left)
+        if _left(lowest) + CLEAR_GAP < _left(worst_of(cells)):
+            found.append(
+                f"{name}: on the test split {lowest['attacker']} {lowest['schedule']} left only {_left(lowest):.0%}; "
+                "the validation split is too small to rank the attacks well"
+            )
         if rejected := [cell for cell in cells if (cell["score"]["attacked"]["rejected"] or 0) > 0.5]:
             found.append(
                 f"{name}: it rejects most trials under {len(rejected)} of {len(cells)} attacks; "
@@ -55,6 +67,10 @@ def masking_warnings(grid: Sequence[Cell], n_classes: int) -> list[str]:
                 f"{name}: it is near chance on clean data, so that an attack can do little says nothing"
             )
     return found
+
+
+def _left(cell: Cell) -> float:
+    return cell["score"]["attacked"]["balanced_accuracy"] or 0
 
 
 def _got_through(cell: Cell) -> float:

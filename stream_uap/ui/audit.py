@@ -4,11 +4,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stream_uap.experiments.findings import Audit
+from stream_uap.experiments.findings import ATTACKERS, Audit, worst_of
 from stream_uap.ui.score import bare_table, facts
 from stream_uap.ui.text import interval, percent, plain
-
-ATTACKERS = ("noise", "transfer", "unaware", "quiet", "aware")
 
 
 def _worst_cases(audit: Audit) -> Table:
@@ -38,7 +36,7 @@ def _by_attacker(audit: Audit) -> Table:
         row = []
         for kind in ATTACKERS:
             cells = [cell for cell in audit["grid"] if (cell["defence"], cell["attacker"]) == (name, kind)]
-            worst = min(cells, key=lambda cell: cell["validation"])["score"]["attacked"] if cells else None
+            worst = worst_of(cells)["score"]["attacked"] if cells else None
             row.append(
                 f"{worst['balanced_accuracy'] or 0:.0%} ({worst['rejected'] or 0:4.0%})" if worst else "-"
             )
@@ -49,7 +47,7 @@ def _by_attacker(audit: Audit) -> Table:
 def print_audit(audit: Audit) -> None:
     console = Console(highlight=False, markup=False)
     console.print(plain(audit["threat"] or ""), style="bold")
-    console.print(f"{facts(audit)}; chosen on validation data; rejections count as failures")
+    console.print(f"{facts(audit)}; a rejection counts as a failure")
     console.print(_worst_cases(audit))
     console.print("\nbalanced accuracy (rejected) under each attacker's best schedule", style="dim")
     console.print(_by_attacker(audit))

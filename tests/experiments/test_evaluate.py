@@ -16,7 +16,7 @@ from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import draw_masks
 from stream_uap.defences.runtime import Session, decoders
-from stream_uap.experiments.findings import masking_warnings
+from stream_uap.experiments.findings import audit_warnings
 from tests import tiny
 from tests.tiny import TASK
 
@@ -143,7 +143,12 @@ def test_an_audit_chooses_each_worst_case_on_validation_data(tiny_recording, tin
 def test_a_black_box_attack_that_beats_the_white_box_one_is_flagged(aware, warns):
     stream = {"balanced_accuracy": 0.9, "rejected": 0.0}
     grid = [
-        {"defence": "x", "attacker": kind, "score": {"asr": asr, "clean": stream, "attacked": stream}}
+        {
+            "defence": "x",
+            "attacker": kind,
+            "validation": 0.9,
+            "score": {"asr": asr, "clean": stream, "attacked": stream},
+        }
         for kind, asr in (("transfer", 0.5), ("aware", aware))
     ]
-    assert any("gradient masking" in warning for warning in masking_warnings(grid, 2)) == warns
+    assert any("gradient masking" in warning for warning in audit_warnings(grid, 2)) == warns
