@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from stream_uap.cli import live_options, options
@@ -18,7 +20,9 @@ from stream_uap.cli import live_options, options
 )
 @options.log
 @options.scoring
+@live_options.source
 @live_options.rig()
+@live_options.peers
 def command(
     model: str,
     defence: str | None,
@@ -31,35 +35,35 @@ def command(
     rig: str,
     broker: str | None,
     timeout: float,
+    peers: str | None,
+    **source: Any,
 ) -> None:
     """Decode each trial of RIG-clean and of RIG-jammed under each defence, and print the final score.
 
-    When it stops, by Ctrl-C or --trials, the whole rig does.
+    When it stops, by Ctrl-C or --trials, the whole rig does. With --source, RIG-clean is made from
+    another program's stream.
     """
-    with live_options.running("classify", rig, broker, timeout) as (node, link):
+    with live_options.running("classify", rig, broker, timeout, peers) as (node, link):
         from stream_uap.core.log import logging_to
         from stream_uap.core.model import load_model
         from stream_uap.defences.runtime import decoders
         from stream_uap.live.classify import Classifier
         from stream_uap.live.feed import Feed
-        from stream_uap.ui.score import print_summary
+        from stream_uap.ui.dashboard_summary import print_run
 
         victim = load_model(options.located(model))
-        with logging_to(log, overwrite=overwrite) as write:
+        ready = decoders(victim, defence, seed=seed)
+        with (
+            logging_to(log, overwrite=overwrite) as write,
+            live_options.sourced(node, victim.task, source) as fed,
+        ):
             classifier = Classifier(
-                node,
-                victim.task,
-                decoders(victim, defence, seed=seed),
-                grace=grace,
-                trials=trials,
-                seed=seed,
-                log=write,
-                feed=Feed(link),
+                fed, victim.task, ready, Feed(link), grace=grace, trials=trials, seed=seed, log=write
             )
             try:
                 classifier.run()
             except Exception:
                 if classifier.summary["trials"]:
-                    print_summary(classifier.summary, as_json=as_json)
+                    print_run(classifier.summary, as_json=as_json)
                 raise
-            print_summary(classifier.summary, as_json=as_json)
+            print_run(classifier.summary, as_json=as_json)

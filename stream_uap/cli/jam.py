@@ -1,16 +1,27 @@
+from typing import Any
+
 import click
 
 from stream_uap.cli import live_options, options
 
 
 @click.command("jam", short_help="Add a template to the live stream.")
-@click.option("--template", metavar="FILE", default="mi.npz", show_default=True, help="What `craft` wrote.")
+@click.option(
+    "--template",
+    metavar="FILE",
+    multiple=True,
+    default=["mi.npz"],
+    show_default=True,
+    help="What `craft` wrote. Repeat it to switch between several from the dashboard.",
+)
 @options.schedule
 @options.gain
 @options.seed
+@live_options.source
 @live_options.rig()
+@live_options.peers
 def command(
-    template: str,
+    template: tuple[str, ...],
     schedule: str | None,
     offset: float | None,
     every: float | None,
@@ -19,14 +30,22 @@ def command(
     rig: str,
     broker: str | None,
     timeout: float,
+    peers: str | None,
+    **source: Any,
 ) -> None:
     """Read RIG-clean, add a template sample by sample, and publish the result as RIG-jammed.
 
-    The schedule is the template's own, unless an option changes it.
+    The schedule is the template's own, unless an option changes it. With --source, RIG-clean is made
+    from another program's stream.
     """
-    with live_options.running("jam", rig, broker, timeout) as (node, _):
+    with live_options.running("jam", rig, broker, timeout, peers) as (node, _):
         from stream_uap.core.template import load_template
+        from stream_uap.live.attacker import Attacker
         from stream_uap.live.jam import jam
 
-        loaded = load_template(options.located(template))
-        jam(node, loaded, schedule=loaded.schedule.changed(schedule, offset, every), gain=gain, seed=seed)
+        loaded = [load_template(options.located(name)) for name in template]
+        attacker = Attacker(loaded, schedule=schedule, offset=offset, every=every, gain=gain, seed=seed)
+        with live_options.sourced(
+            node, loaded[0].task, source, needs_channels=loaded[0].layout == "fixed"
+        ) as fed:
+            jam(fed, attacker)

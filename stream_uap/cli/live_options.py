@@ -2,20 +2,22 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_uap.cli import options
-from stream_uap.live.node import Node, check_rig, stop_on_signals
+from stream_uap.core.errors import InputError
+from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Node, check_rig, stop_on_signals
 
 if TYPE_CHECKING:
+    from stream_uap.core.task import Task
     from stream_uap.live.messages import NodeName
     from stream_uap.live.mqtt import Link
-
-MIN_SPEED, MAX_SPEED = 0.01, 100_000
 
 
 class Speed(click.ParamType):
@@ -35,8 +37,8 @@ class Speed(click.ParamType):
         return speed
 
 
-def rig(default: str | None = "default") -> Any:
-    return options.together(
+def rig(default: str | None = "default", *, timeout: bool = True) -> Any:
+    all_three = (
         click.option(
             "--rig",
             metavar="NAME",
@@ -49,7 +51,7 @@ def rig(default: str | None = "default") -> Any:
             "--broker",
             metavar="URL",
             envvar="STREAM_UAP_BROKER",
-            help="mqtt://HOST:PORT.  [default: the dashboard's embedded one]",
+            help="mqtt://HOST:PORT, or mqtts:// for TLS.  [default: the dashboard's embedded one]",
         ),
         click.option(
             "--timeout",
@@ -59,38 +61,104 @@ def rig(default: str | None = "default") -> Any:
             help="Give up after waiting this long for another node.  [default: never]",
         ),
     )
+    return options.together(*all_three[: 2 + timeout])
 
 
 loop = click.option("--loop", is_flag=True, help="Start again at the end, until stopped.")
+peers = click.option(
+    "--peers",
+    metavar="HOST,HOST",
+    envvar="STREAM_UAP_PEERS",
+    help="The rig's other hosts. This opens its streams to the network.",
+)
+source = options.together(
+    click.option(
+        "--source", metavar="NAME", help="Read this LSL stream, by name or id, instead of a replay."
+    ),
+    click.option("--markers", metavar="NAME", help="Its marker stream or trigger channel, or none."),
+    click.option(
+        "--events", metavar="CODE=CLASS,...", help="Its markers that are trials.  [default: class names]"
+    ),
+    click.option(
+        "--hop",
+        type=click.FloatRange(0, 3600, min_open=True),
+        metavar="SECONDS",
+        help="Slide a window by this, without markers.  [default: a window]",
+    ),
+    click.option("--unit", metavar="V|mV|uV", help="Its unit, if it does not say or is wrong."),
+    click.option("--names", metavar="A,B", help="Its channels in order, if it does not name them."),
+)
+
+
+def sourced(
+    node: Node, task: "Task", chosen: dict[str, Any], *, needs_channels: bool = True
+) -> AbstractContextManager[Node]:
+    """The node as it is, or fed by the --source among the `chosen` options."""
+    given = [name for name, value in chosen.items() if value is not None]
+    if chosen["source"] is None:
+        if given:
+            raise InputError(f"--{given[0]} describes a --source; name that too")
+        return nullcontext(node)
+    slides = "hop" in given or (chosen["markers"] or "").casefold() == "none"
+    if slides and (chosen["events"] or (chosen["markers"] or "none").casefold() != "none"):
+        raise InputError(
+            "sliding windows take the place of markers; leave out --hop, or --markers and --events"
+        )
+    from stream_uap.live.headset import Wanted
+    from stream_uap.live.source import attached
+
+    return attached(node, Wanted(**chosen), task, needs_channels=needs_channels)
 
 
 @contextmanager
-def running(name: "NodeName", rig: str, broker: str | None, timeout: float) -> Iterator[tuple[Node, "Link"]]:
+def running(
+    name: "NodeName", rig: str, broker: str | None, timeout: float, peers: str | None
+) -> Iterator[tuple[Node, "Link"]]:
     """A node that stops cleanly on a signal, and whose words reach both its terminal and the dashboards."""
     # Before NumPy loads: a chunk is too small to share out, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with stop_on_signals() as stop:
+        from msgspec.structs import replace
+
         from stream_uap.live.address import parse_url
         from stream_uap.live.children import follow_parent
+        from stream_uap.live.loopback import peer_addresses
         from stream_uap.live.messages import Status
         from stream_uap.live.mqtt import Link
 
         follow_parent(stop)
-        with closing(Link(rig, parse_url(broker) if broker else None)) as link:
+        hosts, orders, status = peer_addresses(peers), deque[Any](maxlen=64), Status(name, "starting")
+        with closing(
+            Link(rig, parse_url(broker) if broker else None, orders.append, f"steer/{name}")
+        ) as link:
 
-            def say(text: str) -> None:
-                link.post(Status(name, text))
+            def post(**changes: Any) -> None:
+                nonlocal status
+                link.post(status := replace(status, **changes))
+
+            def say(text: str, trouble: bool = False) -> None:
+                post(text=text[:2000], trouble=trouble)
                 with suppress(OSError):  # the terminal may have been closed
                     options.say(f"{name}: {text}")
 
-            link.post(Status(name, "starting"))
+            post()
+            node = Node(
+                rig,
+                say,
+                partial(say, trouble=True),
+                lambda knobs: post(knobs=knobs),
+                timeout,
+                hosts,
+                stop,
+                orders,
+            )
             last_words = "finished"
             try:
-                yield Node(rig, say, timeout, stop), link
+                yield node, link
             except Exception as error:
                 last_words = f"failed: {error}"
                 raise
             finally:
-                if broker and not link.connected and link.refusals:
-                    say("the broker did not answer, so no dashboard saw the end; check --broker")
-                link.post(Status(name, last_words, ended=True))
+                if broker and not link.connected and link.problem:
+                    say(f"{link.problem}, so no dashboard saw the end; check --broker")
+                post(text=last_words[:2000], trouble=False, ended=True)

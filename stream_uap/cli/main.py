@@ -29,6 +29,7 @@ COMMANDS = (
     "thesis",
     "info",
     "download",
+    "doctor",
 )
 
 

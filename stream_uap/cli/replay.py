@@ -1,8 +1,15 @@
 import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_uap.cli import live_options, options
+from stream_uap.cli import data_options, live_options, options
+from stream_uap.core.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_uap.core.recording import Recording
 
 
 @click.command("replay", short_help="Play a recording as a live LSL stream.")
@@ -16,7 +23,13 @@ from stream_uap.cli import live_options, options
 @click.option(
     "--chunk", type=click.IntRange(1, 2048), metavar="N", help="Samples in each push.  [default: 40 ms]"
 )
+@click.option(
+    "--events", metavar="CODE=CLASS,...", help="For a file not imported: the events that are trials."
+)
+@click.option("--resample", type=float, metavar="HZ", help="For a file not imported: the rate to play at.")
+@data_options.hints
 @live_options.rig()
+@live_options.peers
 def command(
     recording: str,
     speed: float,
@@ -27,21 +40,39 @@ def command(
     rig: str,
     broker: str | None,
     timeout: float,
+    peers: str | None,
+    **reading: Any,
 ) -> None:
     """Play RECORDING (by default the bundled mi.rec.npz) as the LSL stream RIG-clean.
 
-    It starts when `classify`, or any other program, is ready to read it.
+    It starts when `classify`, or any other program, is ready to read it. Anything that `import` reads
+    plays too, whole, with its events as classes.
     """
-    with live_options.running("replay", rig, broker, timeout) as (node, _):
-        from stream_uap.core.recording import load_recording
+    with live_options.running("replay", rig, broker, timeout, peers) as (node, _):
         from stream_uap.live.replay import replay
 
         replay(
             node,
-            load_recording(options.located(recording)),
+            _opened(options.located(recording), reading, node.say),
             split=split,
             speed=None if speed == math.inf else speed,
             loop=loop,
             trials=trials,
             chunk=chunk,
         )
+
+
+def _opened(path: Path, reading: dict[str, Any], note: Callable[[str], None]) -> "Recording":
+    from stream_uap.core import archive
+    from stream_uap.core.recording import load_recording
+
+    given = {name: value for name, value in reading.items() if value is not None}
+    if path.name.endswith(".rec.npz") or archive.is_ours(path):
+        if given:
+            raise InputError(
+                f"{path} is already imported, so --{next(iter(given))} does not apply; leave it out"
+            )
+        return load_recording(path)
+    from stream_uap.data.importer import playable
+
+    return playable(path, note=note, **given)

@@ -33,26 +33,24 @@ class Jammer:
         seed: int = 0,
         owner: str = "the stream",
     ) -> None:
-        self.template, self.schedule, self.gain, self.seed = (
-            template,
-            schedule or template.schedule,
-            gain,
-            seed,
-        )
+        self.seed, self._ch_names, self._owner = seed, ch_names, owner
+        self._n_channels = len(ch_names)
+        template.task.check_rate(sfreq, owner=owner, user="the template")
+        self._preprocessor = Preprocessor(template.task) if template.tap == "preprocessed" else None
+        self._onsets: deque[int] = deque()
+        self.steer(template, schedule or template.schedule, gain)
+
+    def steer(self, template: Template, schedule: Schedule, gain: float) -> None:
+        """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
-        task.check_rate(sfreq, owner=owner, user="the template")
-        self.schedule.check(template.width, task)
+        schedule.check(template.width, task)
         if not math.isfinite(gain):
             raise InputError(f"gain must be a finite number, got {gain}")
-        self._n_channels = len(ch_names)
-        self._columns = _columns_for(template, ch_names, owner)
+        self._columns = _columns_for(template, self._ch_names, self._owner)
+        self.template, self.schedule, self.gain = template, schedule, gain
         self._spare_rows = self._n_channels - self._columns.shape[1]
-        self._preprocessor = Preprocessor(task) if template.tap == "preprocessed" else None
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
-        self._reach = (
-            abs(task.delay) + abs(task.samples(self.schedule.offset)) + task.n_times + template.width
-        )
-        self._onsets: deque[int] = deque()
+        self._reach = abs(task.delay) + abs(task.samples(schedule.offset)) + task.n_times + template.width
         self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
 
     def push(self, chunk: Chunk) -> Chunk:

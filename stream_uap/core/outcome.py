@@ -15,6 +15,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
 
     distinct: how many different trials the stream holds before it repeats, if that is known.
     threat: the threat model in a line; None without a jammer.
+    segment, start: steering a live rig begins a new segment, which is scored by itself from this sample on.
     """
 
     classes: tuple[str, ...]
@@ -24,6 +25,8 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
     threat: str | None = None
     target: str | None = None
     seed: int = 0
+    segment: int = 0
+    start: int = 0
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="trial"):

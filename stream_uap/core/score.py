@@ -1,7 +1,7 @@
 """Counts of what happened, and the one place where they become rates."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from stream_uap.core.outcome import Decision, Event, Lost, Outcome, Setting
 
 Z_95 = 1.959964
+KEPT_SEGMENTS = 256
 LATENCY_STEP = 1.01  # latencies are counted in bins 1% wide, so memory stays flat
 
 
@@ -30,6 +31,16 @@ class DefenceScore(TypedDict):
     attacked: StreamScore
 
 
+class Segment(TypedDict):
+    segment: int
+    start: int
+    trials: int
+    lost: int
+    threat: str | None
+    target: str | None
+    defences: dict[str, DefenceScore]
+
+
 class Summary(TypedDict):
     """The object that --json prints; docs/scoring.md defines each key."""
 
@@ -41,6 +52,7 @@ class Summary(TypedDict):
     target: str | None
     classes: list[str]
     defences: dict[str, DefenceScore]
+    segments: NotRequired[list[Segment]]
     spr_db: NotRequired[float | None]
     alarm_s: NotRequired[dict[str, float | None]]
     placements: NotRequired[int]
@@ -94,11 +106,19 @@ def fooled(clean: Decision, attacked: Decision) -> bool:
 
 
 class Scoreboard:
-    """Feed it a run's events, from the pipeline or from a log, and ask for the summary at any time."""
+    """Feed it a run's events, from the pipeline or from a log, and ask for the summary at any time.
+
+    Trials, losses and latency count over the whole run. Rates are those of the latest segment.
+    """
 
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
         self.trials = self.lost = 0
+        self._latencies: Counter[int] = Counter()
+        self._closed: deque[Segment] = deque(maxlen=KEPT_SEGMENTS)
+        self._begin(setting)
+
+    def _begin(self, setting: Setting) -> None:
+        self.setting, self._before = setting, (self.trials, self.lost)
         self._clean: dict[str, Counter[tuple[int, Decision]]] = {name: Counter() for name in setting.defences}
         self._attacked: dict[str, Counter[tuple[int, Decision]]] = {
             name: Counter() for name in setting.defences
@@ -106,14 +126,16 @@ class Scoreboard:
         self._fooled: Counter[str] = Counter()
         self._paired = 0
         self._distinct: set[int] = set()
-        self._latencies: Counter[int] = Counter()
 
     def add(self, event: Event) -> None:
-        """A later `Setting` updates the threat, such as when a jammer joins; the counts go on."""
+        """A later `Setting` of the same segment updates the threat (a jammer has joined); the counts go on."""
         if isinstance(event, Outcome):
             self._count(event)
         elif isinstance(event, Lost):
             self.lost += event.count
+        elif event.segment != self.setting.segment:
+            self._closed.append(self._segment())
+            self._begin(event)
         else:
             self.setting = event
 
@@ -132,8 +154,8 @@ class Scoreboard:
             self._latencies[round(math.log(max(outcome.latency_ms, 1e-3), LATENCY_STEP))] += 1
 
     def summary(self) -> Summary:
-        setting = self.setting
-        return {
+        setting, segment = self.setting, self._segment()
+        summary: Summary = {
             "trials": self.trials,
             "lost": self.lost,
             "latency_ms": self._latency(),
@@ -141,6 +163,21 @@ class Scoreboard:
             "threat": setting.threat,
             "target": setting.target,
             "classes": list(setting.classes),
+            "defences": segment["defences"],
+        }
+        if self._closed:
+            summary["segments"] = [*self._closed, segment]
+        return summary
+
+    def _segment(self) -> Segment:
+        setting = self.setting
+        return {
+            "segment": setting.segment,
+            "start": setting.start,
+            "trials": self.trials - self._before[0],
+            "lost": self.lost - self._before[1],
+            "threat": setting.threat,
+            "target": setting.target,
             "defences": {name: self._defence_score(name) for name in setting.defences},
         }
 

@@ -134,6 +134,15 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
             f", clipped at {self.clip:g}" if self.clip else ""
         )
 
+    def check_tap(self, tap: str, victim: "Task", *, user: str = "the model") -> None:
+        """Refuse a victim whose tap carries other units than a template of this task was made for."""
+        ours, theirs = self.describe_preprocessing(), victim.describe_preprocessing()
+        if tap == "preprocessed" and ours != theirs:
+            raise InputError(
+                f"the template is added at the preprocessed tap after {ours}, but {user} expects {theirs}; "
+                "craft it for this model, or with --tap raw"
+            )
+
     def check_rate(self, sfreq: float, *, owner: str, user: str) -> None:
         """Refuse data of `owner` (such as "the recording") that `user`, made for this task, cannot take."""
         if not math.isclose(sfreq, self.sfreq):

@@ -152,12 +152,7 @@ class Template:
     def check_fits(self, task: Task, *, user: str = "the model") -> None:
         """Refuse a victim whose tap carries other units than this template was made for."""
         self.task.check_rate(task.sfreq, owner=f"the input of {user}", user="the template")
-        ours, theirs = self.task.describe_preprocessing(), task.describe_preprocessing()
-        if self.tap == "preprocessed" and ours != theirs:
-            raise InputError(
-                f"the template is added at the preprocessed tap after {ours}, but {user} expects {theirs}; "
-                "craft it for this model, or with --tap raw"
-            )
+        self.task.check_tap(self.tap, task, user=user)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         header = {name: getattr(self, name) for name in _Header.__struct_fields__}

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -10,32 +11,66 @@ import platformdirs
 
 from stream_uap.core.errors import InputError
 
+PORTS = {"mqtt": 1883, "mqtts": 8883}
+USER, PASSWORD, AUTHORITY = (f"STREAM_UAP_BROKER_{name}" for name in ("USER", "PASSWORD", "CA"))
+
 
 class Address(msgspec.Struct, frozen=True):
     host: str
     port: int = 1883
     username: str | None = None
     password: str | None = None
+    tls: bool = False
 
     def __repr__(self) -> str:
         return f"{self.host}:{self.port}"
 
 
 def parse_url(url: str) -> Address:
-    """From mqtt://[USER:PASSWORD@]HOST[:PORT]. The error does not repeat it, as it may hold a password."""
+    """From mqtt[s]://[USER:PASSWORD@]HOST[:PORT] and the environment. No error repeats a password."""
     try:
         parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-        if parts.scheme != "mqtt" or not parts.hostname:
+        if (
+            parts.scheme not in PORTS
+            or not parts.hostname
+            or parts.path.strip("/")
+            or parts.query
+            or parts.fragment
+        ):
             raise ValueError
-        secrets = (part and unquote(part) for part in (parts.username, parts.password))
-        return Address(parts.hostname, parts.port or 1883, *secrets)
+        parts.hostname.encode("idna")
+        username = unquote(parts.username or "") or os.environ.get(USER) or None
+        password = unquote(parts.password or "") or os.environ.get(PASSWORD) or None
+        address = Address(
+            parts.hostname, parts.port or PORTS[parts.scheme], username, password, parts.scheme == "mqtts"
+        )
     except ValueError:
-        raise InputError("--broker must look like mqtt://HOST:PORT") from None
+        raise InputError("--broker must look like mqtt://HOST:PORT or mqtts://HOST:PORT") from None
+    if password and not username:
+        raise InputError(f"the broker's password needs a user too; set {USER}")
+    if os.environ.get(AUTHORITY) and not address.tls:
+        raise InputError(f"{AUTHORITY} is set, but mqtt:// is not encrypted; use mqtts://")
+    tls_context(address)
+    return address
+
+
+def tls_context(address: Address) -> ssl.SSLContext | None:
+    """It checks the broker's certificate and name, against the system's authorities or the user's own."""
+    try:
+        return ssl.create_default_context(cafile=os.environ.get(AUTHORITY) or None) if address.tls else None
+    except OSError as error:
+        raise InputError(f"{AUTHORITY} must name a PEM file of certificates ({error.strerror})") from None
+
+
+def rig_file(rig: str, suffix: str) -> Path:
+    """A file of this user's, named by host too, because home folders are often shared between machines."""
+    folder = platformdirs.user_cache_path("stream-uap") / "rigs"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / f"{rig}@{socket.gethostname()}.{suffix}"
 
 
 def note_path(rig: str) -> Path:
-    # Named by host, because home folders are often shared between machines.
-    return platformdirs.user_cache_path("stream-uap") / "brokers" / f"{rig}@{socket.gethostname()}.json"
+    return rig_file(rig, "json")
 
 
 def read_note(rig: str) -> Address | None:
@@ -47,7 +82,5 @@ def read_note(rig: str) -> Address | None:
 
 def write_note(rig: str, address: Address) -> None:
     """Only this user may read it: the password is all that admits a client to the broker."""
-    path = note_path(rig)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(note_path(rig), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(msgspec.json.encode(address))

@@ -40,7 +40,8 @@ async def serve(rig: str, stop: Stop) -> None:
     server = await asyncio.start_server(admit, "127.0.0.1", 0)
     address = Address("127.0.0.1", server.sockets[0].getsockname()[1], "stream-uap", password)
     write_note(rig, address)
-    while not stop.requested:
+    # Of two that start together, the one whose note was overwritten gives way.
+    while not stop.requested and read_note(rig) in (address, None):
         await asyncio.sleep(BLOCK_SECONDS / 2)
     if read_note(rig) == address:
         note_path(rig).unlink(missing_ok=True)

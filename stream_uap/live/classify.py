@@ -5,21 +5,21 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
-import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.lane import Decoder
-from stream_uap.core.outcome import Event, Lost, Setting
+from stream_uap.core.outcome import Event, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.core.task import Task
 from stream_uap.live import lsl, wire
 from stream_uap.live.feed import Feed
+from stream_uap.live.jammed import STALL_SECONDS, Jammed
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
+from stream_uap.live.tally import Journal, Tally, under
 from stream_uap.live.twins import Twins
 
-STALL_SECONDS = 5.0
 FAREWELL_SECONDS = 3.0
 LOOK_EVERY_SECONDS = 0.2
 
@@ -35,59 +35,111 @@ class Classifier:
         node: Node,
         task: Task,
         decoders: Mapping[str, Decoder],
+        feed: Feed,
         *,
         grace: float = 10.0,
         trials: int | None = None,
         seed: int = 0,
         log: Callable[[Event], None] = lambda event: None,
-        feed: Feed | None = None,
     ) -> None:
-        self._node, self._task, self._decoders = node, task, decoders
-        self._grace, self._limit, self._log, self._feed = grace, trials, log, feed
-        self._board = Scoreboard(Setting(classes=task.classes, defences=tuple(decoders), seed=seed))
-        self._directory: lsl.Directory | None = lsl.Directory(node.rig)
-        self._jammed: lsl.Inlet | None = None
-        self._started = False
+        self._node, self._task, self._decoders, self._feed = node, task, decoders, feed
+        self._grace, self._limit, self._seed, self._journal = grace, trials, seed, Journal(log)
+        self._directory: lsl.Directory | None = lsl.Directory(node)
+        self._jammed: Jammed | None = None
+        self._tally: Tally | None = None
+        self._announced: wire.Threat | None = None
+        self._onsets, self._offset, self._resumes = 0, 0.0, False
+        self._log_trouble: str | None = None
 
     @property
     def summary(self) -> Summary:
-        return self._board.summary()
+        return (self._tally.board if self._tally else Scoreboard(self._setting())).summary()
+
+    def _setting(self, header: wire.Header | None = None) -> Setting:
+        return Setting(
+            classes=self._task.classes,
+            defences=tuple(self._decoders),
+            seed=self._seed,
+            simulated=bool(header and header.simulated),
+            distinct=header.distinct if header else None,
+        )
 
     def run(self) -> None:
-        assert self._directory
-        directory, node = self._directory, self._node
-        with closing(directory.publish("acks")) as self._acks, suppress(Stopped):
-            self._clean = node.wait("`stream-uap replay`", lambda: directory.connect("clean"))
+        with closing(self._search().publish("acks")) as self._acks, suppress(Stopped):
+            self._clean = self._await_replay("`stream-uap replay`")
             farewell = wire.Ack("done")
             try:
-                self._meet(directory)
-                self._score()
-            except lsl.Gone:
-                raise RunError("`replay` has vanished before the end of its recording") from None
+                while not self._session():
+                    self._node.warn("replay has vanished; start it again")
+                    self._drop_jammer()
+                    self._end_search()
+                    self._resumes = bool(self._tally)
+                    self._clean = self._await_replay("`stream-uap replay` to return", quiet=math.inf)
             except (InputError, RunError) as error:
                 farewell = wire.Ack("failed", reason=str(error))
                 raise
             finally:
-                if self._feed and self._started:
-                    self._feed.finish(self._board, self._twins)
+                if self._tally:
+                    self._feed.finish(self._tally.board)
                 self._say_farewell(farewell)
+        self._journal.flush(insist=True)
 
-    def _meet(self, directory: lsl.Directory) -> None:
+    def _search(self) -> lsl.Directory:
+        self._directory = self._directory or lsl.Directory(self._node)
+        return self._directory
+
+    def _end_search(self) -> None:
+        if self._directory:
+            self._directory.close()
+        self._directory = None
+
+    def _await_replay(self, what: str, quiet: float = 0.0) -> lsl.Inlet:
+        def find() -> lsl.Inlet | None:
+            self._tend(time.monotonic())
+            return self._search().connect("clean")
+
+        return self._node.wait(what, find, quiet=quiet)
+
+    def _session(self) -> bool:
+        """Score one clean stream, and say whether the run is over, rather than that stream broken off."""
+        try:
+            self._meet()
+            self._score()
+        except lsl.Gone:
+            return False
+        return True
+
+    def _meet(self) -> None:
         """Open both streams before replay sends its first sample."""
-        node, header = self._node, self._clean.header()
+        node, directory, header = self._node, self._search(), self._clean.header()
         node.wait(
-            "`stream-uap replay` to answer",
-            directory.as_long_as(self._clean, self._acks.is_read),
-            quiet=2,
+            "`stream-uap replay` to answer", directory.as_long_as(self._clean, self._acks.is_read), quiet=2
         )
-        self._task.check_rate(header.task.sfreq, owner="the stream", user="the model")
-        self._twins = Twins(self._task, self._decoders, header.task.ch_names)
-        self._labels = label_map(header.task, self._task, owner="the stream", user="the model")
-        self._limit = min(filter(None, (self._limit, header.trials)), default=None)
-        self._change(simulated=header.simulated, distinct=header.distinct)
+        if not self._tally:
+            self._task.check_rate(header.task.sfreq, owner="the stream", user="the model")
+            self._twins, self._header = Twins(self._task, self._decoders, header.task.ch_names), header
+            self._labels = label_map(header.task, self._task, owner="the stream", user="the model")
+        elif (header.task, header.origin) != (self._header.task, self._header.origin):
+            raise InputError("`replay` is back with another recording; start `classify` again too")
         self._clean.open()
+        self._follow_clock()
+        if self._tally:
+            node.say("replay is back: going on")
+            return
+        threat, setting = self._await_jammer(directory), self._setting(header)
+        limit = min(filter(None, (self._limit, header.trials)), default=None)
+        self._feed.start(self._task, header, self._twins)
+        listeners = self._journal.add, self._feed.add
+        self._tally = Tally(self._task, under(setting, threat) if threat else setting, listeners, limit)
+        self._announced = threat
+        node.say(
+            f"scoring against {threat.line}"
+            if threat
+            else "no jammer: scoring the clean stream alone, until one joins"
+        )
 
-        since, said = time.monotonic(), False
+    def _await_jammer(self, directory: lsl.Directory) -> wire.Threat | None:
+        node, since, said = self._node, time.monotonic(), False
         found = directory.as_long_as(self._clean, self._admit_jammer)
         while not (found() or node.stop.requested) and time.monotonic() < since + self._grace:
             if not said:
@@ -98,71 +150,78 @@ class Classifier:
             if self._grace == math.inf:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)
-        if self._jammed:
-            with suppress(lsl.Gone):
-                node.wait(
-                    "`stream-uap jam` to answer",
-                    directory.as_long_as(self._jammed, lambda: directory.all("jamming")),
-                    quiet=2,
-                )
-            directory.close()
-            self._directory = None
-        else:
-            node.say("no jammer: scoring the clean stream alone, until one joins")
-        self._started = True
-        self._log(self._board.setting)
-        if self._feed:
-            self._feed.start(self._task, header)
+        with suppress(lsl.Gone):
+            if self._jammed:
+                threat = node.wait("`stream-uap jam` to answer", self._jammed.threat, quiet=2)
+                self._end_search()
+                return threat
+        self._drop_jammer()
+        return None
 
     def _admit_jammer(self) -> bool:
-        assert self._directory
-        if not (inlet := self._directory.connect("jammed")):
-            return False
-        if not (attack := inlet.header().attack):
-            raise InputError(f"the stream {inlet.name} does not come from `stream-uap jam`")
-        attack.check_fits(self._task)
-        try:
-            inlet.open()
-        except lsl.Gone:
-            return False
-        self._jammed = inlet
-        self._twins.attach(attack.tap)
-        names = {name.casefold(): name for name in self._task.classes}
-        self._change(threat=attack.threat, target=attack.target and names.get(attack.target.casefold()))
-        self._node.say(f"scoring against {attack.threat}")
-        return True
+        if jammed := Jammed.find(self._search(), self._task):
+            self._jammed = jammed
+            self._twins.attach(jammed.tap)
+        return bool(jammed)
 
-    def _change(self, **settings: object) -> None:
-        self._board.add(setting := msgspec.structs.replace(self._board.setting, **settings))
-        if self._started:
-            self._log(setting)
+    def _drop_jammer(self) -> None:
+        if self._jammed:
+            self._jammed = None
+            self._twins.detach()
+
+    def _follow_clock(self) -> None:
+        self._offset = self._clean.clock_offset() if self._node.peers else 0.0
 
     def _score(self) -> None:
         node, twins = self._node, self._twins
         heard = looked = time.monotonic()
-        acknowledged = 0
-        self._acks.send(wire.Ack("running"))
+        acknowledged = self._acknowledge()
         while not node.stop.requested:
             rows, _ = self._clean.pull(BLOCK_SECONDS)
+            if self._resumes and len(rows):
+                rows = wire.unheard(rows, twins.position)
             if len(rows):
                 # The clean twin is decided while the jammed samples are still on their way.
                 twins.hear_clean(wire.decode(rows, self._labels))
                 self._catch_up()
                 if not self._count(rows):
                     return
+                heard = time.monotonic()
             now = time.monotonic()
-            if len(rows):
-                heard = now
-            else:
+            if not len(rows):
                 node.check_patience("samples from `stream-uap replay`", now - heard)
             if not len(rows) or twins.position - acknowledged >= wire.WINDOW // 4:
-                acknowledged = twins.position
-                self._acks.send(wire.Ack("running", acknowledged))
-            if not self._jammed and now - looked > LOOK_EVERY_SECONDS:
+                acknowledged = self._acknowledge()
+            if now - looked > LOOK_EVERY_SECONDS:
                 looked = now
-                self._look_for_jammer()
-            if self._feed:
-                self._feed.step(self._board, twins, now)
+                self._follow_clock()
+                if not self._jammed:
+                    self._look_for_jammer()
+            self._tend(now)
+
+    def _acknowledge(self) -> int:
+        self._acks.send(wire.Ack("running", self._twins.position, self._onsets, self._resumes))
+        return self._twins.position
+
+    def _tend(self, now: float) -> None:
+        """Between chunks: obey the dashboards, keep them informed, and try a full disk again."""
+        node, tally, journal = self._node, self._tally, self._journal
+        while node.orders:
+            order = node.orders.popleft()
+            if order.reset and tally:
+                tally.change(self._twins.position)
+                tally.count((), self._twins.position)
+            if order.quit:
+                node.stop.request()
+        if journal.trouble:
+            journal.flush()
+        if bool(journal.trouble) != bool(self._log_trouble):
+            self._log_trouble = journal.trouble
+            node.say(
+                f"{journal.trouble}; its lines are kept" if journal.trouble else "the log is whole again"
+            )
+        if tally:
+            self._feed.step(tally.board, now, journal.trouble)
 
     def _catch_up(self) -> None:
         """Bring the jammed stream level with the clean one."""
@@ -170,53 +229,54 @@ class Classifier:
         try:
             while self._jammed and (due := twins.behind):
                 patience = BLOCK_SECONDS if twins.expects_jammed else 0.0
-                rows, _ = self._jammed.pull(patience, min(due, wire.MAX_CHUNK))
+                rows, _ = self._jammed.samples.pull(patience, min(due, wire.MAX_CHUNK))
                 if len(rows):
+                    for sample, threat in self._jammed.changes(rows):
+                        self._note(sample, threat)
                     twins.hear_jammed(wire.decode(rows, self._labels))
                 elif not patience:
                     return
                 elif (waited := waited + patience) > STALL_SECONDS:
                     raise lsl.Gone
         except lsl.Gone:
-            self._jammed = None
-            twins.detach()
-            self._node.say("the jammer has gone: scoring the clean stream alone, until one joins")
+            self._drop_jammer()
+            self._node.warn("the jammer has gone: scoring the clean stream alone, until one joins")
+
+    def _note(self, sample: int, threat: wire.Threat) -> None:
+        assert self._tally
+        if threat != self._announced:
+            self._tally.change(sample, threat)
+            self._announced = threat
+            self._node.say(f"scoring against {threat.line}")
 
     def _look_for_jammer(self) -> None:
-        self._directory = self._directory or lsl.Directory(self._node.rig)
         try:
             if self._admit_jammer():
-                self._directory.close()
-                self._directory = None
+                self._end_search()
+                self._node.say("a jammer has joined")
         except InputError as error:
             self._node.say(f"ignoring a jammer: {error}")
 
     def _count(self, rows: np.ndarray) -> bool:
         """Score the trials that these rows finished, and say whether the run goes on."""
-        now, board = lsl.clock(), self._board
+        assert self._tally
+        now = lsl.clock() - self._offset
 
         def latency_ms(sample: int) -> float:
             return 1000 * (now - rows.item(rows[:, wire.SAMPLE].searchsorted(sample), wire.SENT))
 
         events, last = self._twins.events(latency_ms), rows[-1, wire.LAST]
+        self._onsets = int(rows[-1, wire.TRIALS])
         if last:
-            events += self._twins.finish(int(rows[-1, wire.TRIALS]))
-        for event in events:
-            if self._limit and isinstance(event, Lost):
-                event = Lost(event.trial, min(event.count, self._limit - board.trials - board.lost))
-            self._log(event)
-            board.add(event)
-            if self._feed:
-                self._feed.add(event)
-            if board.trials + board.lost == self._limit:
-                return False
-        return not last
+            events += self._twins.finish(self._onsets)
+        self._tally.count(events, self._twins.position)
+        return not (last or self._tally.full)
 
     def _say_farewell(self, ack: wire.Ack) -> None:
         """Repeat it until replay has closed its stream: a message dies with the outlet that sent it."""
         deadline = time.monotonic() + FAREWELL_SECONDS
         with suppress(lsl.Gone):
-            while time.monotonic() < deadline:
+            while time.monotonic() < deadline and not self._node.stop.upstream_ended:
                 self._acks.send(ack)
                 self._clean.pull(0.0)
                 time.sleep(POLL_SECONDS)

@@ -1,11 +1,11 @@
 """Turns the classifier's state into messages for dashboards, between chunks and only while one may listen."""
 
 from collections import deque
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from stream_uap.core.outcome import Lost, Outcome
+from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard, fooled
 from stream_uap.core.task import Task
 from stream_uap.live.messages import Message, Score, View
@@ -14,7 +14,9 @@ from stream_uap.live.wire import Header
 
 VIEW_SECONDS = 0.15
 SCORE_SECONDS = 0.3
+DAMAGE_SECONDS = 3.0
 RECENT = 48
+SEGMENTS = 16
 HISTORY = 256
 TRACES = 6
 TRACE_POINTS = 256
@@ -47,54 +49,73 @@ class History:
             self._stride *= 2
 
 
-class Feed:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+class Digest:
+    """What a score shows beside its totals, from the events of a live run or of a log."""
+
+    def __init__(self) -> None:
         self._recent: deque[Outcome | Lost] = deque(maxlen=RECENT)
-        self._history = History()
-        self._view_due = self._score_due = 0.0
+        self._history, self._segment = History(), 0
 
-    def start(self, task: Task, header: Header) -> None:
-        self._task, self._header = task, header
-
-    def add(self, event: Outcome | Lost) -> None:
-        self._recent.append(event)
+    def add(self, event: Event) -> None:
+        if not isinstance(event, Setting):
+            self._recent.append(event)
+        elif event.segment != self._segment:
+            self._history, self._segment = History(), event.segment
         if isinstance(event, Outcome):
             self._history.add(event)
 
-    def step(self, board: Scoreboard, twins: Twins, now: float) -> None:
+    def score(self, board: Scoreboard, **own: Any) -> Score:
+        summary = board.summary()
+        if "segments" in summary:
+            summary["segments"] = summary["segments"][-SEGMENTS:]
+        history = {name: list(curve) for name, curve in self._history.curves.items()}
+        return Score(summary=summary, recent=list(self._recent), history=history, **own)
+
+
+class Feed:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox, self._digest = outbox, Digest()
+        self.add = self._digest.add
+        self._view_due = self._score_due = self._damaged_until = 0.0
+
+    def start(self, task: Task, header: Header, twins: Twins) -> None:
+        self._task, self._header, self._twins = task, header, twins
+        self._damaged = twins.damaged
+
+    def step(self, board: Scoreboard, now: float, trouble: str | None) -> None:
         if not self._outbox.connected:
             return
         # An image goes out with the score that names it.
         image = self._task.paradigm == "image"
         if now >= self._score_due:
             self._score_due = now + SCORE_SECONDS
-            self._outbox.post(self._score(board, twins))
+            if self._twins.damaged != self._damaged:
+                self._damaged, self._damaged_until = self._twins.damaged, now + DAMAGE_SECONDS
+            damage = "samples are missing or NaN" if now < self._damaged_until else None
+            self._outbox.post(self._score(board, trouble=trouble or damage))
         elif image or now < self._view_due:
             return
         self._view_due = now + VIEW_SECONDS
-        if view := self._view(twins):
+        if view := self._view(self._twins):
             self._outbox.post(view)
 
-    def finish(self, board: Scoreboard, twins: Twins) -> None:
-        if view := self._view(twins):
+    def finish(self, board: Scoreboard) -> None:
+        if view := self._view(self._twins):
             self._outbox.post(view)
-        self._outbox.post(self._score(board, twins, finished=True))
+        self._outbox.post(self._score(board, finished=True))
 
-    def _score(self, board: Scoreboard, twins: Twins, *, finished: bool = False) -> Score:
+    def _score(self, board: Scoreboard, **own: Any) -> Score:
         task = self._task
         shape = f"{task.n_channels}x{task.n_times}"
         if task.paradigm != "image":
             shape = f"{task.n_channels} ch, {task.sfreq:g} Hz"
-        return Score(
-            summary=board.summary(),
+        return self._digest.score(
+            board,
             stream=f"{task.paradigm}, {shape}",
             speed=self._header.speed,
             planned=self._header.trials or self._header.distinct,
-            recent=list(self._recent),
-            history={name: list(curve) for name, curve in self._history.curves.items()},
-            alarm=(twins.jammed or twins.clean).alarm,
-            finished=finished,
+            alarm=(self._twins.jammed or self._twins.clean).alarm,
+            **own,
         )
 
     def _view(self, twins: Twins) -> View | None:
@@ -107,7 +128,7 @@ class Feed:
         stride = -(-clean.shape[1] // TRACE_POINTS)
 
         def listed(values: np.ndarray) -> list[list[float]]:
-            return np.nan_to_num(values[rows, ::stride].astype(float)).round(3).tolist()
+            return np.nan_to_num(values[rows, ::stride].astype(float)).clip(-1e9, 1e9).round(3).tolist()
 
         return View(
             image=image,

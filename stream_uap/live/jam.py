@@ -7,62 +7,93 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.jammer import Jammer
-from stream_uap.core.schedule import Schedule
-from stream_uap.core.template import Template
 from stream_uap.live import lsl, wire
+from stream_uap.live.attacker import Attacker
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stopped
 
+# How long the classifier may take to answer a search, before the rig is given up as ended.
+ANSWER_SECONDS = 2.0
 
-def jam(
-    node: Node, template: Template, *, schedule: Schedule | None = None, gain: float = 1.0, seed: int = 0
-) -> None:
-    """Relay until the clean stream ends."""
-    schedule = schedule or template.schedule
-    if schedule.name == "epoch":
-        raise InputError(
-            "the schedule epoch changes trials after they are cut, which no live jammer can do; "
-            "use --schedule locked"
-        )
-    schedule.check(template.width, template.task)
-    directory = lsl.Directory(node.rig)
+
+def jam(node: Node, attacker: Attacker) -> None:
+    """Relay until the clean stream ends. If it only breaks off, wait for it as long as the classifier does."""
+    directory = lsl.Directory(node)
     with ExitStack() as outlets, suppress(Stopped, lsl.Gone):
         source = node.wait("`stream-uap replay`", lambda: directory.connect("clean"))
         header = source.header()
-        jammer = Jammer(
-            template,
-            ch_names=header.task.ch_names,
-            sfreq=header.task.sfreq,
-            schedule=schedule,
-            gain=gain,
-            seed=seed,
-        )
-        threat = template.threat_model(schedule, gain)
-        attack = wire.Attack(template.task, template.tap, threat, template.target)
-        outlet = directory.publish("jammed", msgspec.structs.replace(header, attack=attack))
-        outlets.enter_context(closing(outlet))
+        attacker.attach(header.task)
+        jammed = msgspec.structs.replace(header, attack=attacker.attack)
+        outlet = outlets.enter_context(closing(directory.publish("jammed", jammed)))
+        news = outlets.enter_context(closing(directory.publish("jamming")))
 
         # Reading the clean stream starts the replay, so that waits until the jammed one has a reader too.
         node.wait(
             f"`stream-uap classify`, or any other reader of {outlet.name}",
             directory.as_long_as(source, outlet.is_read),
         )
-        source.open()
-        outlets.enter_context(closing(directory.publish("jamming")))
-        directory.close()
-        node.say(f"jamming: {threat}")
-        _relay(node, source, jammer, outlet, list(range(len(header.task.classes) + 1)))
+        while True:
+            directory.close()
+            if _relay(node, source, attacker, outlet, news):
+                break
+            news.send(wire.Jamming(False, attacker.threats))
+            source = _await_return(node, directory := lsl.Directory(node))
+            if (returned := source.header()).task != header.task or returned.origin != header.origin:
+                raise InputError("`replay` is back with another recording; start `jam` again too")
+            attacker.attach(header.task)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 
 
-def _relay(node: Node, source: lsl.Inlet, jammer: Jammer, outlet: lsl.Outlet, labels: list[int]) -> None:
-    heard = time.monotonic()
-    while not node.stop.requested:
-        rows, stamps = source.pull(BLOCK_SECONDS)
-        if not len(rows):
-            node.check_patience("samples from `stream-uap replay`", time.monotonic() - heard)
-            continue
-        jammed = [jammer.push(chunk).data for chunk in wire.decode(rows, labels)]
-        rows[:, : wire.STIM] = jammed[0] if len(jammed) == 1 else np.concatenate(jammed)
-        outlet.push(rows, stamps[-1])
-        heard = time.monotonic()
+def _await_return(node: Node, directory: lsl.Directory) -> lsl.Inlet:
+    deadline, said = time.monotonic() + ANSWER_SECONDS, False
+
+    def find() -> lsl.Inlet | None:
+        nonlocal said
+        if not directory.all("acks"):
+            if time.monotonic() > deadline:
+                raise lsl.Gone
+        elif not said:
+            said = True
+            node.warn("replay has vanished; start it again")
+        return directory.connect("clean")
+
+    return node.wait("`stream-uap replay` to return", find, quiet=float("inf"))
+
+
+def _relay(node: Node, source: lsl.Inlet, attacker: Attacker, outlet: lsl.Outlet, news: lsl.Outlet) -> bool:
+    """Gives whether the stream came to its proper end."""
+    labels = range(len(source.header().task.classes) + 1)
+    heard, told, ended = time.monotonic(), 0.0, False
+    with suppress(lsl.Gone):
+        source.open()
+        node.show(attacker.knobs)
+        node.say(f"jamming: {attacker.threat.line}")
+        while not node.stop.requested:
+            if node.orders and _obey(node, attacker):
+                told = 0.0
+            # A segment is announced before its first sample, and then repeated for late readers.
+            if (now := time.monotonic()) - told > BLOCK_SECONDS / (1 if attacker.position else 8):
+                told = now
+                news.send(wire.Jamming(True, attacker.threats))
+            rows, stamps = source.pull(BLOCK_SECONDS / (1 if attacker.position else 5))
+            if not len(rows):
+                node.check_patience("samples from `stream-uap replay`", time.monotonic() - heard)
+                continue
+            jammed = [attacker.push(chunk).data for chunk in wire.decode(rows, labels)]
+            rows[:, : wire.STIM] = jammed[0] if len(jammed) == 1 else np.concatenate(jammed)
+            if attacker.segment:
+                rows[:, wire.SEGMENT] = attacker.segment
+            outlet.push(rows, stamps[-1])
+            heard, ended = time.monotonic(), bool(rows[-1, wire.LAST])
+    return ended or node.stop.requested
+
+
+def _obey(node: Node, attacker: Attacker) -> bool:
+    before = attacker.segment
+    while node.orders:
+        try:
+            if attacker.steer(node.orders.popleft()):
+                node.say(f"jamming: {attacker.threat.line}")
+        except InputError as error:
+            node.say(f"not steered: {error}")
+    node.show(attacker.knobs)
+    return attacker.segment != before

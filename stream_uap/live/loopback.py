@@ -6,6 +6,8 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+from stream_uap.core.errors import InputError, names_in
+
 # Searches borrow ports from the same range as outlets, so the usual 32 would hold only two starting rigs.
 LSL_SETTINGS = """
 [ports]
@@ -28,6 +30,29 @@ level = -3
 """
 
 
+MOST_PEERS = 32
+
+
+def peer_addresses(names: str | None) -> tuple[str, ...]:
+    """Hosts as IPv4 addresses, so that nothing but digits and dots enters the settings."""
+    if len(hosts := names_in(names or "")) > MOST_PEERS:
+        raise InputError(f"--peers takes at most {MOST_PEERS} hosts, got {len(hosts)}")
+    addresses = []
+    for host in hosts:
+        try:
+            addresses.append(socket.gethostbyname(host))
+        except (OSError, ValueError):
+            raise InputError(
+                f"cannot find the peer {host!r}; give --peers host names or IPv4 addresses"
+            ) from None
+    return tuple(addresses)
+
+
+def lsl_settings(peers: tuple[str, ...]) -> str:
+    """Searches go to these hosts by name, and still to no multicast group."""
+    return LSL_SETTINGS.replace("KnownPeers = {", "KnownPeers = {" + "".join(f"{peer}, " for peer in peers))
+
+
 def refuse_other_hosts() -> None:
     """Tie this process's sockets on 0.0.0.0, where every outlet listens, to the loopback device."""
     if sys.platform != "linux":
@@ -48,6 +73,6 @@ def _tie(probe: socket.socket) -> None:
     except OSError:
         warnings.warn(
             "this kernel cannot keep other hosts from pulling the streams (Linux 5.7 can); "
-            "block the ports 16571-16604 in the firewall",
+            "block the ports 16571-16667 in the firewall",
             stacklevel=1,
         )

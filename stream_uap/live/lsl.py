@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,8 +12,9 @@ import pylsl
 import pylsl.util
 
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.live.loopback import LSL_SETTINGS, refuse_other_hosts
-from stream_uap.live.wire import MAX_CHUNK, WINDOW, Ack, Header
+from stream_uap.live.loopback import lsl_settings, refuse_other_hosts
+from stream_uap.live.node import Node
+from stream_uap.live.wire import MAX_CHUNK, WINDOW, Header
 
 # A rig's streams, and the node that publishes each.
 ROLES = {"clean": "replay", "jammed": "jam", "jamming": "jam", "acks": "classify"}
@@ -22,6 +24,7 @@ ROLL_CALL_SECONDS = 0.3
 LINGER_SECONDS = 0.3
 
 clock = pylsl.local_clock
+State = TypeVar("State")
 
 
 class Gone(Exception):
@@ -29,21 +32,64 @@ class Gone(Exception):
 
 
 @cache
-def configure() -> None:
+def configure(peers: tuple[str, ...]) -> None:
     """Call before any other use of LSL. These settings outrank LSLAPICFG and every lsl_api.cfg."""
-    pylsl.set_config_content(LSL_SETTINGS)
+    pylsl.set_config_content(lsl_settings(peers))
+
+
+def version() -> str:
+    return "{}.{}".format(*divmod(pylsl.library_version(), 100))
 
 
 def _queue_seconds(info: pylsl.StreamInfo) -> int:
-    return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else 1
+    return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else 10
+
+
+class Listing(NamedTuple):
+    """What any stream says of itself when it is found. `remote` is whether its clock may differ from ours."""
+
+    name: str
+    type: str
+    source_id: str
+    host: str
+    n_channels: int
+    sfreq: float
+    numeric: bool
+    uid: str
+    remote: bool
+    info: pylsl.StreamInfo
+
+    @classmethod
+    def of(cls, info: pylsl.StreamInfo, remote: bool = False) -> "Listing":
+        names = info.name(), info.type(), info.source_id(), info.hostname()
+        numeric = info.channel_format() != pylsl.cf_string
+        return cls(*names, info.channel_count(), info.nominal_srate(), numeric, info.uid(), remote, info)
+
+    def connect(self) -> "Inlet | None":
+        try:
+            return Inlet(self)
+        except Gone:
+            return None
+
+
+class Survey:
+    """Every stream in sight, searched for as long as this lives. No name ever enters a query."""
+
+    def __init__(self, peers: tuple[str, ...]) -> None:
+        configure(peers)
+        self._resolver, self._remote = pylsl.ContinuousResolver(forget_after=3.0), bool(peers)
+
+    def streams(self) -> list[Listing]:
+        found = (Listing.of(info, self._remote) for info in self._resolver.results())
+        return sorted(found, key=lambda stream: (stream.name, stream.uid))
 
 
 class Directory:
     """The streams of one rig that are visible now. It searches in the background until it is closed."""
 
-    def __init__(self, rig: str) -> None:
-        configure()
-        self.rig = rig
+    def __init__(self, node: Node) -> None:
+        configure(node.peers)
+        self.rig, self._peers = node.rig, node.peers
         self._since = time.monotonic()
         self._resolver = pylsl.ContinuousResolver(
             pred=" or ".join(f"name='{self.name(role)}'" for role in ROLES), forget_after=3.0
@@ -71,10 +117,7 @@ class Directory:
         if not found:
             return None
         self._shunned.add(found[0].uid())
-        try:
-            return Inlet(found[0])
-        except Gone:
-            return None
+        return Listing.of(found[0]).connect()
 
     def as_long_as(self, inlet: "Inlet", find: Callable[[], object]) -> Callable[[], object]:
         """Wrap a search so that it ends with this stream, whose end an idle inlet would not notice."""
@@ -96,7 +139,10 @@ class Directory:
             raise InputError(
                 f"the rig {self.rig} already has a `{ROLES[role]}`; stop it, or choose another --rig"
             )
-        return Outlet(self.name(role), header)
+        outlet = Outlet(self.name(role), header)
+        if not self._peers:
+            refuse_other_hosts()
+        return outlet
 
 
 class Outlet:
@@ -118,12 +164,11 @@ class Outlet:
             self._outlet = pylsl.StreamOutlet(info, max_buffered=_queue_seconds(info))
         except RuntimeError as error:
             raise RunError(f"cannot open the LSL stream {name}; is the loopback interface up?") from error
-        refuse_other_hosts()
         self.name = name
         self.push = self._outlet.push_chunk
 
-    def send(self, ack: Ack) -> None:
-        self._outlet.push_sample([msgspec.json.encode(ack)])
+    def send(self, state: msgspec.Struct) -> None:
+        self._outlet.push_sample([msgspec.json.encode(state)])
 
     def is_read(self) -> bool:
         return self._outlet.have_consumers()
@@ -142,11 +187,17 @@ class Outlet:
 class Inlet:
     """Until it is opened, the publisher does not count it as a reader."""
 
-    def __init__(self, info: pylsl.StreamInfo) -> None:
-        self.name = info.name()
-        numeric = info.channel_format() == pylsl.cf_double64
-        self._rows = np.empty((MAX_CHUNK, info.channel_count())) if numeric else None
-        self._inlet = pylsl.StreamInlet(info, max_buflen=_queue_seconds(info), recover=False, as_numpy=True)
+    def __init__(self, listing: Listing) -> None:
+        self.listing, self.name, info = listing, listing.name, listing.info
+        doubles = info.channel_format() == pylsl.cf_double64
+        self._rows = np.empty((MAX_CHUNK, listing.n_channels)) if doubles else None
+        self._inlet = pylsl.StreamInlet(
+            info,
+            max_buflen=_queue_seconds(info),
+            recover=False,
+            processing_flags=pylsl.proc_clocksync if listing.remote else 0,
+            as_numpy=True,
+        )
         try:
             self._info = self._inlet.info(CONNECT_SECONDS)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
@@ -164,7 +215,25 @@ class Inlet:
             ) from None
         return header
 
+    def channels(self) -> list[tuple[str, str, str]]:
+        """The label, type and unit of each channel that the stream describes."""
+        described, entry = [], self._info.desc().child("channels").child("channel")
+        while not entry.empty():
+            label, kind, unit = (entry.child_value(key).strip() for key in ("label", "type", "unit"))
+            described.append((label, kind, unit))
+            entry = entry.next_sibling("channel")
+        return described
+
+    def clock_offset(self) -> float:
+        """What to add to the publisher's clock to get ours. Only the first call takes time."""
+        try:
+            return self._inlet.time_correction(CONNECT_SECONDS)
+        except (pylsl.util.LostError, pylsl.util.TimeoutError):
+            raise Gone from None
+
     def open(self) -> None:
+        if self.listing.remote:
+            self.clock_offset()
         try:
             self._inlet.open_stream(CONNECT_SECONDS)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
@@ -174,12 +243,15 @@ class Inlet:
         """Block until something comes. Gives the rows, valid until the next pull, and their timestamps."""
         try:
             return self._inlet.pull_chunk(timeout, most, self._rows, min_samples=1)
-        except pylsl.util.LostError:
+        except (pylsl.util.LostError, pylsl.util.TimeoutError):
             raise Gone from None
 
-    def latest_ack(self, timeout: float) -> Ack | None:
+    def latest(self, kind: type[State], timeout: float) -> State | None:
+        """The newest message of a stream of states."""
         rows, _ = self.pull(timeout, 16)
+        while len(rows) == 16 and len(more := self.pull(0.0, 16)[0]):
+            rows = more
         try:
-            return msgspec.json.decode(rows[-1, 0], type=Ack) if len(rows) else None
+            return msgspec.json.decode(rows[-1, 0], type=kind) if len(rows) else None
         except (msgspec.DecodeError, TypeError):
             return None

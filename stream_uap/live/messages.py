@@ -1,21 +1,65 @@
 """What travels over MQTT. Each message is a whole state, so a late or deaf listener needs only the latest."""
 
-from typing import Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
+from msgspec import Meta
 
 from stream_uap.core.outcome import Lost, Outcome
-from stream_uap.core.score import Summary
+from stream_uap.core.schedule import MAX_SECONDS
+from stream_uap.core.score import DefenceScore, Summary
+from stream_uap.live.node import MAX_SPEED, MIN_SPEED
 
-NodeName = Literal["replay", "jam", "classify"]
+NodeName = Literal["replay", "jam", "classify", "dashboard"]
+Line = Annotated[str, Meta(max_length=2000)]
+Speed = Annotated[float, Meta(ge=MIN_SPEED, le=MAX_SPEED)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+LARGEST = 1e15
+Value = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
+MAX_BYTES = 2**20
+
+
+class _Steer(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """An order to a node. What it leaves out stays as it is, and nothing in it can name a file."""
+
+
+class SteerReplay(_Steer, frozen=True, tag="steer/replay"):
+    paused: bool | None = None
+    speed: Speed | Literal["max"] | None = None
+
+
+class SteerJam(_Steer, frozen=True, tag="steer/jam"):
+    """`template` counts round among those that the jammer was started with."""
+
+    on: bool | None = None
+    gain: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None
+    offset: Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)] | None = None
+    schedule: Annotated[str, Meta(pattern="^[a-z]{1,16}$")] | None = None
+    template: Annotated[int, Meta(ge=0, le=1000)] | None = None
+
+
+class SteerClassify(_Steer, frozen=True, tag="steer/classify"):
+    reset: bool = False
+    quit: bool = False
+
+
+Order = SteerReplay | SteerJam | SteerClassify
+Knobs = TypeVar("Knobs", SteerReplay, SteerJam)
+
+
+def merged(knobs: Knobs, order: Knobs) -> Knobs:
+    given = {name: value for name, value in msgspec.structs.asdict(order).items() if value is not None}
+    return msgspec.structs.replace(knobs, **given)
 
 
 class Status(msgspec.Struct, frozen=True, tag="status"):
-    """A node's heartbeat, with the last thing it said."""
+    """A node's heartbeat: the last thing it said, whether that is a complaint, and how it is set."""
 
     node: NodeName
-    text: str
+    text: Line
     ended: bool = False
+    trouble: bool = False
+    knobs: SteerReplay | SteerJam | None = None
 
 
 class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
@@ -25,26 +69,47 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     planned: how many trials one pass of the run has.
     history: for each defence, its ASR so far at evenly spaced trials.
     alarm: whether a stream defence believes that it is under attack; None if there is none.
+    trouble: what goes wrong at present, such as a full disk.
     """
 
     summary: Summary
-    stream: str
-    speed: float | None
+    stream: Line
+    speed: Speed | None
     planned: int | None
     recent: list[Outcome | Lost]
-    history: dict[str, list[float]]
+    history: dict[str, list[Share]]
     alarm: bool | None = None
     finished: bool = False
+    trouble: Line | None = None
 
     def __post_init__(self) -> None:
         defences, n_classes = self.summary["defences"], len(self.summary["classes"])
-        streams = [stream for row in defences.values() for stream in (row["clean"], row["attacked"])]
+        segments = [segment["defences"] for segment in self.summary.get("segments", ())]
+        rows = [row for scores in (defences, *segments) for row in scores.values()]
+        streams = [stream for row in rows for stream in (row["clean"], row["attacked"])]
         trials = [event for event in self.recent if isinstance(event, Outcome)]
         decided = [trial.clean for trial in trials] + [trial.attacked for trial in trials if trial.attacked]
         if {len(stream["predictions"]) for stream in streams} != {n_classes}:
             raise ValueError("expected each defence to count every class")
-        if any(decisions.keys() != defences.keys() for decisions in decided):
+        if not (defences and n_classes) or any(own.keys() != defences.keys() for own in decided + segments):
             raise ValueError("expected each trial to be decided by every defence")
+        if not all(map(_is_sound, rows)) or {*(self.summary["latency_ms"] or ("p50", "p99"))} != {
+            "p50",
+            "p99",
+        }:
+            raise ValueError("expected rates from 0 to 1, counts of at least 0, and a latency's p50 and p99")
+
+
+def _is_sound(row: DefenceScore) -> bool:
+    interval, streams = row["asr_interval"], (row["clean"], row["attacked"])
+    rates = [row["asr"], row["target_rate"], *(interval or ())]
+    rates += [rate for s in streams for rate in (s["accuracy"], s["balanced_accuracy"], s["rejected"])]
+    counts = [row["n"], *(count for stream in streams for count in stream["predictions"])]
+    return (
+        (interval is None or len(interval) == 2)
+        and all(0 <= rate <= 1 for rate in rates if rate is not None)
+        and all(0 <= count < LARGEST for count in counts)
+    )
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
@@ -52,9 +117,9 @@ class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
 
     image: bool
     ch_names: list[str]
-    seconds: float
-    clean: list[list[float]]
-    jammed: list[list[float]] | None
+    seconds: Value
+    clean: list[list[Value]]
+    jammed: list[list[Value]] | None
 
     def __post_init__(self) -> None:
         rows = self.clean + (self.jammed or [])
@@ -67,7 +132,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
             raise ValueError("expected a row of the same length for each channel")
 
 
-Message = Status | Score | View
+Message = Status | Score | View | Order
 
 
 def topic(rig: str, message: Message | None = None) -> str:
@@ -76,3 +141,12 @@ def topic(rig: str, message: Message | None = None) -> str:
         return f"stream-uap/{rig}/#"
     leaf = f"status/{message.node}" if isinstance(message, Status) else message.__struct_config__.tag
     return f"stream-uap/{rig}/{leaf}"
+
+
+def read(rig: str, name: str, payload: bytes) -> Message | None:
+    """The message that came on the topic `name`, if it is well formed and belongs there."""
+    try:
+        message = msgspec.json.decode(payload, type=Message) if len(payload) <= MAX_BYTES else None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return message if message and name == topic(rig, message) else None

@@ -4,33 +4,43 @@ import asyncio
 import logging
 import socket
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
 import aiomqtt
 import msgspec
 
-from stream_uap.live.address import Address, read_note
-from stream_uap.live.messages import Message, Status, topic
+from stream_uap.live.address import Address, read_note, tls_context
+from stream_uap.live.messages import Message, Order, Status, read, topic
 
 RETRY_SECONDS = 0.25
-HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_SECONDS = 0.4
+KEEPALIVE_SECONDS = 10
+MOST_WAITING = 1000
 ANSWER_SECONDS = 2.0
 
 
 class Link:
     """A connection to a rig's broker that comes and goes with it. Without an address, to the embedded one.
 
-    `receive` is called, in the link's thread, with each valid message of the rig.
-    `refusals` counts the attempts to connect that have failed in a row.
+    `receive` is called, in the link's thread, with each valid message under `leaf` of the rig's topics.
+    `refusals` counts the attempts to connect that have failed in a row, and `problem` says why.
     """
 
     def __init__(
-        self, rig: str, address: Address | None, receive: Callable[[Message], None] | None = None
+        self,
+        rig: str,
+        address: Address | None,
+        receive: Callable[[Message], None] | None = None,
+        leaf: str = "#",
     ) -> None:
         self._rig, self._address, self._receive = rig, address, receive
         self.connected = self._closing = False
-        self.refusals = 0
+        self._filter = topic(rig).replace("#", leaf)
+        self._tls = tls_context(address) if address else None
+        self.refusals, self.problem = 0, ""
+        self._orders: deque[Order] = deque(maxlen=64)
         self._unsent: dict[str, Message] = {}
         self._heartbeat: Status | None = None
         self._wake = asyncio.Event()
@@ -39,7 +49,10 @@ class Link:
         self._thread.start()
 
     def post(self, message: Message) -> None:
-        """Never blocks. It replaces any unsent message of its topic; a status repeats as the heartbeat."""
+        """Never blocks. A state replaces any unsent one of its topic, and a status repeats as the heartbeat.
+
+        An order goes at once or not at all: obeyed after an outage, it would come as a surprise.
+        """
         self._loop.call_soon_threadsafe(self._queue, message)
 
     def close(self) -> None:
@@ -52,6 +65,8 @@ class Link:
     def _queue(self, message: Message | None) -> None:
         if message is None:
             self._closing = True
+        elif isinstance(message, Order):
+            self._orders += [message] * self.connected
         else:
             # To the back of the queue, so that a node's last word follows its last score.
             self._unsent.pop(name := topic(self._rig, message), None)
@@ -78,23 +93,29 @@ class Link:
                     address.port,
                     username=address.username,
                     password=address.password,
+                    tls_context=self._tls,
+                    keepalive=KEEPALIVE_SECONDS,
+                    max_queued_incoming_messages=MOST_WAITING,
                     logger=quiet,
                     timeout=ANSWER_SECONDS,
                     socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
                 )
-                with suppress(aiomqtt.MqttError):
+                try:
                     async with client:
-                        await self._converse(client)
+                        await self._converse(client, address)
+                except aiomqtt.MqttError as error:
+                    self.problem = _explained(error, address)
             self.connected = False
+            self._orders.clear()
             self.refusals += 1
             if last_try or (self._closing and not self._unsent):
                 return
             await self._nap(RETRY_SECONDS)
 
-    async def _converse(self, client: aiomqtt.Client) -> None:
+    async def _converse(self, client: aiomqtt.Client, address: Address) -> None:
         if self._receive:
-            await client.subscribe(topic(self._rig))
-        self.connected, self.refusals = True, 0
+            await client.subscribe(self._filter)
+        self.connected, self.refusals, self.problem = True, 0, ""
         listening = asyncio.create_task(self._listen(client))
         beat_due = 0.0
         try:
@@ -102,7 +123,13 @@ class Link:
                 if self._heartbeat and self._loop.time() >= beat_due:
                     beat_due = self._loop.time() + HEARTBEAT_SECONDS / 2
                     self._unsent.setdefault(topic(self._rig, self._heartbeat), self._heartbeat)
+                    # Two dashboards may each have started a broker; the note says which one counts.
+                    if not self._address and read_note(self._rig) not in (None, address):
+                        return
                 closing = self._closing
+                while self._orders:
+                    order = self._orders.popleft()
+                    await client.publish(topic(self._rig, order), msgspec.json.encode(order), qos=1)
                 while name := next(iter(self._unsent), None):
                     await client.publish(name, msgspec.json.encode(self._unsent.pop(name)), qos=int(closing))
                 if closing:
@@ -113,12 +140,16 @@ class Link:
 
     async def _listen(self, client: aiomqtt.Client) -> None:
         """Ends when the connection does."""
-        with suppress(aiomqtt.MqttError):
+        with suppress(aiomqtt.MqttError, ValueError):
             async for packet in client.messages:
-                with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                    message = msgspec.json.decode(packet.payload, type=Message)
-                    if self._receive and packet.topic.value == topic(self._rig, message):
-                        self._receive(message)
+                # We retain nothing, so a retained message is somebody's stale order.
+                wanted = not packet.retain and packet.topic.matches(self._filter)
+                if (
+                    wanted
+                    and self._receive
+                    and (message := read(self._rig, packet.topic.value, packet.payload))
+                ):
+                    self._receive(message)
         self._wake.set()
 
     async def _nap(self, seconds: float) -> None:
@@ -126,3 +157,12 @@ class Link:
             async with asyncio.timeout(seconds):
                 await self._wake.wait()
         self._wake.clear()
+
+
+def _explained(error: aiomqtt.MqttError, address: Address) -> str:
+    text = str(error).casefold()
+    if "authorized" in text or "password" in text:
+        return f"the broker at {address} refuses the user or password"
+    if "certificate" in text:
+        return f"the broker at {address} has a certificate that is not trusted, or is for another name"
+    return f"no answer from the broker at {address}"

@@ -4,10 +4,12 @@ import math
 import re
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from stream_uap.core.errors import InputError, RunError
 
@@ -16,6 +18,7 @@ Found = TypeVar("Found")
 POLL_SECONDS = 0.02
 # The longest that a node blocks before it looks for a request to stop.
 BLOCK_SECONDS = 0.25
+MIN_SPEED, MAX_SPEED = 0.01, 100_000
 
 
 class Stopped(Exception):
@@ -31,9 +34,13 @@ def check_rig(name: str) -> str:
 
 @dataclass
 class Stop:
-    """A request that loops look at between steps, so that no trial is ever half scored."""
+    """A request that loops look at between steps, so that no trial is ever half scored.
+
+    upstream_ended: the clean stream came from this very process, and needs no farewell any more.
+    """
 
     requested: bool = False
+    upstream_ended: bool = False
 
     def request(self, *_: object) -> None:
         self.requested = True
@@ -56,12 +63,22 @@ def stop_on_signals() -> Iterator[Stop]:
 
 @dataclass(frozen=True)
 class Node:
-    """`say` tells people what the node is doing; `timeout` bounds each wait for another node, in seconds."""
+    """
+    say, warn: tell people what the node is doing, and what troubles it until it next says something.
+    show: tells dashboards how the node is set.
+    timeout: bounds each wait for another node, in seconds.
+    peers: the addresses of the rig's other hosts.
+    orders: the steering that has come and is not yet obeyed.
+    """
 
     rig: str
     say: Callable[[str], None]
+    warn: Callable[[str], None]
+    show: Callable[[Any], None]
     timeout: float = math.inf
+    peers: tuple[str, ...] = ()
     stop: Stop = field(default_factory=Stop)
+    orders: deque[Any] = field(default_factory=partial(deque, maxlen=64))
 
     def wait(self, what: str, find: Callable[[], Found | None], *, quiet: float = 0.0) -> Found:
         """Call `find` until it gives something. After `quiet` seconds, say what is awaited."""
@@ -81,5 +98,5 @@ class Node:
         if waited > self.timeout:
             raise RunError(
                 f"gave up after {self.timeout:g} s of waiting for {what} in the rig {self.rig}; "
-                "start it with the same --rig, or raise --timeout"
+                "start it (a node needs the same --rig), or raise --timeout"
             )

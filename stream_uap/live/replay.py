@@ -2,61 +2,81 @@
 
 import math
 import time
-from collections.abc import Iterator
+from bisect import bisect_left
 from contextlib import closing, suppress
 
 from stream_uap.core.chunk import Chunk
-from stream_uap.core.errors import RunError
 from stream_uap.core.recording import Recording
 from stream_uap.live import lsl, wire
-from stream_uap.live.node import BLOCK_SECONDS, Node, Stopped
+from stream_uap.live.audience import Audience
+from stream_uap.live.messages import SteerReplay, merged
+from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 
 CHUNK_SECONDS = 0.04
 # After a longer hold-up the clock is reset, since catching up would flood the readers.
 MAX_CATCH_UP_SECONDS = 1.0
 
 
-class _Classifier:
-    """What replay knows of the classifier. Without one, nothing holds the stream back."""
+class Tape:
+    """A split, read from any sample on in pieces of any size. `onsets` counts those that have passed."""
 
-    def __init__(self, directory: lsl.Directory) -> None:
-        self._directory: lsl.Directory | None = directory
-        self._inlet: lsl.Inlet | None = None
-        self.ack: wire.Ack | None = None
-        self._joined_at, self._heard = 0, 0.0
-
-    def hear(self, timeout: float = 0.0) -> wire.Ack | None:
-        try:
-            if self._directory and (inlet := self._directory.connect("acks")):
-                inlet.open()
-                self._directory.close()
-                self._directory, self._inlet, self.ack = None, inlet, wire.Ack("waiting")
-                self._heard = time.monotonic()
-            if self._inlet and not self.done and (ack := self._inlet.latest_ack(timeout)):
-                self.ack, self._heard = ack, time.monotonic()
-        except lsl.Gone:
-            raise RunError("the classifier has vanished; start the rig again") from None
-        if self.ack and self.ack.state == "failed":
-            raise RunError(f"the classifier gave up: {self.ack.reason}")
-        return self.ack
+    def __init__(self, recording: Recording, split: str, *, loop: bool, block: int, start: int = 0) -> None:
+        self._chunks = recording.chunks(split, block, loop=loop)
+        self._rest: Chunk | None = next(self._chunks)
+        self.onsets = 0
+        while self._rest and self._rest.start < start:
+            self.take(start - self._rest.start)
 
     @property
-    def done(self) -> bool:
-        return self.ack is not None and self.ack.state == "done"
+    def ended(self) -> bool:
+        return self._rest is None
 
-    def await_start(self, node: Node) -> None:
-        """It may be holding the start for a jammer, so only its silence counts against the timeout."""
-        while self.ack and self.ack.state == "waiting":
-            if node.stop.requested:
-                raise Stopped
-            self.hear(BLOCK_SECONDS)
-            node.check_patience("the classifier to start", time.monotonic() - self._heard)
+    def take(self, most: int) -> Chunk:
+        chunk = self._rest
+        assert chunk
+        if len(chunk.data) <= most:
+            self._rest = next(self._chunks, None)
+        else:
+            start, data, run_start, cues = chunk
+            cut = bisect_left(cues, start + most, key=lambda cue: cue.onset)
+            chunk = Chunk(start, data[:most], run_start, cues[:cut])
+            self._rest = Chunk(start + most, data[most:], run_start, cues[cut:])
+        self.onsets += len(chunk.cues)
+        return chunk
 
-    def can_take(self, stop: int) -> bool:
-        """Whether the samples up to this index fit its queues."""
-        if not self.ack:
-            self._joined_at = stop
-        return not self.ack or self.done or stop - max(self.ack.position, self._joined_at) <= wire.WINDOW
+
+class _Pace:
+    """When the next chunk is due and how long it is, as the speed and the pause are steered."""
+
+    def __init__(self, node: Node, sfreq: float, speed: float | None, chunk: int | None) -> None:
+        self._node, self._sfreq, self._chunk = node, sfreq, chunk
+        self._set(SteerReplay(paused=False, speed=speed or "max"))
+
+    def _set(self, knobs: SteerReplay) -> None:
+        self._knobs, self._due = knobs, lsl.clock()
+        self._rate = self._sfreq * knobs.speed if isinstance(knobs.speed, int | float) else math.inf
+        self.size = self._chunk or max(1, round(min(self._rate * CHUNK_SECONDS, wire.MAX_CHUNK)))
+        self._node.show(knobs)
+
+    def describe(self) -> str:
+        return "at full speed" if self._rate == math.inf else f"at {self._knobs.speed:g}x speed"
+
+    def wait(self, audience: Audience) -> None:
+        node = self._node
+        while not (node.stop.requested or audience.done):
+            while node.orders:
+                self._set(merged(self._knobs, node.orders.popleft()))
+                node.say("paused" if self._knobs.paused else f"playing {self.describe()}")
+            if self._knobs.paused:
+                audience.hear(2 * POLL_SECONDS)
+            elif (early := self._due - lsl.clock()) > 0:
+                time.sleep(min(early, BLOCK_SECONDS))
+            else:
+                self._due -= early * (-early > MAX_CATCH_UP_SECONDS)
+                return
+
+    def count(self, samples: int) -> None:
+        self._due += samples / self._rate
 
 
 def replay(
@@ -69,72 +89,59 @@ def replay(
     trials: int | None = None,
     chunk: int | None = None,
 ) -> None:
-    """Play a split once somebody listens. A speed of None is as fast as the classifier can take it."""
+    """Play a split once somebody listens. A speed of None is as fast as the classifier can take it.
+
+    After a crash it plays on from where the classifier stands, which for a new one is the start.
+    """
+    runs = recording.runs_of(split)
     header = wire.Header(
         task=recording.task,
         simulated=recording.simulated,
         distinct=len(recording.labels_of(split)),
         trials=trials,
         speed=speed,
+        origin={"runs": " ".join(run.digest for run in runs)},
     )
-    paced = max(1, round(recording.task.sfreq * speed * CHUNK_SECONDS)) if speed else wire.MAX_CHUNK
-    directory = lsl.Directory(node.rig)
-    outlet, classifier = directory.publish("clean", header), _Classifier(directory)
-
-    def has_audience() -> bool:
-        # In this order: a classifier opens no stream before replay has subscribed to its acknowledgements.
-        is_read = outlet.is_read()
-        return bool(classifier.hear()) or is_read
-
-    with closing(outlet), suppress(Stopped):
-        node.wait(f"`stream-uap classify`, or any other reader of {outlet.name}", has_audience)
-        classifier.await_start(node)
-        node.say(f"playing {header.distinct} trials at {f'{speed:g}x' if speed else 'full'} speed")
-        if not speed and not classifier.ack:
+    with closing(Audience(node, lsl.Directory(node), header)) as audience, suppress(Stopped):
+        audience.await_start()
+        pace = _Pace(node, recording.task.sfreq, speed, chunk)
+        node.say(f"playing {header.distinct} trials {pace.describe()}")
+        if not speed and not audience.ack:
             node.say("only `classify` can hold the stream back: at this speed other readers may lose samples")
-        chunks = recording.chunks(split, min(chunk or paced, wire.MAX_CHUNK), loop=loop)
-        played = _play(node, chunks, header, outlet, classifier)
-        node.stop.requested = False  # the classifier is owed its last trials; a second request ends the wait
-        node.wait(
-            "the classifier to finish", lambda: not classifier.hear(BLOCK_SECONDS) or classifier.done, quiet=2
-        )
+        played, origin = 0, lsl.clock()
+        while True:
+            start, audience.resumed = audience.resumed.position if audience.resumed else 0, None
+            tape = Tape(
+                recording, split, loop=loop, block=wire.MAX_CHUNK // pace.size * pace.size, start=start
+            )
+            played += _play(node, tape, pace, audience, origin + played / recording.task.sfreq)
+            if not audience.resumed:
+                audience.await_end()
+            if not audience.resumed or audience.done:
+                break
         node.say(f"played {played / recording.task.sfreq:.1f} s of signal")
 
 
-def _play(
-    node: Node, chunks: Iterator[Chunk], header: wire.Header, outlet: lsl.Outlet, classifier: _Classifier
-) -> int:
-    task, speed = header.task, header.speed
-    chunk, onsets, enough = next(chunks), 0, math.inf
-    origin = due = lsl.clock()
-    while True:
+def _play(node: Node, tape: Tape, pace: _Pace, audience: Audience, origin: float) -> int:
+    """Until the end, or until a classifier wants another place. Gives the number of samples played."""
+    header, task = audience.header, audience.header.task
+    played, enough, last = 0, math.inf, tape.ended
+    while not last:
         # The work comes between the sleep and the push, when no other node needs the processor.
-        if speed:
-            while (early := due - lsl.clock()) > 0 and not node.stop.requested:
-                time.sleep(min(early, BLOCK_SECONDS))
-            if -early > MAX_CATCH_UP_SECONDS:
-                origin, due = origin - early, due - early
-            due += len(chunk.data) / (task.sfreq * speed)
-        _hold(node, classifier, chunk.stop)
-        rows, following = wire.encode(chunk, onsets, len(task.classes)), next(chunks, None)
-        onsets += len(chunk.cues)
+        pace.wait(audience)
+        onsets, chunk = tape.onsets, tape.take(pace.size)
+        audience.hold(chunk.stop)
+        if audience.resumed:
+            break
+        rows = wire.encode(chunk, onsets, len(task.classes))
         for cue in chunk.cues:
             if cue.number + 1 == header.trials:
                 enough = cue.onset + task.delay + task.n_times
         # A classifier may cut a longer window than the recording's, so it says itself when it has enough.
-        finished = classifier.done if classifier.ack else chunk.stop >= enough
-        rows[-1, wire.LAST] = last = following is None or finished or node.stop.requested
+        finished = audience.done if audience.ack else chunk.stop >= enough
+        rows[-1, wire.LAST] = last = tape.ended or finished or node.stop.requested
         rows[:, wire.SENT] = lsl.clock()
-        outlet.push(rows, origin + (chunk.stop - 1) / task.sfreq)
-        if last or following is None:
-            return chunk.stop
-        chunk = following
-
-
-def _hold(node: Node, classifier: _Classifier, stop: int) -> None:
-    """Wait until the classifier has room. One that joins in mid-run gets the time to open its streams."""
-    since = time.monotonic()
-    classifier.hear()
-    while not (classifier.can_take(stop) or node.stop.requested):
-        classifier.hear(BLOCK_SECONDS)
-        node.check_patience("the classifier to catch up", time.monotonic() - since)
+        played += len(rows)
+        audience.outlet.push(rows, origin + (played - 1) / task.sfreq)
+        pace.count(len(rows))
+    return played

@@ -74,6 +74,7 @@ class Twins:
         self._twins_from = math.inf  # a later trial without a twin is lost, not merely clean
         self._clean_tail, self._jammed_tail = _Tail(task.n_times), _Tail(task.n_times)
         self.latest_trial: Pair = None, None
+        self.damaged = 0  # chunks so far that follow a gap or hold a NaN
 
     @property
     def position(self) -> int:
@@ -110,6 +111,8 @@ class Twins:
             self.jammed = self.clean.fork(self._tap)
             self._forked_at = self._jammed_next = first.start
         for chunk in chunks:
+            follows_gap = self._clean_heard.stop not in (None, chunk.start)
+            self.damaged += follows_gap or not np.isfinite(chunk.data).all()
             self._clean_heard.extend(chunk)
             self._under_way += len(chunk.cues)
             for verdict in self.clean.push(chunk):

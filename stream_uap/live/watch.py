@@ -29,7 +29,7 @@ class RigState:
             self.score = message
         elif isinstance(message, View):
             self.view = message
-        else:
+        elif isinstance(message, Status):
             if message.node == "classify" and not message.ended and self.health("classify") == "ended":
                 self.score = self.view = None  # a new run
             self.statuses = self.statuses | {message.node: (message, self.heard)}

@@ -1,5 +1,6 @@
 """What travels over LSL: a stream's description, its samples, and the classifier's acknowledgements."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -7,12 +8,11 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
-from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
 
-# The channels that follow the signal; docs/live.md defines them.
-BOOKKEEPING = ("STI", "sample", "trials", "run_start", "sent", "last")
-STIM, SAMPLE, TRIALS, RUN_START, SENT, LAST = range(-len(BOOKKEEPING), 0)
+# The channels that follow the signal; docs/protocol.md defines them.
+BOOKKEEPING = ("STI", "sample", "trials", "run_start", "cue", "late", "segment", "sent", "last")
+STIM, SAMPLE, TRIALS, RUN_START, CUE, LATE, SEGMENT, SENT, LAST = range(-len(BOOKKEEPING), 0)
 
 MAX_CHUNK = 2048
 # A full LSL queue drops samples silently, so replay keeps within this many of the classifier.
@@ -20,20 +20,22 @@ WINDOW = 8 * MAX_CHUNK
 
 
 class Attack(msgspec.Struct, frozen=True):
-    """What a jammer does to its stream. `task` is the template's, and sets the preprocessed tap's units."""
+    """Where a jammer adds its templates. `task` is theirs, and sets the preprocessed tap's units."""
 
     task: Task
     tap: str
-    threat: str
+
+
+class Threat(msgspec.Struct, frozen=True):
+    line: str
     target: str | None = None
 
-    def check_fits(self, task: Task) -> None:
-        ours, theirs = self.task.describe_preprocessing(), task.describe_preprocessing()
-        if self.tap == "preprocessed" and ours != theirs:
-            raise InputError(
-                f"the jammer adds its template at the preprocessed tap after {ours}, but the model expects "
-                f"{theirs}; craft it for this model, or with --tap raw"
-            )
+
+class Jamming(msgspec.Struct, frozen=True):
+    """The jammer's whole state: whether it reads the clean stream, and what its latest segments hold."""
+
+    reading: bool
+    threats: dict[int, Threat]
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,6 +44,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     distinct: how many different trials it holds before it repeats.
     trials: after how many the run is to end.
     speed: the multiple of real time; None is as fast as the classifier can take it.
+    origin: what identifies the recording or the source, so that no other is taken for its continuation.
     """
 
     version: Literal[1] = 1
@@ -50,6 +53,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     distinct: int | None = None
     trials: int | None = None
     speed: float | None = 1.0
+    origin: dict[str, str | float] = {}
     attack: Attack | None = None
 
     def channels(self) -> list[tuple[str, str, str]]:
@@ -66,10 +70,14 @@ class Ack(msgspec.Struct, frozen=True):
     """The classifier's whole state, so that any one message makes up for all that were missed.
 
     position: the sample index up to which it has dealt with both streams.
+    trials: how many onsets it has heard.
+    resumes: whether it has outlived an earlier clean stream, which the present one is to continue.
     """
 
     state: Literal["waiting", "running", "done", "failed"]
     position: int = 0
+    trials: int = 0
+    resumes: bool = False
     reason: str = ""
 
 
@@ -79,22 +87,35 @@ def encode(chunk: Chunk, trials_before: int, n_classes: int) -> np.ndarray:
     rows[:, :STIM] = chunk.data
     rows[:, SAMPLE] = np.arange(chunk.start, chunk.stop)
     rows[:, RUN_START] = chunk.run_start
+    rows[:, TRIALS], row = trials_before, -1
     for cue in chunk.cues:
-        rows[cue.onset - chunk.start, STIM] = 1 + (n_classes if cue.label == UNLABELLED else cue.label)
-    rows[:, TRIALS] = trials_before + np.cumsum(rows[:, STIM] > 0)
+        # A source's marker may come after its sample has gone. It then travels in a later one.
+        row = max(cue.onset - chunk.start, row + 1)
+        code, late = 1 + (n_classes if cue.label == UNLABELLED else cue.label), chunk.start + row - cue.onset
+        rows[row, CUE], rows[row, LATE], rows[row, TRIALS] = code, late, cue.number + 1
+        if cue.onset >= chunk.start:
+            rows[row - late, STIM] = code
+    if chunk.cues:
+        rows[:, TRIALS] = np.maximum.accumulate(rows[:, TRIALS])
     return rows
 
 
-def decode(rows: np.ndarray, labels: list[int]) -> list[Chunk]:
+def unheard(rows: np.ndarray, position: int) -> np.ndarray:
+    """Without the samples before `position`, and without any that come twice."""
+    reached = np.maximum.accumulate(np.r_[position - 1, rows[:-1, SAMPLE]])
+    return rows[rows[:, SAMPLE] > reached]
+
+
+def decode(rows: np.ndarray, labels: Sequence[int]) -> list[Chunk]:
     """Rows as chunks, split at each gap and new run. `labels` maps each class, and last the unlabelled."""
-    _, start, trials, run_start, _, _ = rows[0, STIM:].tolist()
-    _, end, trials_at_end, last_run_start, _, _ = rows[-1, STIM:].tolist()
+    start, trials, run_start, cued = rows[0, SAMPLE:LATE].tolist()
+    end, trials_at_end, last_run_start = rows[-1, SAMPLE:CUE].tolist()
     if end - start != len(rows) - 1 or run_start != last_run_start:
         breaks = np.flatnonzero((np.diff(rows[:, SAMPLE]) != 1) | (np.diff(rows[:, RUN_START]) != 0)) + 1
         edges = pairwise([0, *breaks.tolist(), len(rows)])
         return [chunk for low, high in edges for chunk in decode(rows[low:high], labels)]
     cues: tuple[Cue, ...] = ()
-    if trials != trials_at_end or rows[0, STIM]:
-        marked = rows[rows[:, STIM] > 0, STIM:RUN_START].astype(np.int64).tolist()
-        cues = tuple(Cue(count - 1, onset, labels[code - 1]) for code, onset, count in marked)
+    if trials != trials_at_end or cued:
+        marked = rows[rows[:, CUE] > 0, SAMPLE:SEGMENT].astype(np.int64).tolist()
+        cues = tuple(Cue(count - 1, at - late, labels[code - 1]) for at, count, _, code, late in marked)
     return [Chunk(int(start), rows[:, :STIM].astype(np.float32), int(run_start), cues)]

@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from stream_uap import Model, Recording, Task, Template
 from stream_uap.core.recording import Run
 from stream_uap.core.template import Budget
+from stream_uap.live.loopback import LSL_SETTINGS
 
 PATIENCE = 60
 TASK = Task.of(
@@ -34,10 +35,13 @@ def recording(seconds=30, runs=2, spacing=35, task=TASK):
     )
 
 
+def weights(task):
+    shape = (task.n_channels * task.n_times, len(task.classes))
+    return np.random.default_rng(1).standard_normal(shape).astype(np.float32)
+
+
 def model(task=TASK):
     """A random linear victim: the least change to a trial often changes its decision."""
-    shape = (task.n_channels * task.n_times, len(task.classes))
-    weights = np.random.default_rng(1).standard_normal(shape).astype(np.float32)
     graph = helper.make_graph(
         [
             helper.make_node("Flatten", ["trial"], ["flat"]),
@@ -47,7 +51,7 @@ def model(task=TASK):
         "linear",
         [helper.make_tensor_value_info("trial", TensorProto.FLOAT, [1, task.n_channels, task.n_times])],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("logits", "excess")],
-        [numpy_helper.from_array(weights, "weights")],
+        [numpy_helper.from_array(weights(task), "weights")],
     )
     onnx = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     return Model(task, "eegnet", ("none",), {}, {"none": onnx.SerializeToString()})
@@ -115,6 +119,9 @@ class Rig:
         self.log = folder / "live.jsonl"
         self.environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "PYTHONIOENCODING": "utf-8"}
         self.use(recording(), model(), template())
+        # For programs other than our nodes, which would multicast.
+        (folder / "lsl.cfg").write_text(LSL_SETTINGS)
+        self.environment |= {"LSLAPICFG": str(folder / "lsl.cfg"), "MNE_LSL_LOG_LEVEL": "ERROR"}
 
     def use(self, *parts):
         for part in parts:

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 from stream_uap.core.schedule import Schedule
-from stream_uap.live.loopback import LSL_SETTINGS
 from stream_uap.live.wire import BOOKKEEPING, WINDOW
 from tests.live import kit
 from tests.live.kit import decisions, until
@@ -89,13 +88,13 @@ def test_a_model_that_does_not_fit_ends_every_node(rig, change, cause):
     jam.ends()
 
 
-def test_a_second_replay_is_refused_and_a_killed_one_leaves_a_score_and_an_error(rig):
-    replay = rig.start("replay", "--speed", 10, "--loop")
-    classify = rig.start("classify", "--grace", 0)
+def test_a_second_replay_is_refused_and_one_that_never_returns_leaves_a_score_and_an_error(rig):
+    replay = rig.start("replay", "--speed", 10, "--loop").says("waiting for")
+    classify = rig.start("classify", "--grace", 0, "--timeout", 3)
     until(lambda: decisions(rig.log))
     assert "already has a `replay`" in rig.start("replay").ends(2).err
     replay.popen.kill()
-    assert "vanished" in classify.ends(1).err
+    assert "`stream-uap replay` to return" in classify.ends(1).err
     assert json.loads(classify.out)["trials"] == len(decisions(rig.log))
 
 
@@ -136,8 +135,6 @@ os._exit(0)
 
 def test_mne_lsl_reads_names_units_and_trials_without_a_classifier(rig):
     rig.use(replace(kit.template(0), tap="raw", microvolts=1.0))
-    (rig.folder / "lsl.cfg").write_text(LSL_SETTINGS)
-    rig.environment |= {"LSLAPICFG": str(rig.folder / "lsl.cfg"), "MNE_LSL_LOG_LEVEL": "ERROR"}
     rig.start("replay", "--speed", 4, "--loop")
     rig.start("jam")
     reader = rig.python("-c", READER, f"{rig.name}-jammed")

@@ -29,7 +29,7 @@ class Drifting:
         self.first = chunk.start if self.first is None else self.first
 
     def clean(self, trial, stop):
-        return trial + (stop - self.first) / 1000
+        return trial + (stop - self.first) / 1000, False
 
 
 def decide(trial, onset):

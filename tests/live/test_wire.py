@@ -70,5 +70,7 @@ def test_broker_urls_never_show_their_password():
     address = parse_url("mqtt://me:s%40cret@127.0.0.1:99")
     assert (address.password, str(address)) == ("s@cret", "127.0.0.1:99")
     for url in ("http://me:secret@localhost", "mqtt://me:secret@localhost:port", "mqtt://"):
-        with pytest.raises(InputError, match=r"^--broker must look like mqtt://HOST:PORT$"):
+        with pytest.raises(
+            InputError, match=r"^--broker must look like mqtt://HOST:PORT or mqtts://HOST:PORT$"
+        ):
             parse_url(url)

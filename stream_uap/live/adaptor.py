@@ -1,0 +1,190 @@
+"""From another program's samples and markers to the chunks of a rig's clean stream. No sockets."""
+
+import math
+from bisect import insort
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
+from stream_uap.core.task import Task
+from stream_uap.data import samples
+from stream_uap.data.events import _matches, _pairs, code_name
+from stream_uap.data.source import MICROVOLTS, Source
+from stream_uap.live.regular import Grid, Resampler
+
+PROBE_SECONDS = 0.5
+FURTHEST_MARKER = 60.0  # seconds; beyond this a marker must be on another clock than the samples
+MOST_CODES = 256
+MOST_NOTES = 8
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a source sends. `rows` are the channels to keep, and `trigger` is the one that marks trials."""
+
+    sfreq: float
+    n_channels: int
+    rows: Sequence[int]
+    unit: str | None = None
+    trigger: int | None = None
+
+
+class Labels:
+    """Which markers are trials: those that `events` names, or without it those that name a class."""
+
+    def __init__(self, task: Task, events: str | None, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._known: dict[str, int | None] = {}
+        self._ignored = 0
+        self._patterns = [(name, label) for label, name in enumerate(task.classes)]
+        if events:
+            classes = {name.casefold(): label for name, label in self._patterns}
+            self._patterns = [
+                (code, classes.get(code.casefold(), UNLABELLED) if code == name else task.class_index(name))
+                for code, name in _pairs(events, ())
+            ]
+        self._example = None if events else task.classes[0]
+
+    def of(self, marker: object) -> int | None:
+        if (code := code_name(marker)) in self._known:
+            return self._known[code]
+        label = next((label for name, label in self._patterns if _matches(code_name(name), [code])), None)
+        if len(self._known) < MOST_CODES:
+            self._known[code] = label
+        if label is None and self._ignored < MOST_NOTES:
+            self._ignored += 1
+            hint = f"; --events '{code[:40]}={self._example}' would make it one" * bool(self._example)
+            self._say(f"the marker {code[:40]!r} is not a trial{hint}")
+        return label
+
+
+class Adaptor:
+    """Give it markers and samples in any order, and in chunks of any size.
+
+    A marker may come at any time before its trial's last sample, so no sample waits for one.
+    hop: the seconds between sliding windows, which take the place of markers.
+    start, trials: where the numbers of samples and trials begin.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        layout: Layout,
+        labels: Labels,
+        say: Callable[[str], None],
+        *,
+        hop: float | None = None,
+        unit: str | None = None,
+        start: int = 0,
+        trials: int = 0,
+    ) -> None:
+        self._task, self._layout, self._labels, self._say, self._told = task, layout, labels, say, unit
+        self._ratio = samples.ratio_of(layout.sfreq, task.sfreq)
+        self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
+        self._grid = Grid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
+        self._probe: list[np.ndarray] = []
+        self._microvolts = self._trigger = 0.0
+        self._markers: list[tuple[float, int]] = []
+        self._onsets: deque[tuple[int, int]] = deque()
+        self._hop = max(1, task.samples(hop)) if hop else None
+        self._next_window = max(0, -task.delay)
+        self._began: float | None = None
+        self._start, self._latest = start, -1
+        self._said: set[str] = set()
+        self.stop, self.trials = start, trials
+
+    def mark(self, time: float, marker: object) -> None:
+        if (label := self._labels.of(marker)) is not None and math.isfinite(time):
+            insort(self._markers, (time, label))
+
+    def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[Chunk]:
+        self._began = stamps[0] if self._began is None else self._began
+        if self._markers and self._markers[-1][0] > stamps[-1] + FURTHEST_MARKER:
+            self._say_once("ignoring markers from the far future; stamp them with the samples' clock")
+            self._markers = [marker for marker in self._markers if marker[0] <= stamps[-1] + FURTHEST_MARKER]
+        for piece in self._grid.push(data, stamps):
+            if self._grid.missing:
+                self._say_once("the source has dropped samples; the trials that they touch count as lost")
+            self._find_onsets(piece)
+            piece = self._in_microvolts(piece[:, self._layout.rows])
+            if len(piece) and len(piece := self._resampler.push(piece) if self._resampler else piece):
+                start, self.stop = self.stop, self.stop + len(piece)
+                with np.errstate(over="ignore"):
+                    values = piece.astype(np.float32)
+                yield Chunk(
+                    start, values, self._start, self._cues(start - self._start, self.stop - self._start)
+                )
+
+    def _in_microvolts(self, piece: np.ndarray) -> np.ndarray:
+        """The first half second is held, to see whether the unit is one that EEG can have."""
+        if not self._microvolts:
+            self._probe.append(piece)
+            piece, length = np.concatenate(self._probe), max(8, round(PROBE_SECONDS * self._layout.sfreq))
+            if len(piece) < length:
+                return piece[:0]
+            unit, note = _unit_of(piece[:length], self._layout.unit, self._told)
+            self._microvolts, self._probe = MICROVOLTS[unit], []
+            if note:
+                self._say(note)
+        return piece * self._microvolts
+
+    def _find_onsets(self, piece: np.ndarray) -> None:
+        found: list[tuple[float, int | None]] = []
+        if self._layout.trigger is not None and np.isfinite(values := piece[:, self._layout.trigger]).all():
+            edges = np.flatnonzero((values != 0) & (values != np.r_[self._trigger, values[:-1]]))
+            found = [
+                (self._grid.stop - len(piece) + at, self._labels.of(values[at])) for at in edges.tolist()
+            ]
+            self._trigger = values[-1]
+        while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
+            time, label = self._markers.pop(0)
+            assert self._began is not None
+            if time < self._began - FURTHEST_MARKER:
+                self._say_once("ignoring markers from the far past; stamp them with the samples' clock")
+            elif place > -math.inf or time > self._began:
+                found.append((place, label))
+        self._onsets += [
+            (round(max(-1.0, place * float(self._ratio))), label)
+            for place, label in found
+            if label is not None
+        ]
+
+    def _cues(self, start: int, stop: int) -> tuple[Cue, ...]:
+        """Each cue takes a sample of its own to travel in: its onset's, or the first free one after it."""
+        while self._hop and self._next_window < stop:
+            self._onsets.append((self._next_window, UNLABELLED))
+            self._next_window += self._hop
+        cues, free = [], start
+        while self._onsets and (told := max(self._onsets[0][0], free)) < stop:
+            onset, label = self._onsets.popleft()
+            if onset > self._latest and told < onset + max(1, self._task.delay + self._task.n_times):
+                cues.append(Cue(self.trials, self._start + onset, label))
+                self._latest, free = onset, told + 1
+            else:
+                self._say_once("a marker came after its trial, or out of order; such trials count as lost")
+            self.trials += 1
+        return tuple(cues)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
+
+def _unit_of(data: np.ndarray, stated: str | None, told: str | None) -> tuple[str, str | None]:
+    """By the rule of `import`, so that a headset and its recording agree."""
+    source = Source(
+        name="",
+        format="",
+        ch_names=(),
+        kinds=(),
+        unit=stated,
+        sfreq=None,
+        n_samples=len(data),
+        read=lambda rows, start, stop: data[start:stop],
+        tracks={},
+    )
+    return samples.unit_in(source, samples.probe(source, ()), told)

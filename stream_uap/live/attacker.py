@@ -1,0 +1,102 @@
+"""The jammer's templates and knobs, and the segments that turning them makes. No sockets."""
+
+from collections.abc import Sequence
+
+from stream_uap.core.chunk import Chunk
+from stream_uap.core.errors import InputError
+from stream_uap.core.jammer import Jammer
+from stream_uap.core.schedule import Schedule
+from stream_uap.core.task import Task
+from stream_uap.core.template import Template
+from stream_uap.live import wire
+from stream_uap.live.messages import SteerJam, merged
+
+REMEMBERED_SEGMENTS = 64
+
+
+class Attacker:
+    """Each template plays on its own schedule, except for what `schedule`, `offset` and `every` change."""
+
+    def __init__(
+        self,
+        templates: Sequence[Template],
+        *,
+        schedule: str | None = None,
+        offset: float | None = None,
+        every: float | None = None,
+        gain: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        first = templates[0]
+        self._templates, self._seed = templates, seed
+        self._schedules = [template.schedule.changed(schedule, offset, every) for template in templates]
+        for template, own in zip(templates, self._schedules, strict=True):
+            if template.tap != first.tap:
+                raise InputError(
+                    "the templates of one jammer must share a tap, since that sets its stream's unit"
+                )
+            template.check_fits(first.task, user="the first template")
+            _check(template, own)
+        self.attack = wire.Attack(first.task, first.tap)
+        self.knobs = SteerJam(True, gain, self._schedules[0].offset, self._schedules[0].name, 0)
+        self.segment = self.position = 0
+        self.threats = {0: self._describe()}
+
+    @property
+    def threat(self) -> wire.Threat:
+        return self.threats[self.segment]
+
+    def attach(self, stream: Task) -> None:
+        """Start afresh on a stream, which every template must fit."""
+        self._stream, self.position = stream, 0
+        for template, schedule in zip(self._templates, self._schedules, strict=True):
+            self._jammer = Jammer(
+                template, ch_names=stream.ch_names, sfreq=stream.sfreq, schedule=schedule, seed=self._seed
+            )
+        self._jammer.steer(*self._settings(self.knobs))
+
+    def push(self, chunk: Chunk) -> Chunk:
+        if chunk.start < self.position:  # replay has gone back, for a new classifier
+            self.attach(self._stream)
+        self.position = chunk.stop
+        return self._jammer.push(chunk)
+
+    def steer(self, order: SteerJam) -> bool:
+        """Obey from the next sample on, wholly or not at all. Gives whether anything changed."""
+        knobs = self.knobs
+        if order.template is not None:
+            order = merged(order, SteerJam(template=order.template % len(self._templates)))
+            if order.template is not None and order.template != knobs.template:
+                own = self._schedules[order.template]
+                knobs = merged(knobs, SteerJam(offset=own.offset, schedule=own.name))
+        if (knobs := merged(knobs, order)) == self.knobs:
+            return False
+        self._jammer.steer(*self._settings(knobs))
+        self.knobs, self.segment = knobs, self.segment + 1
+        self.threats[self.segment] = self._describe()
+        self.threats.pop(self.segment - REMEMBERED_SEGMENTS, None)
+        return True
+
+    def _settings(self, knobs: SteerJam) -> tuple[Template, Schedule, float]:
+        template = self._templates[knobs.template or 0]
+        schedule = self._schedules[knobs.template or 0].changed(knobs.schedule, knobs.offset)
+        _check(template, schedule)
+        return template, schedule, (knobs.gain or 0.0) if knobs.on else 0.0
+
+    def _describe(self) -> wire.Threat:
+        template, schedule, gain = self._settings(self.knobs)
+        if not self.knobs.on:
+            return wire.Threat("jammer off")
+        which = f"template {(self.knobs.template or 0) + 1} of {len(self._templates)}: "
+        return wire.Threat(
+            which * (len(self._templates) > 1) + template.threat_model(schedule, gain), template.target
+        )
+
+
+def _check(template: Template, schedule: Schedule) -> None:
+    if schedule.name == "epoch":
+        raise InputError(
+            "the schedule epoch changes trials after they are cut, which no live jammer can do; "
+            "use --schedule locked"
+        )
+    schedule.check(template.width, template.task)

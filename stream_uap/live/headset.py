@@ -1,0 +1,206 @@
+"""Finds another program's LSL streams, and makes sense of what they say about themselves."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+
+from stream_uap.core.errors import InputError, names_in
+from stream_uap.core.task import Task, channel_key
+from stream_uap.data.events import code_name
+from stream_uap.data.source import kind_of, numbered, unit_of
+from stream_uap.live import lsl
+from stream_uap.live.adaptor import Layout
+from stream_uap.live.node import POLL_SECONDS, Node
+
+# Long enough for every stream to answer, so that a namesake is noticed.
+SURVEY_SECONDS = 1.0
+MARKER_TYPES = ("stim", "marker", "markers", "trigger", "triggers", "trg", "events", "annotations")
+EXPONENTS = {"0": "V", "-3": "mV", "-6": "uV", "-9": "nV"}  # how mne-lsl writes units
+
+
+class Wanted(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The options of --source."""
+
+    source: str
+    markers: str | None = None
+    events: str | None = None
+    hop: float | None = None
+    unit: str | None = None
+    names: str | None = None
+
+
+def _is_markers(stream: lsl.Listing) -> bool:
+    return stream.type.casefold() in MARKER_TYPES
+
+
+def _listed(streams: Sequence[lsl.Listing]) -> str:
+    return ", ".join(f"{s.name!r} ({s.type}, id {s.source_id!r}, on {s.host})" for s in streams[:12])
+
+
+def _only(found: list[lsl.Listing], what: str, option: str) -> lsl.Listing | None:
+    if len(found) > 1:
+        raise InputError(
+            f"{len(found)} streams could be {what}: {_listed(found)}; give {option} a name or id of just one"
+        )
+    return found[0] if found else None
+
+
+def _named(streams: list[lsl.Listing], name: str) -> list[lsl.Listing]:
+    return (
+        [stream for stream in streams if stream.name == name]
+        or [stream for stream in streams if stream.source_id == name]
+        or [stream for stream in streams if stream.name.casefold() == name.casefold()]
+    )
+
+
+class Headset:
+    """A source and its markers. Making one waits for both; neither is read until `open`."""
+
+    def __init__(self, node: Node, wanted: Wanted, task: Task) -> None:
+        self._node, self._wanted = node, wanted
+        self._survey: lsl.Survey | None = lsl.Survey(node.peers)
+        self._marker_name: str | None = None
+        self._markers: lsl.Inlet | None = None
+        self._trigger = 0.0
+
+        def signals() -> list[lsl.Listing]:
+            return [stream for stream in self._streams() if not _is_markers(stream)]
+
+        def find() -> lsl.Inlet | None:
+            if _named(signals(), wanted.source):
+                time.sleep(SURVEY_SECONDS)
+            found = _only(_named(signals(), wanted.source), "the source", "--source")
+            return found.connect() if found else None
+
+        what = f"the LSL stream {wanted.source!r} (`stream-uap doctor` lists those in sight)"
+        self._signal = node.wait(what, find, quiet=1)
+        self.stream = stream = self._signal.listing
+        if not stream.numeric or not stream.sfreq:
+            raise InputError(f"{stream.name!r} holds no regular samples; name the stream of the EEG")
+        names, kinds, units = self._channels(task)
+        needed = set(map(channel_key, task.ch_names))
+        trigger = self._choose_markers(names, kinds)
+        rows = [r for r, name in enumerate(names) if kinds[r] == "eeg" or channel_key(name) in needed]
+        self.ch_names = tuple(names[row] for row in rows) or tuple(names)
+        first = next((row for row in rows if channel_key(names[row]) in needed), 0)
+        unit = unit_of(units[first]) or EXPONENTS.get(units[first])
+        self.layout = Layout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger)
+        marked = self._marker_name or (None if trigger is None else names[trigger])
+        self.hop = None if marked else wanted.hop or task.n_times / task.sfreq
+        self.trials = (
+            f"markers from {marked!r}" if marked else f"no markers, so a window every {self.hop:g} s"
+        )
+
+    def _streams(self) -> list[lsl.Listing]:
+        self._survey = self._survey or lsl.Survey(self._node.peers)
+        return self._survey.streams()
+
+    def _channels(self, task: Task) -> tuple[list[str], list[str], list[str]]:
+        count, described = self.stream.n_channels, self._signal.channels()
+        described = described if len(described) == count else [("", "", "")] * count
+        names = [label for label, _, _ in described]
+        if self._wanted.names:
+            if len(names := names_in(self._wanted.names)) != count:
+                raise InputError(f"--names must name all {count} channels of the source, got {len(names)}")
+        elif len(set(map(channel_key, names)) - {""}) < count:
+            if count != task.n_channels and not set(task.ch_names) <= set(numbered(count)):
+                raise InputError(
+                    f"{self.stream.name!r} does not name its {count} channels; list them in order with --names"
+                )
+            names = list(task.ch_names) if count == task.n_channels else numbered(count)
+            self._node.say(f"the source names no channels, so they are taken as {', '.join(names)}")
+        stated = [kind.casefold() for _, kind, _ in described]
+        kinds = [
+            "stim" if kind in MARKER_TYPES else kind_of(name) if kind in ("", "eeg") else kind
+            for name, kind in zip(names, stated, strict=True)
+        ]
+        return names, kinds, [unit for _, _, unit in described]
+
+    def _choose_markers(self, names: list[str], kinds: list[str]) -> int | None:
+        """Settle on a marker stream, or give the trigger channel; with neither, windows slide."""
+        asked = self._wanted.markers
+        if self._wanted.hop or (asked or "").casefold() == "none":
+            return None
+        if asked and channel_key(asked) in (keys := list(map(channel_key, names))):
+            return keys.index(channel_key(asked))
+        if not asked and _named(self._streams(), own := f"{self.stream.name}-annotations"):
+            asked = own
+        if not asked and (
+            triggers := [name for name, kind in zip(names, kinds, strict=True) if kind == "stim"]
+        ):
+            if len(triggers) > 1:
+                raise InputError(f"the channels {', '.join(triggers)} hold triggers; name one with --markers")
+            return names.index(triggers[0])
+        self._marker_name = asked
+        if asked or self._wanted.events or self._find_markers():
+            what = f"the marker stream {asked!r}" if asked else "a marker stream"
+            self._markers = self._node.wait(what, lambda: self._markers or self._find_markers(), quiet=1)
+        return None
+
+    def _find_markers(self) -> lsl.Inlet | None:
+        others = [stream for stream in self._streams() if stream.uid != self.stream.uid]
+        # Another player's annotations are not this source's markers.
+        likely = [stream for stream in others if _is_markers(stream) and stream.type != "annotations"]
+        found = _only(
+            _named(others, self._marker_name) if self._marker_name else likely, "the markers", "--markers"
+        )
+        if found:
+            self._marker_name, self._markers = self._marker_name or found.name, found.connect()
+        return self._markers
+
+    def open(self) -> None:
+        """The markers first: a sender may start as soon as its samples have a reader."""
+        if self._markers:
+            with suppress(lsl.Gone):
+                self._markers.open()
+        self._signal.open()
+        self._survey = None
+
+    def reconnect(self) -> bool:
+        """Whether the source is back, as it was."""
+        time.sleep(POLL_SECONDS)
+        found, old = _named(self._streams(), self._wanted.source), self.stream
+        for stream in found if len(found) == 1 else [one for one in found if one.source_id == old.source_id]:
+            same = (stream.n_channels, stream.sfreq, stream.numeric) == (old.n_channels, old.sfreq, True)
+            if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():
+                with suppress(lsl.Gone):
+                    inlet.open()
+                    self._signal, self.stream = inlet, stream
+                    return True
+        return False
+
+    def pull(self, timeout: float) -> tuple[np.ndarray, np.ndarray]:
+        return self._signal.pull(timeout)
+
+    def markers(self) -> Iterator[tuple[float, object]]:
+        """Those that have come. Their sender may leave and return, as between two blocks of an experiment."""
+        try:
+            if self._marker_name and not self._markers and (inlet := self._find_markers()):
+                inlet.open()
+                self._survey = None
+            while self._markers and len((pulled := self._markers.pull(0.0, 64))[0]):
+                yield from self._read(self._markers, *pulled)
+        except lsl.Gone:
+            self._markers = None
+            self._node.say(
+                f"the marker stream {self._marker_name!r} has gone; no trial starts until it is back"
+            )
+
+    def _read(self, inlet: lsl.Inlet, rows: np.ndarray, stamps: np.ndarray) -> Iterator[tuple[float, object]]:
+        stream = inlet.listing
+        # mne-lsl's player stamps each annotation one sample early.
+        early = 1 / self.stream.sfreq if stream.type == "annotations" else 0.0
+        for row, stamp in zip(rows, (stamps + early).tolist(), strict=True):
+            if not stream.numeric:
+                yield stamp, b",".join(row).decode(errors="replace")
+            elif stream.sfreq:
+                if row[0] not in (0, self._trigger):
+                    yield stamp, row[0]
+                self._trigger = row[0]
+            elif early and len(channels := inlet.channels()) == len(row):
+                yield stamp, channels[abs(row).argmax()][0]
+            else:
+                yield stamp, ",".join(map(code_name, row))

@@ -1,0 +1,57 @@
+"""The classifier's connection to a jammer, which may come, go, stall and be steered."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_uap.core.errors import InputError
+from stream_uap.core.task import Task
+from stream_uap.live import lsl, wire
+from stream_uap.live.node import BLOCK_SECONDS
+
+STALL_SECONDS = 5.0
+
+
+class Jammed:
+    """Both of a jammer's streams, open. Any method may raise `lsl.Gone`."""
+
+    def __init__(self, samples: lsl.Inlet, news: lsl.Inlet, task: Task) -> None:
+        if not (attack := samples.header().attack):
+            raise InputError(f"the stream {samples.name} does not come from `stream-uap jam`")
+        attack.task.check_tap(attack.tap, task)
+        self.samples, self._news, self.tap = samples, news, attack.tap
+        self._state = wire.Jamming(False, {})
+        self._segment = -1.0
+        news.open()
+        samples.open()
+
+    @classmethod
+    def find(cls, directory: lsl.Directory, task: Task) -> "Jammed | None":
+        if not (directory.all("jammed") and directory.all("jamming")):
+            return None
+        samples, news = directory.connect("jammed"), directory.connect("jamming")
+        try:
+            return cls(samples, news, task) if samples and news else None
+        except lsl.Gone:
+            return None
+
+    def threat(self) -> wire.Threat | None:
+        """What the jammer does at present, once it reads the clean stream."""
+        self._state = self._news.latest(wire.Jamming, 0.0) or self._state
+        threats = self._state.threats
+        return threats[max(threats)] if self._state.reading and threats else None
+
+    def changes(self, rows: np.ndarray) -> Iterator[tuple[int, wire.Threat]]:
+        """The samples among these at which a segment begins, each with its threat."""
+        if rows[-1, wire.SEGMENT] == self._segment:
+            return
+        for at in np.flatnonzero(np.diff(rows[:, wire.SEGMENT], prepend=self._segment)):
+            self._segment = rows[at, wire.SEGMENT]
+            yield int(rows[at, wire.SAMPLE]), self._threat_of(int(self._segment))
+
+    def _threat_of(self, segment: int) -> wire.Threat:
+        for _ in range(round(STALL_SECONDS / BLOCK_SECONDS)):
+            if segment in self._state.threats:
+                return self._state.threats[segment]
+            self._state = self._news.latest(wire.Jamming, BLOCK_SECONDS) or self._state
+        raise lsl.Gone

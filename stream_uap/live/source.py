@@ -1,0 +1,141 @@
+"""`--source`: a thread of `jam` or `classify` takes replay's place, and publishes another program's stream."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+from filelock import FileLock
+
+from stream_uap.core.chunk import Chunk
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.task import Task, channel_rows
+from stream_uap.data import samples
+from stream_uap.data.source import MICROVOLTS, unit_of
+from stream_uap.live import lsl, wire
+from stream_uap.live.adaptor import Adaptor, Labels
+from stream_uap.live.address import rig_file
+from stream_uap.live.audience import Audience
+from stream_uap.live.headset import SURVEY_SECONDS, Headset, Wanted
+from stream_uap.live.node import BLOCK_SECONDS, Node, Stop, Stopped
+
+RETURN_SECONDS = 10.0
+
+
+@contextmanager
+def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = True) -> Iterator[Node]:
+    """Yield the node to run meanwhile. A signal ends the stream, and the end of the stream ends that node."""
+    labels = Labels(task, wanted.events, node.say)
+    if wanted.unit and not unit_of(wanted.unit):
+        choose("unit", wanted.unit, MICROVOLTS)
+    audience = None
+    with suppress(Stopped):
+        directory = lsl.Directory(node)
+        headset = Headset(node, wanted, task)
+        samples.ratio_of(headset.stream.sfreq, task.sfreq)
+        if needs_channels:
+            channel_rows(task.ch_names, headset.ch_names, owner=f"the source {headset.stream.name!r}")
+        header = wire.Header(
+            task=msgspec.structs.replace(task, ch_names=headset.ch_names),
+            origin=msgspec.to_builtins(wanted),
+        )
+        # Both nodes may have been given --source, at the same moment.
+        with FileLock(rig_file(node.rig, "lock")):
+            time.sleep(SURVEY_SECONDS / 2)
+            if existing := directory.connect("clean"):
+                _check_same(existing.header(), wanted, node.rig)
+                directory.close()
+                del headset  # it would go on searching
+            else:
+                audience = Audience(node, directory, header)
+    if not audience:
+        yield node
+        return
+
+    make = partial(Adaptor, task, headset.layout, labels, node.say, hop=headset.hop, unit=wanted.unit)
+    inner, errors = Stop(), list[Exception]()
+
+    def serve() -> None:
+        try:
+            with closing(audience), suppress(Stopped):
+                _relay(node, headset, audience, make)
+        except Exception as error:
+            errors.append(error)
+        inner.requested = inner.upstream_ended = True
+
+    thread = threading.Thread(target=serve, daemon=True)
+    thread.start()
+    try:
+        yield replace(node, stop=inner)
+    finally:
+        node.stop.request()
+        thread.join(RETURN_SECONDS / 2)
+    if errors:
+        raise errors[0]
+
+
+def _check_same(header: wire.Header, wanted: Wanted, rig: str) -> None:
+    if not msgspec.to_builtins(wanted).items() <= header.origin.items():
+        raise InputError(
+            f"the rig {rig} already has a `replay`, or a --source with other options; "
+            "give --source and its options to one node only, or choose another --rig"
+        )
+
+
+def _relay(node: Node, headset: Headset, audience: Audience, make: Callable[..., Adaptor]) -> None:
+    audience.await_start()
+    # A classifier that has outlived an earlier adaptor goes on counting where it stopped.
+    resumed = audience.resumed or wire.Ack("running")
+    adaptor, stream = make(start=resumed.position, trials=resumed.trials), headset.stream
+    sfreq, n_classes = audience.header.task.sfreq, len(audience.header.task.classes)
+    resampled = f" resampled to {sfreq:g}" * (stream.sfreq != sfreq)
+    node.say(f"reading {stream.name!r} at {stream.sfreq:g} Hz{resampled}; {headset.trials}")
+
+    def send(chunk: Chunk, trials: int, heard: float, *, last: bool = False) -> None:
+        audience.hold(chunk.stop, for_return=False)
+        rows = wire.encode(chunk, trials, n_classes)
+        rows[:, wire.SENT], rows[-1, wire.LAST] = heard, last
+        audience.outlet.push(rows, heard)
+
+    with suppress(lsl.Gone):
+        headset.open()
+    heard, trials = lsl.clock(), adaptor.trials
+    while not (node.stop.requested or audience.done):
+        try:
+            data, stamps = headset.pull(BLOCK_SECONDS)
+        except lsl.Gone:
+            if not _await_return(node, headset, audience):
+                break
+            heard = lsl.clock()
+            continue
+        for marker in headset.markers():
+            adaptor.mark(*marker)
+        if len(data):
+            heard = lsl.clock()
+            for chunk in adaptor.push(data, stamps):
+                send(chunk, trials, heard)
+                trials = adaptor.trials
+        else:
+            audience.hear()
+            node.check_patience(f"samples from {stream.name!r}", lsl.clock() - heard)
+    # The end must travel in a sample, and the source may have none left.
+    nothing = np.full((1, len(headset.ch_names)), np.nan, np.float32)
+    send(Chunk(adaptor.stop, nothing, resumed.position), adaptor.trials, lsl.clock(), last=True)
+    audience.await_end(for_return=False)
+
+
+def _await_return(node: Node, headset: Headset, audience: Audience) -> bool:
+    patience = RETURN_SECONDS if node.timeout == math.inf else node.timeout
+    node.warn(f"the source has gone; the run ends unless it is back within {patience:g} s")
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline and not (node.stop.requested or audience.done):
+        if headset.reconnect():
+            node.say("the source is back")
+            return True
+        audience.hear()
+    return False

@@ -1,0 +1,99 @@
+"""The classifier's books: the score, its segments and the log. No sockets."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from stream_uap.core.errors import RunError
+from stream_uap.core.outcome import Event, Lost, Outcome, Setting
+from stream_uap.core.score import Scoreboard
+from stream_uap.core.task import Task
+from stream_uap.live.wire import Threat
+
+MOST_UNWRITTEN = 200_000
+
+
+class Journal:
+    """Keeps the lines that a full disk refuses, and writes them, in order, once there is room again."""
+
+    def __init__(self, write: Callable[[Event], None]) -> None:
+        self._write = write
+        self._unwritten: deque[Event] = deque()
+        self.trouble: str | None = None
+
+    def add(self, event: Event) -> None:
+        self._unwritten.append(event)
+        self.flush(insist=len(self._unwritten) > MOST_UNWRITTEN)
+
+    def flush(self, *, insist: bool = False) -> None:
+        try:
+            while self._unwritten:
+                self._write(self._unwritten[0])
+                self._unwritten.popleft()
+            self.trouble = None
+        except RunError as error:
+            self.trouble = str(error)
+            if insist:
+                raise RunError(f"{error}; it lacks the last {len(self._unwritten)} lines") from error
+
+
+class Tally:
+    """Counts each trial in the segment in which it ends, and tells `listeners` of every event.
+
+    A trial that a change cuts through has met two attacks, so only its clean twin counts.
+    """
+
+    def __init__(
+        self, task: Task, setting: Setting, listeners: Iterable[Callable[[Event], None]], limit: int | None
+    ) -> None:
+        self._task, self._listeners, self.limit = task, list(listeners), limit
+        self.board = Scoreboard(setting)
+        self._changes: deque[tuple[int, Threat | None]] = deque()
+        self._since: int | None = None
+        self._record(setting)
+
+    @property
+    def full(self) -> bool:
+        return self.board.trials + self.board.lost == self.limit
+
+    def change(self, sample: int, threat: Threat | None = None) -> None:
+        """From this sample on the jammer does something else, or without a threat the score starts afresh."""
+        self._changes.append((sample, threat))
+
+    def count(self, events: Iterable[Outcome | Lost], position: int) -> None:
+        """`events` are those of the trials that ended before the sample `position`."""
+        for event in events:
+            if self.full:
+                return
+            if isinstance(event, Outcome):
+                start = event.onset + self._task.delay
+                self._turn(start + self._task.n_times)
+                if self._since is not None and start < self._since:
+                    event = msgspec.structs.replace(event, attacked=None)
+            elif self.limit:
+                event = Lost(event.trial, min(event.count, self.limit - self.board.trials - self.board.lost))
+            self._record(event)
+        if not self.full:
+            self._turn(position + 1)
+
+    def _turn(self, before: int) -> None:
+        while self._changes and self._changes[0][0] < before:
+            (sample, threat), setting = self._changes.popleft(), self.board.setting
+            # The first jammer to join continues the segment: until then nothing was jammed.
+            if not threat or setting.threat:
+                setting = msgspec.structs.replace(setting, segment=setting.segment + 1, start=sample)
+            if threat:
+                setting, self._since = under(setting, threat), sample
+            self._record(setting)
+
+    def _record(self, event: Event) -> None:
+        self.board.add(event)
+        for listener in self._listeners:
+            listener(event)
+
+
+def under(setting: Setting, threat: Threat) -> Setting:
+    names = {name.casefold(): name for name in setting.classes}
+    target = threat.target and names.get(threat.target.casefold())
+    return msgspec.structs.replace(setting, threat=threat.line, target=target)

@@ -1,0 +1,58 @@
+"""Other people's programs, for the nodes to read: `senders.py KIND NAME`, in a folder that holds r.rec.npz."""
+
+import os
+import sys
+import time
+
+import numpy as np
+
+from stream_uap import load_recording
+
+kind, name = sys.argv[1:]
+recording = load_recording("r.rec.npz")
+task, signal = recording.task, recording.signal
+
+
+def player():
+    """mne-lsl: volts, twice the rate, annotations, and channels that are no EEG."""
+    import mne
+    from mne_lsl.player import PlayerLSL
+
+    info = mne.create_info([*task.ch_names, "eye"], task.sfreq, ["eeg"] * 3 + ["eog"])
+    raw = mne.io.RawArray(1e-6 * np.c_[signal, signal[:, 0]].T, info, verbose="error")
+    raw.resample(2 * task.sfreq, verbose="error")
+    raw.set_annotations(
+        mne.Annotations(recording.onsets / task.sfreq, 0, np.array(task.classes)[recording.labels])
+    )
+    with PlayerLSL(raw, 16, name=name):
+        print("ready", flush=True)
+        time.sleep(600)
+
+
+def plain():
+    """pylsl, at five times the speed: uneven chunks, other channels, and markers now early and now late."""
+    import pylsl
+
+    info = pylsl.StreamInfo(name, "EEG", 5, task.sfreq, "float32", f"id-{os.getpid()}")
+    info.set_channel_labels(["AUX", "c4", "Fp1", "C3.", "CZ"])
+    outlet = pylsl.StreamOutlet(info)
+    markers = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name}-marks", "Markers", 1, 0, kind, name))
+    print("ready", flush=True)
+    outlet.wait_for_consumers(600)
+    rows, rng, origin, low = signal[:, [0, 2, 0, 0, 1]], np.random.default_rng(0), pylsl.local_clock(), 0
+    trials = zip(recording.onsets, recording.labels, strict=True)
+    due = [(onset + (5 if at % 2 else -20), onset, label) for at, (onset, label) in enumerate(trials)]
+    while low < len(rows):
+        high = min(len(rows), low + rng.integers(1, 12))
+        outlet.push_chunk(rows[low:high], origin + (high - 1) / task.sfreq)
+        while due and due[0][0] < high:
+            _, onset, label = due.pop(0)
+            markers.push_sample(
+                [str(label + 1) if kind == "string" else label + 1], origin + onset / task.sfreq
+            )
+        time.sleep((high - low) / task.sfreq / 5)
+        low = high
+    time.sleep(600)
+
+
+player() if kind == "player" else plain()

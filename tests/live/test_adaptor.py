@@ -1,0 +1,166 @@
+"""Another program's samples and markers, fed by hand."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.errors import InputError
+from stream_uap.data import samples
+from stream_uap.data.source import Source, reader_of
+from stream_uap.live import wire
+from stream_uap.live.adaptor import Adaptor, Labels, Layout
+from stream_uap.live.regular import Resampler
+from tests.live.kit import TASK
+
+SECONDS, EPOCH = 12, 5000.0
+TIMES = np.arange(1.5, 11, 0.73)
+
+
+def signal(sfreq):
+    return 20 * np.random.default_rng(0).standard_normal((round(SECONDS * sfreq), 4))
+
+
+def adapt(sfreq=100, size=10, *, late=0.0, stamps=None, keep=slice(None), data=None, times=TIMES, **own):
+    """Gives the samples and cues as the classifier gets them, and all that was said."""
+    data = signal(sfreq) if data is None else data
+    truth = EPOCH + np.arange(len(data)) / sfreq
+    data, stamps, truth = data[keep], (truth if stamps is None else stamps)[keep], truth[keep]
+    said, layout = [], Layout(sfreq, 4, [2, 0, 1], own.pop("stated", None), own.pop("trigger", None))
+    adaptor = Adaptor(TASK, layout, Labels(TASK, own.pop("events", None), said.append), said.append, **own)
+    markers = [(EPOCH + time, TASK.classes[at % 3]) for at, time in enumerate(times)]
+    chunks, trials = [], 0
+    for low in range(0, len(data), size):
+        while markers and markers[0][0] + late <= truth[low : low + size][-1]:
+            adaptor.mark(*markers.pop(0))
+        for chunk in adaptor.push(data[low : low + size], stamps[low : low + size]):
+            chunks += wire.decode(wire.encode(chunk, trials, 3), [0, 1, 2, UNLABELLED])
+            trials = adaptor.trials
+    return (
+        np.concatenate([chunk.data for chunk in chunks]),
+        [cue for chunk in chunks for cue in chunk.cues],
+        said,
+    )
+
+
+CUES = [(at, round(100 * time), at % 3) for at, time in enumerate(TIMES)]
+
+
+def jittery(sfreq, packet=12, seed=0):
+    """As when a sender lets LSL stamp each packet as it is pushed."""
+    count = round(SECONDS * sfreq)
+    delays = np.random.default_rng(seed).exponential(0.004, count // packet + 1)
+    return EPOCH + np.arange(count) / sfreq + np.repeat(delays, packet)[:count]
+
+
+@given(st.sampled_from([100, 64, 256, 1000]), st.integers(3, 700))
+def test_chunking_changes_no_sample_and_no_onset_even_with_jitter_and_gaps(sfreq, size):
+    keep = np.r_[: 4 * sfreq, round(4.3 * sfreq) : 7 * sfreq, 9 * sfreq : SECONDS * sfreq]
+    runs = [adapt(sfreq, each, stamps=jittery(sfreq), keep=keep, late=-1) for each in (size, 10**6)]
+    assert np.array_equal(runs[0][0], runs[1][0], equal_nan=True) and runs[0][1] == runs[1][1]
+    assert np.isnan(runs[0][0]).any() and len(runs[0][1]) > 8
+
+
+@pytest.mark.parametrize("sfreq", [100, 160, 512])
+@pytest.mark.parametrize("late", [-2, 0, 0.4])
+def test_a_marker_lands_on_its_sample_whenever_it_comes(sfreq, late):
+    assert adapt(sfreq, 7, late=late)[1:] == (CUES, [])
+
+
+def test_a_marker_that_comes_after_its_trial_leaves_its_number_unused():
+    _, cues, said = adapt(late=0.8)
+    assert not cues and said == ["a marker came after its trial, or out of order; such trials count as lost"]
+    assert [cue.number for cue in adapt(times=[2, 2, 3])[1]] == [0, 2]
+
+
+def test_markers_from_before_the_stream_or_from_another_clock_are_no_trials():
+    assert adapt(times=[-3, 2])[1:] == ([(0, 200, 1)], [])
+    for time in (-1e6, 1e6):
+        _, cues, said = adapt(times=[time], late=-2e6)
+        assert not cues and "the samples' clock" in said[0]
+
+
+@pytest.mark.parametrize("ratio", [Fraction(25, 64), Fraction(1, 4), Fraction(8, 5), Fraction(125, 128)])
+def test_resampling_gives_what_import_gives(ratio):
+    data, resampler = signal(100) + 5e4, Resampler(ratio)
+    live = np.concatenate([resampler.push(part) for part in np.array_split(data, 300)])
+    source = Source(
+        name="",
+        format="",
+        ch_names=(),
+        kinds=(),
+        unit=None,
+        sfreq=100,
+        n_samples=1200,
+        read=reader_of(data),
+        tracks={},
+    )
+    imported = np.concatenate(list(samples.blocks(source, range(4), 1.0, ratio)))
+    assert len(imported) - len(live) <= 8 * max(1, ratio) + 1
+    np.testing.assert_allclose(live, imported[: len(live)], atol=0.01)
+
+
+@pytest.mark.parametrize("gap", [1, 12, 90])
+def test_dropped_samples_become_nan_and_shift_nothing(gap):
+    data, cues, said = adapt(keep=np.r_[:400, 400 + gap : 1200])
+    expected = signal(100)[:, [2, 0, 1]].astype(np.float32)
+    expected[400 : 400 + gap] = np.nan
+    assert np.array_equal(data, expected, equal_nan=True) and cues == CUES and "dropped" in said[0]
+
+
+def test_a_long_pause_is_shortened_and_markers_still_find_their_samples():
+    data, cues, _ = adapt(keep=np.r_[:400, 700:1200])
+    assert len(data) == 1000 and cues[-1].number == len(TIMES) - 1
+    for cue in cues:
+        assert np.array_equal(data[cue.onset], signal(100)[CUES[cue.number][1], [2, 0, 1]].astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_jitter_and_a_stall_are_no_gap(seed):
+    stamps = jittery(100, 4, seed)
+    stamps[600:680] = stamps[680]
+    data, cues, _ = adapt(stamps=stamps)
+    assert len(data) == 1200 and np.isfinite(data).all()
+    calm = [(cue, truth) for cue, truth in zip(cues, CUES, strict=True) if not 600 <= truth[1] < 900]
+    assert max(abs(cue.onset - truth[1]) for cue, truth in calm) <= 1
+
+
+def test_a_sender_that_runs_slower_than_it_says_has_no_gap_and_is_marked_rightly():
+    data, cues, _ = adapt(stamps=EPOCH + 1.07 * np.arange(1200) / 100, times=1.07 * TIMES, late=-1)
+    assert len(data) == 1200 and cues == CUES
+
+
+@pytest.mark.parametrize(
+    ("factor", "own", "notes"),
+    [(1e-6, {"stated": "V"}, 0), (1e-6, {}, 1), (1e-6, {"stated": "uV"}, 1), (1e-3, {"unit": "mv"}, 0)],
+)
+def test_every_unit_ends_as_microvolts(factor, own, notes):
+    data, _, said = adapt(data=factor * signal(100), **own)
+    np.testing.assert_allclose(data, signal(100)[:, [2, 0, 1]], rtol=1e-5)
+    assert len(said) == notes
+
+
+@given(st.integers(1, 50))
+def test_a_trigger_channel_marks_each_step_once(size):
+    data = signal(200)
+    data[:, 3] = 0
+    data[300:320, 3], data[320:330, 3], data[900, 3], data[1000, 3] = 7, 8, 9, 7
+    _, cues, said = adapt(200, size, data=data, times=[], trigger=3, events="7=feet,8=8")
+    assert cues == [(0, 150, 2), (1, 160, UNLABELLED), (2, 500, 2)] and said == [
+        "the marker '9' is not a trial"
+    ]
+
+
+def test_without_markers_windows_slide_and_numbers_can_continue():
+    _, cues, _ = adapt(256, times=[], hop=0.5, start=1000, trials=7)
+    assert cues == [(7 + at, 1000 + 50 * at, UNLABELLED) for at in range(24)]
+
+
+def test_markers_are_named_as_in_import():
+    labels = Labels(TASK, "switch,3,0=left,S1=right,2.0=Feet", lambda text: None)
+    assert [labels.of(code) for code in ("switch,3,0", "Stimulus/S  1", 2, "left")] == [0, 1, 2, None]
+    with pytest.raises(InputError, match="unknown class 'hands'"):
+        Labels(TASK, "1=hands", print)
