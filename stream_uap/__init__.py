@@ -15,6 +15,7 @@ _HOMES = {
     "load_recording": "core.recording",
     "load_template": "core.template",
     "train": "experiments.train",
+    "adopt": "experiments.adopt",
     "craft": "experiments.craft",
     "evaluate": "experiments.evaluate",
     "audit": "experiments.audit",

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stream_uap.core.errors import InputError
 from stream_uap.core.model import Model
 from stream_uap.core.task import Task
 from stream_uap.defences.catalogue import Defence, defence_for
 from stream_uap.defences.reconstruct import Reconstructor
 from stream_uap.models.architectures import build_network
 from stream_uap.models.network import Network
+from stream_uap.models.own import own_network
 
 
 class Defended(nn.Module):
-    """Gives logits, and an excess that is above 1 where a trial is rejected. Like a network it has a stem and a head."""
+    """Gives logits, and an excess that is above 1 for a rejected trial. Like a network it has a stem and a head."""
 
     def __init__(self, defence: Defence, parts: Mapping[str, nn.Module]) -> None:
         super().__init__()
@@ -49,6 +52,10 @@ class Defended(nn.Module):
     def forward(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return self.head(self.stem(x), mask)
 
+    def on_arrays(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """What its ONNX graph would give."""
+        return [output.detach().numpy() for output in self(*map(torch.tensor, feed.values()))]
+
 
 def build_part(name: str, task: Task, arch: str) -> nn.Module:
     return Reconstructor(task, arch) if name == "reconstructor" else build_network(task, arch)
@@ -56,8 +63,20 @@ def build_part(name: str, task: Task, arch: str) -> nn.Module:
 
 def restore(model: Model, defence: str = "none", device: torch.device | str = "cpu") -> Defended:
     """One of a stored model's defences, frozen. Its bare classifier is `.network`."""
+    if not model.has_gradients:
+        raise InputError(
+            "an ONNX model gives no gradients, so attack it by transfer. Train a substitute with "
+            "`stream-uap train RECORDING --like MODEL --out substitute.model.npz`,\nthen give that to `craft` as "
+            "--model, or to `attack` as --source; `stream-uap audit` does all this itself"
+        )
     spec = defence_for(model.pick([defence])[0], model.task)
     with torch.random.fork_rng([]):
-        defended = Defended(spec, {name: build_part(name, model.task, model.arch) for name in spec.parts})
+        parts = {
+            name: own_network(model)
+            if model.own and name != "reconstructor"
+            else build_part(name, model.task, model.arch)
+            for name in spec.parts
+        }
+    defended = Defended(spec, parts)
     defended.load_state_dict({name: torch.tensor(model.weights[name]) for name in defended.state_dict()})
     return defended.requires_grad_(False).to(device)

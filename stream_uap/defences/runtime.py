@@ -1,10 +1,9 @@
-"""Runs a stored model's defences in ONNX Runtime, without torch.
+"""Runs a stored model's defences in ONNX Runtime, without torch; only a user's network that ONNX lacks needs it.
 
 Trials go through one at a time, offline too, so that no decision can depend on what shared its batch.
 """
 
-import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 import numpy as np
@@ -15,31 +14,21 @@ from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
 from stream_uap.defences.catalogue import USUAL, defence_for
 from stream_uap.defences.nullify import draw_mask
+from stream_uap.models.onnx_file import Graph, OnnxFile
 
 SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only names the others
+
+Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 class Session:
     """One defence's graph. Its masks are keyed by seed and onset, so twin trials get the same one."""
 
     def __init__(self, model: Model, defence: str, seed: int) -> None:
-        # ONNX Runtime reports home unless this is set before its import.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime as ort
-
         spec, graph = defence_for(defence, model.task), model.graphs[defence]
         self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        self._weights = {
-            name: ort.OrtValue.ortvalue_from_numpy(array)
-            for name, array in model.weights.items()
-            if array.size >= SHARED_FROM and name.partition(".")[0] in spec.parts
-        }
-        options.add_external_initializers(list(self._weights), list(self._weights.values()))
         try:
-            self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            self._run = _in_onnx(model, graph, spec.parts) if graph else _in_torch(model, defence)
             self.decide(np.zeros((model.task.n_channels, model.task.n_times), np.float32), 0)
         except Exception as error:  # its errors share no narrower base
             raise InputError(f"the model's defence {defence} is damaged; train it again ({error})") from error
@@ -50,12 +39,37 @@ class Session:
         if self._percent:
             mask = draw_mask(np.random.default_rng((self._seed, onset)), trial.shape, self._percent)
             feed["mask"] = mask[None].astype(np.float32)
-        logits, excess = self._session.run(("logits", "excess"), feed)
+        logits, excess = self._run(feed)
         return logits[0], excess.item()
 
     def decide(self, trial: np.ndarray, onset: int) -> Decision:
         logits, excess = self.run(trial, onset)
         return Decision(int(logits.argmax()), excess <= 1)
+
+
+def _in_onnx(model: Model, graph: bytes, parts: list[str]) -> Run:
+    named = {
+        name: array
+        for name, array in model.weights.items()
+        if array.size >= SHARED_FROM and name.partition(".")[0] in parts and name.encode() in graph
+    }
+    ours = Graph(graph, named)
+    if model.has_gradients:
+        return lambda feed: ours.session.run(("logits", "excess"), feed)
+    assert model.own
+    theirs, ports = OnnxFile(model.computation), model.own.ports
+
+    def run(feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+        trial, excess = ours.session.run(("logits", "excess"), feed)
+        return [ports.logits(theirs(ports.fed(trial))[ports.index].astype(np.float32), np), excess]
+
+    return run
+
+
+def _in_torch(model: Model, defence: str) -> Run:
+    from stream_uap.defences.defended import restore
+
+    return restore(model, defence).on_arrays
 
 
 def decoders(

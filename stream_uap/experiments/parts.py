@@ -19,6 +19,7 @@ from stream_uap.defences.usual import Shield, describe_usual
 from stream_uap.models.classical import Classical
 from stream_uap.models.fit import Plan, fit
 from stream_uap.models.network import Network
+from stream_uap.models.own import OwnNetwork
 from stream_uap.models.trials import Trials
 
 GUARD_STEPS = 800  # it starts from the plain classifier
@@ -35,6 +36,7 @@ class PartTrainer:
     settings: dict[str, Any]
     progress: Progress
     parts: dict[str, nn.Module] = field(default_factory=dict)
+    own: OwnNetwork | None = None  # the plain classifier, from which the others start
 
     @cached_property
     def usual(self) -> tuple[Tensor, Tensor]:
@@ -42,7 +44,12 @@ class PartTrainer:
 
     def add(self, name: str) -> None:
         training, validation, task = self.training, self.validation, self.training.task
-        part = self.parts[name] = build_part(name, task, self.arch).to(training.device)
+        own = self.own.copy() if self.own and name != "reconstructor" else None
+        part = self.parts[name] = (own or build_part(name, task, self.arch)).to(training.device)
+        if own and name == "plain":
+            return
+        if own:
+            own.requires_grad_()
         if isinstance(part, Reconstructor):
             fit_reconstructor(part, training, validation, plan=self.plan, progress=self.progress)
             self.settings["false_rejects"] = calibrate(part, validation, self.settings["false_rejects"])

@@ -14,14 +14,14 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Budget
 from stream_uap.defences import nullify as nullification
-from stream_uap.defences.catalogue import DEFENCES, USUAL, defence_for
-from stream_uap.defences.defended import Defended
-from stream_uap.defences.export import export_graph
+from stream_uap.defences.catalogue import DEFENCES, USUAL, Defence, defence_for
+from stream_uap.defences.export import CHECKED_TRIALS, with_graphs
 from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.parts import PartTrainer
 from stream_uap.models.architectures import architecture_for
 from stream_uap.models.device import pick_device, seeded
 from stream_uap.models.fit import Plan
+from stream_uap.models.own import own_network
 from stream_uap.models.trials import Trials, trials_of
 
 COMPACT_FROM = 500_000
@@ -32,6 +32,7 @@ def train(
     recording: Recording,
     *,
     arch: str | None = None,
+    start: Model | None = None,
     defences: str | Iterable[str] = "none",
     nullify: tuple[float, float] = nullification.DEFAULT_PERCENT,
     false_rejects: float = 0.01,
@@ -45,6 +46,7 @@ def train(
     """Fit on the training split, and stop early and calibrate on the validation split. The test split is not read.
 
     arch: eegnet, deep, shallow, csp or xdawn; for images, mnist or fashion.
+    start: instead of an architecture, a model from `adopt` to add defences to.
     defences: names from `defences.catalogue`. The model always holds `none`, which attackers and tables need.
     nullify: mean and deviation of the share of nullified features, in percent.
     false_rejects: the share of clean validation data that the reconstructor may reject.
@@ -52,10 +54,16 @@ def train(
     steps: the most optimiser steps for each part; chosen from the size of the data if None.
     compact: round very large layers to 6 bits, which makes an image model's file four times smaller.
     """
+    if start and (arch or compact or not start.own):
+        raise InputError("start takes a model from stream_uap.adopt, and neither arch nor compact")
+    recording = recording.seen_as(start.task) if start else recording
     task = recording.task
-    arch = architecture_for(task, arch)
+    arch = start.arch if start else architecture_for(task, arch)
     names = names_in(["none", *(choose("defence", name, DEFENCES) for name in names_in(defences))])
     specs = {name: defence_for(name, task) for name in names}
+    own = own_network(start) if start else None
+    if own and not list(own.parameters()):
+        _refuse_retraining(specs)
     robust_xi = Budget(task.usual_budget if robust_xi is None else robust_xi).xi
     nullification.check_percent(nullify)
     if not 0 < false_rejects < 1:
@@ -71,7 +79,8 @@ def train(
     plan = Plan.for_trials(training, steps)
     settings: dict[str, Any] = {"seed": seed, "steps": plan.steps, "nullify": nullify, "compact": compact}
     settings |= {"false_rejects": false_rejects, "robust_xi": robust_xi}
-    trainer = PartTrainer(training, validation, arch, plan, settings, progress)
+    settings = (start.settings if start else {}) | settings
+    trainer = PartTrainer(training, validation, arch, plan, settings, progress, own=own)
     for name in dict.fromkeys(part for spec in specs.values() for part in spec.parts):
         # Each part starts from the seed, so it does not depend on which other defences were asked for.
         with seeded(seed, where):
@@ -88,15 +97,31 @@ def train(
         arch=arch,
         defences=tuple(names),
         weights={name: value.numpy().copy() for name, value in weights.items()},
-        graphs={name: export_graph(Defended(spec, trainer.parts), task) for name, spec in specs.items()},
+        graphs={},
         simulated=recording.simulated,
         settings=settings,
         seen=tuple(run.digest for run in recording.runs if run.split != "test"),
+        own=start.own if start else None,
+        computation=start.computation if start else None,
     )
+    some = validation.windows(validation.starts[:CHECKED_TRIALS]).cpu()
+    return validated(with_graphs(model, trainer.parts, some), recording, seed)
+
+
+def validated(model: Model, recording: Recording, seed: int) -> Model:
     scores = evaluate(recording, model, split="validation", trials=2000, seed=seed)["defences"]
     return replace(
         model, validation={name: score["clean"]["balanced_accuracy"] for name, score in scores.items()}
     )
+
+
+def _refuse_retraining(specs: dict[str, Defence]) -> None:
+    if needy := [name for name, spec in specs.items() if spec.classifier != "plain"]:
+        able = [name for name, spec in DEFENCES.items() if spec.classifier == "plain"]
+        raise InputError(
+            f"the defence {needy[0]} retrains the classifier, which an ONNX or a frozen model does not allow; "
+            f"choose from {', '.join(able)}, or give the PyTorch model"
+        )
 
 
 def _check_classes(training: Trials, validation: Trials) -> None:

@@ -1,0 +1,153 @@
+"""Make a `Model` of a classifier that its user trained."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import torch
+
+from stream_uap.core.errors import InputError, ResultWarning, choose, names_in
+from stream_uap.core.files import PathLike
+from stream_uap.core.model import Model, load_model
+from stream_uap.core.own import LAYOUTS, OUTPUTS
+from stream_uap.core.recording import Recording
+from stream_uap.core.task import Scaling, Task
+from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.export import with_graphs
+from stream_uap.experiments.train import train, validated
+from stream_uap.models.own_files import opened
+from stream_uap.models.probe import network_for
+from stream_uap.models.trials import Trials, trials_of
+
+PROBE_TRIALS = 64
+USUAL_SPREAD = (0.1, 8.0)  # normalised units; budgets and defences assume about 1
+NEAR_CHANCE = 0.05
+
+Pair = tuple[float, float]
+
+
+def adopt(
+    recording: Recording,
+    source: Any,
+    *,
+    weights: PathLike | None = None,
+    args: Mapping[str, Any] | None = None,
+    unpickle: bool = False,
+    channels: str | Iterable[str] | None = None,
+    classes: str | Iterable[str] | None = None,
+    sfreq: float | None = None,
+    window: Pair | None = None,
+    band: Pair | Literal["none"] | None = None,
+    scaling: Scaling | None = None,
+    clip: float | Literal["none"] | None = None,
+    input_gain: float = 1.0,
+    layout: str | None = None,
+    output: str | None = None,
+    defences: str | Iterable[str] = "none",
+    to_save: bool = False,
+    **training: Any,
+) -> Model:
+    """The defence `none` is the classifier as it came; a defence that retrains one starts from a copy of it.
+
+    source: a `torch.nn.Module`, "MODULE:NAME", or a .pt2 or .onnx file. A module is copied, and never changed.
+    weights, args: a state dict's file, and the keyword arguments of NAME.
+    unpickle: let the files hold any Python object, and so run any code.
+    channels ... clip: what the classifier was trained on, in its order; the recording's where None.
+    input_gain: multiplies each scaled trial on its way in, for a classifier that takes microvolts or volts.
+    layout, output: such as "b1ct" and "probabilities"; found by trying if None.
+    to_save: refuse at once a module that works only in memory.
+    training: other options of `train`.
+    """
+    task = stated(recording.task, channels, classes, sfreq, window, band, scaling, clip)
+    recording = recording.seen_as(task)
+    names = [choose("defence", name, DEFENCES) for name in names_in(defences)]
+    layout, output = (
+        layout and choose("layout", layout, LAYOUTS),
+        output and choose("output", output, OUTPUTS),
+    )
+    if training.get("arch") or training.get("compact"):
+        raise InputError("an own model keeps its architecture and its weights; leave out arch and compact")
+    inner, name = opened(source, task, weights=weights, arguments=args or {}, unpickle=unpickle)
+    trials = _some_trials(recording)
+    network = network_for(inner, name, trials, layout=layout, output=output, gain=input_gain, to_save=to_save)
+    own, computation = network.stored()
+    arrays = {f"plain.{key}": value.numpy().copy() for key, value in network.state_dict().items()}
+    settings = {"layout": own.ports.layout, "output": own.ports.output, "input_gain": own.ports.gain}
+    model = Model(
+        task, name, ("none",), arrays, {}, recording.simulated, settings, own=own, computation=computation
+    )
+    model = with_graphs(model, {"plain": network}, trials.windows())
+    if any(run.split == "validation" and recording.labels_of(run.split).size for run in recording.runs):
+        model = validated(model, recording, 0)
+    for doubt in _doubts(model, trials):
+        warnings.warn(doubt, ResultWarning, stacklevel=2)
+    return train(recording, start=model, defences=names, **training) if set(names) - {"none"} else model
+
+
+def stated(
+    task: Task,
+    channels: str | Iterable[str] | None = None,
+    classes: str | Iterable[str] | None = None,
+    sfreq: float | None = None,
+    window: Pair | None = None,
+    band: Pair | Literal["none"] | None = None,
+    scaling: Scaling | None = None,
+    clip: float | Literal["none"] | None = None,
+) -> Task:
+    """The task with what its user states. Who states a scaling and no clip gets none."""
+    if sfreq is not None and not math.isclose(sfreq, task.sfreq):
+        raise InputError(
+            f"the model takes {sfreq:g} Hz, but the recording has {task.sfreq:g} Hz; "
+            f"import it again with --resample {sfreq:g}"
+        )
+    if clip not in (None, "none") and not 0 < float(clip or 0) < math.inf:
+        raise InputError(f"clip must be above 0, or none; got {clip}")
+    own: dict[str, Any] = {"scaling": scaling, "clip": None} if scaling is not None else {}
+    for key, names in (("ch_names", channels), ("classes", classes)):
+        own |= {} if names is None else {key: tuple(names_in(names))}
+    for key, value in (("window", window), ("band", band), ("clip", clip)):
+        own |= {} if value is None else {key: None if value == "none" else value}
+    try:
+        return msgspec.convert(msgspec.structs.asdict(task) | own, Task)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from error
+
+
+def _some_trials(recording: Recording) -> Trials:
+    """Of the training split, unless the recording is all for testing."""
+    split = "train" if any(run.split == "train" for run in recording.runs) else "all"
+    trials = trials_of(recording, split, torch.device("cpu"))
+    return trials.spread(min(len(trials), PROBE_TRIALS))
+
+
+def _doubts(model: Model, trials: Trials) -> list[str]:
+    doubts, accuracy, task = [], model.validation.get("none"), model.task
+    if accuracy is not None and accuracy < 1 / len(task.classes) + NEAR_CHANCE:
+        doubts.append(
+            f"{model.arch} does no better than chance on validation data ({accuracy:.0%}); check its weights, "
+            "and that --classes, --channels, --window, --band and --scaling are what it was trained on"
+        )
+    spread = float(np.median(trials.windows().std(2)))
+    if task.paradigm != "image" and spread and not USUAL_SPREAD[0] <= spread <= USUAL_SPREAD[1]:
+        unit = float(f"{spread / float(trials.gains.median()):.1g}")
+        gain = unit * float(trials.gains.median()) * model.settings["input_gain"]
+        doubts.append(
+            f"the scaled trials have a spread of {spread:.2g}, but budgets and defences assume about 1; "
+            f"--scaling {unit:g} --input-gain {gain:.6g} feeds the model the same numbers"
+        )
+    return doubts
+
+
+def as_model(
+    recording: Recording, model: Any, defences: str | Iterable[str] | None, **training: Any
+) -> Model:
+    """A model as it is, or a user's module with the recording's own preprocessing."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".npz"):
+        return load_model(model)
+    return adopt(recording, model, defences=defences or "none", **training)
