@@ -128,6 +128,11 @@ def near_misses(chosen: Collection[str], found: Collection[str]) -> list[str]:
     return list(dict.fromkeys(near))[:6]
 
 
+def is_blank(code: str) -> bool:
+    """Whether a code is what a table or a spreadsheet writes where a value is missing."""
+    return bool(re.fullmatch(r"n/a|nan|-?inf|#[A-Z/0]+[!?]", code))
+
+
 def offer(found: Collection[str]) -> str:
     if not found:
         return "no events were found: name their channel, stream or side-car file with --triggers"

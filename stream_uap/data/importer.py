@@ -20,7 +20,7 @@ from stream_uap.core.recording import Recording, load_recording
 from stream_uap.core.task import PARADIGMS, Scaling
 from stream_uap.data import assembly, choices, epochs, images, samples, splits
 from stream_uap.data.choices import Names
-from stream_uap.data.events import Events, Wanted, near_misses, offer, parse
+from stream_uap.data.events import Events, Wanted, is_blank, near_misses, offer, parse
 from stream_uap.data.pool import pool
 from stream_uap.data.readers import open_source
 from stream_uap.data.source import Hints, Note, Source
@@ -118,6 +118,10 @@ def import_recording(
     classes = parse(events, codes) if events else {code: code for code in codes}
     if near := [f"{code[:40]!r} x{codes[code]}" for code in near_misses(classes, codes)]:
         note(f"not trials, though spelt much like them: {', '.join(near)}")
+    if blank := [
+        f"{code!r} x{count}" for code, count in codes.items() if code not in classes and is_blank(code)
+    ]:
+        note(f"not trials, since their label is missing: {', '.join(blank)}")
     if not paradigm:
         paradigm = likely_paradigm(sources, classes)
         note(f"taken as {paradigm} from the pace of the trials; --paradigm overrides that")

@@ -210,7 +210,10 @@ def _header(
     if not above:
         return first, None, []
     first, units = above[-1] + 1, []
-    if len(above) > 1 and sum(bool(unit_of(cell)) for cell in rows[above[-1]]) > len(numeric) / 3:
+    if (
+        len(above) > 1
+        and sum(cell == "-" or bool(unit_of(cell)) for cell in rows[above[-1]]) > len(numeric) / 3
+    ):
         units = rows[above.pop()]
     # A title fills one cell, a header more.
     headers = (rows[number] for number in reversed(above) if sum(map(bool, rows[number])) > min(1, width - 1))

@@ -21,6 +21,7 @@ _CODES = (
 _SECONDS = r"(onset|start|time(stamp)?)s?([ _(\[]*(s|sec|seconds)[)\]]?)?|seconds"
 _MILLISECONDS = r"(onset|start|time|latency)s?[ _(\[]*ms[)\]]?"
 _SAMPLES = r"(onset[ _])?samples?([ _](index|number))?|latency|pos(ition)?"
+_TITLE_ROWS = 5
 
 
 def with_onsets(source: Source, name: str) -> Source:
@@ -80,12 +81,12 @@ def _of_table(path: Path, source: Source) -> Events | np.ndarray:
     layout = layout_of(path)
     table = pd.concat([pd.DataFrame(columns=range(layout.width)), *layout.blocks()]).infer_objects()
     titles = layout.names or []
-    if (
-        not titles
-        and len(table)
-        and any(re.fullmatch(p, str(table.iloc[0, -1]).casefold()) for p in _CODES[:2])
-    ):
-        titles, table = list(table.iloc[0]), table[1:]  # a table of words alone does not show its header
+    # A table without numbers does not show its header, so that is found by its words.
+    for row, cells in enumerate([] if titles else table[:_TITLE_ROWS].to_numpy()):
+        words = [str(cell).strip().casefold() for cell in cells]
+        if any(re.fullmatch(p, word) for p in _CODES[:2] for word in words if word != "y" or not row):
+            titles, table = words, table[row + 1 :]
+            break
 
     def column(*patterns: str) -> int | None:
         matches = (
@@ -103,13 +104,17 @@ def _of_table(path: Path, source: Source) -> Events | np.ndarray:
         coded = layout.width - 1
     # One table may serve many files, as Kaggle's does: S02_Sess01_FB001 is in Data_S02_Sess01.csv.
     for at in set(layout.worded) - {coded}:
-        owners = table[at].astype(str).str.casefold().str.replace(r"(_fb\d+|\.\w+)$", "", regex=True)
+        owners = (
+            table[at].astype(str).str.strip().str.casefold().str.replace(r"(_fb\d+|\.\w+)$", "", regex=True)
+        )
         own = owners.isin([stem := Path(source.name).stem.casefold(), stem.removeprefix("data_")])
         table = table[own] if own.any() else table
     codes = np.full(len(table), "event") if coded is None else table[coded].fillna("n/a").to_numpy()
     if timed is None:
         return codes
 
+    if not len(table):
+        raise InputError(f"{path} holds no events below its header")
     times = layout.numbers(table[timed])
     if not np.isfinite(times).all():
         raise InputError(f"{path}, line {table.index[np.isfinite(times).argmin()]}: the onset is missing")
@@ -121,7 +126,7 @@ def _of_table(path: Path, source: Source) -> Events | np.ndarray:
         onsets = clock.locate(times * scale + (0 if absolute else clock.stamps[0]))
     else:
         onsets = times * scale * source.rate()
-    if np.mean(onsets > source.n_samples) > 0.5:
+    if 2 * np.sum(onsets > source.n_samples) > len(onsets):
         raise InputError(
             f"most onsets in {path} lie past the end of {source.name}; head their column `onset` for "
             "seconds, `onset_ms` for milliseconds or `sample` for sample numbers"

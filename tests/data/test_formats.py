@@ -204,6 +204,33 @@ def test_side_car_labels(tmp_path, header, words):
         import_recording(found, labels=path, **OPTIONS)
 
 
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("label ", "{}"),
+        ("sep=,\nlabel", "{}"),
+        ("Oddball report\n\nlabel", "{}"),
+        ("label,remarks", "{},checked"),
+        ("label,", "{},"),
+        ("file,label\nb_FB001,rare\na_FB001 ,rare", "a_FB002,{}"),
+    ],
+)
+def test_side_car_labels_as_people_save_them(tmp_path, head, row):
+    made.raw().save(tmp_path / "a.fif", verbose="error")
+    words = [["rare", "common"][code - 1] for code in CODES][head.startswith("file") :]
+    (tmp_path / "labels.csv").write_text("\n".join([head, *map(row.format, words)]))
+    options = OPTIONS | {"events": "rare,common", "labels": tmp_path / "labels.csv"}
+    assert_is_the_original(import_recording(tmp_path / "a.fif", **options))
+
+
+def test_a_missing_label_is_reported(tmp_path):
+    (tmp_path / "events.tsv").write_text(rows("sample\tlabel", ONSETS, ["#DIV/0!", "", *CODES[2:]]))
+    notes = []
+    recording = import_recording(made.raw(), triggers=tmp_path / "events.tsv", note=notes.append, **OPTIONS)
+    assert recording.onsets.tolist() == ONSETS[2:].tolist()
+    assert "not trials, since their label is missing: '#DIV/0!' x1, 'n/a' x1" in notes
+
+
 def test_samples_under_the_name_of_seconds_are_refused(tmp_path):
     (tmp_path / "events.tsv").write_text(rows("onset\tlabel", ONSETS, CODES))
     with pytest.raises(InputError, match="`sample` for sample numbers"):

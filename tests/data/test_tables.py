@@ -26,6 +26,7 @@ SAVED = {
     "units in names": "Time (s),Fz (µV),Cz [uV],Pz_uV,Marker\n" + BODY,
     "row of units": HEADER + "\ns,uV,uV,uV,\n" + BODY,
     "row of dashes": HEADER + "\n,-,-,-,-\n" + BODY,
+    "row of dashes and a unit": HEADER + "\ns,-,-,-,-\n" + BODY,
     "numpy header": "# " + CLEAN,
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "empty for no marker": CLEAN.replace(",0\n", ",\n"),
