@@ -1,6 +1,6 @@
 import math
 import os
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -18,7 +18,7 @@ SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 @click.argument("name", metavar=f"[{'|'.join(DEMOS)}]", required=False)
 @click.option("--recording", metavar="FILE", help="Your own recording.")
 @click.option("--model", metavar="FILE", help="Your own model.")
-@click.option("--template", metavar="FILE", help="Your own template.")
+@click.option("--template", metavar="FILE", multiple=True, help="Your own template; repeat it for several.")
 @click.option(
     "--speed", type=live_options.Speed(), help="Times real time, or max.  [default: about 2 trials a second]"
 )
@@ -34,7 +34,7 @@ def command(
     name: str | None,
     recording: str | None,
     model: str | None,
-    template: str | None,
+    template: tuple[str, ...],
     speed: float | None,
     loop: bool,
     split: str,
@@ -52,7 +52,7 @@ def command(
     broker: str | None,
     timeout: float,
 ) -> None:
-    """Start replay, jam, classify and the dashboard, and print the final score. Ctrl-C ends them all.
+    """Start replay, jam, classify and the dashboard, and print the final score. q or Ctrl-C ends them all.
 
     mi (the default), p300 and ern are simulated EEG, and mnist is real digits. physionet is real EEG,
     which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
@@ -64,18 +64,21 @@ def command(
     from stream_uap.live.launcher import Nodes, lively_speed
     from stream_uap.live.watch import Watch
     from stream_uap.ui.dashboard import show
-    from stream_uap.ui.score import print_summary
+    from stream_uap.ui.dashboard_summary import print_run
 
     # What can be refused is refused before the screen is taken over.
     address = parse_url(broker) if broker else None
     if log:
         check_writable(log, overwrite=overwrite)
-    recording_path, model_path, template_path = _files(name, recording, model, template)
+    recording_path, model_path, template_path = _files(
+        name, recording, model, template[0] if template else None
+    )
+    template_paths = [template_path, *map(options.located, template[1:])] if template_path else []
     played, victim = load_recording(recording_path), load_model(model_path)
     played.seen_as(victim.task).runs_of(split)
     victim.pick(defence)
-    if template_path:
-        load_template(template_path).check_fits(victim.task)
+    for path in template_paths:
+        load_template(path).check_fits(victim.task)
 
     speed, rig = speed or lively_speed(played), rig or f"demo-{os.getpid()}"
     shared = _flags(rig=rig, timeout=timeout)
@@ -93,20 +96,20 @@ def command(
     }
     if template_path:
         timing = _flags(schedule=schedule, offset=offset, every=every)
-        commands["jam"] = [*shared, *timing, *_flags(template=template_path, gain=gain, seed=seed)]
+        commands["jam"] = [*shared, *timing, *_flags(gain=gain, seed=seed)]
+        commands["jam"] += [f"--template={path}" for path in template_paths]
     del played, victim
 
     # The URL may hold a password, and every user can read a process's arguments.
     with (
         stop_on_signals() as stop,
         closing(Watch(rig, address)) as watch,
-        closing(Nodes(commands, STREAM_UAP_BROKER=broker or "")) as nodes,
+        closing(Nodes(commands, STREAM_UAP_BROKER=broker or "", STREAM_UAP_PEERS="")) as nodes,
     ):
         show(watch, lambda: stop.requested or nodes.are_done(), quiet=as_json)
     summary = nodes.summary()
     if summary and (summary["trials"] or not nodes.failed):
-        with suppress(OSError):  # the terminal may have been closed
-            print_summary(summary, as_json=as_json)
+        print_run(summary, as_json=as_json)
     nodes.check()
 
 

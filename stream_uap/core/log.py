@@ -1,7 +1,7 @@
 """A run's events as JSON lines."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def logging_to(path: PathLike | None, *, overwrite: bool = False) -> Iterator[Ca
             file.close()
 
 
-def read_log(path: Path) -> Iterator[Event]:
+def read_log(path: Path) -> Generator[Event, None, None]:
     """A log's events, of which the first is its `Setting`. A broken last line is still being written."""
     decoder, setting, number = msgspec.json.Decoder(Event), None, 1
     try:

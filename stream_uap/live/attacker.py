@@ -1,11 +1,12 @@
 """The jammer's templates and knobs, and the segments that turning them makes. No sockets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
-from stream_uap.core.schedule import Schedule
+from stream_uap.core.schedule import SCHEDULES, Schedule
 from stream_uap.core.task import Task
 from stream_uap.core.template import Template
 from stream_uap.live import wire
@@ -64,6 +65,10 @@ class Attacker:
     def steer(self, order: SteerJam) -> bool:
         """Obey from the next sample on, wholly or not at all. Gives whether anything changed."""
         knobs = self.knobs
+        if order.schedule == "next":
+            order = merged(order, SteerJam(schedule=self._next_schedule()))
+        if order.template and len(self._templates) == 1:
+            raise InputError("there is one template only; repeat --template for more")
         if order.template is not None:
             order = merged(order, SteerJam(template=order.template % len(self._templates)))
             if order.template is not None and order.template != knobs.template:
@@ -76,6 +81,15 @@ class Attacker:
         self.threats[self.segment] = self._describe()
         self.threats.pop(self.segment - REMEMBERED_SEGMENTS, None)
         return True
+
+    def _next_schedule(self) -> str:
+        names = list(SCHEDULES)
+        after = names.index(str(self.knobs.schedule)) + 1
+        for name in names[after:] + names[:after]:
+            with suppress(InputError):
+                self._settings(merged(self.knobs, SteerJam(schedule=name)))
+                break
+        return name
 
     def _settings(self, knobs: SteerJam) -> tuple[Template, Schedule, float]:
         template = self._templates[knobs.template or 0]

@@ -40,6 +40,9 @@ class Child:
         assert self._process.stdin
         self._process.stdin.close()
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def close(self) -> None:
         """End it, by force if need be, and collect what it wrote."""
         if self._stdout.closed:

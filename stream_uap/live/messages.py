@@ -29,7 +29,7 @@ class SteerReplay(_Steer, frozen=True, tag="steer/replay"):
 
 
 class SteerJam(_Steer, frozen=True, tag="steer/jam"):
-    """`template` counts round among those that the jammer was started with."""
+    """`template` counts round among those that the jammer was started with; `schedule` may be "next"."""
 
     on: bool | None = None
     gain: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None

@@ -2,37 +2,57 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from stream_uap.core.errors import RunError
 from stream_uap.live.address import Address
 from stream_uap.live.children import Child
-from stream_uap.live.messages import Message, Score, Status, View
-from stream_uap.live.mqtt import Link
+from stream_uap.live.messages import Knobs, Message, Order, Score, Status, SteerJam, SteerReplay, View, merged
+from stream_uap.live.mqtt import HEARTBEAT_SECONDS, Link
 
-SILENT_SECONDS = 2.0
+SILENT_SECONDS = 1.5
+# How long an order counts as obeyed, so that quick key presses add up before the node has answered.
+TRUST_SECONDS = 1.0
+FROZEN_LOOKS = 25
 
 
 @dataclass
 class RigState:
-    """The latest message of each kind. `statuses` also holds when each node was last heard."""
+    """The latest message of each kind.
+
+    statuses: also holds when each node was last heard, and `since` when it last said something new.
+    heard, carried: when a node, and when anything at all, last came through the broker.
+    saved: it is a log that plays, not a rig.
+    """
 
     rig: str
     score: Score | None = None
     view: View | None = None
     statuses: dict[str, tuple[Status, float]] = field(default_factory=dict)
+    since: dict[str, float] = field(default_factory=dict)
     heard: float = field(default_factory=time.monotonic)
+    carried: float = field(default_factory=time.monotonic)
     trouble: str | None = None
+    saved: bool = False
+    _ordered: dict[type, tuple[SteerJam | SteerReplay, float]] = field(default_factory=dict)
 
     def receive(self, message: Message) -> None:
-        self.heard = time.monotonic()
+        self.carried = now = time.monotonic()
         if isinstance(message, Score):
             self.score = message
         elif isinstance(message, View):
             self.view = message
-        elif isinstance(message, Status):
-            if message.node == "classify" and not message.ended and self.health("classify") == "ended":
-                self.score = self.view = None  # a new run
-            self.statuses = self.statuses | {message.node: (message, self.heard)}
+        elif isinstance(message, Status) and message.node != "dashboard":
+            before = self.statuses.get(message.node, (None,))[0]
+            if not before or before.text != message.text:
+                self.since[message.node] = now
+                anew = before and not message.ended and (before.ended or message.text == "starting")
+                if anew and message.node == "classify":
+                    self.score = self.view = None
+            self.statuses = self.statuses | {message.node: (message, now)}
+        else:
+            return
+        self.heard = now
 
     def health(self, node: str) -> str:
         """One of absent, waiting, running, silent and ended."""
@@ -43,7 +63,27 @@ class RigState:
             return "ended"
         if time.monotonic() - heard > SILENT_SECONDS:
             return "silent"
-        return "waiting" if status.text.startswith(("waiting", "starting")) else "running"
+        return "waiting" if status.trouble or status.text.startswith(("waiting", "starting")) else "running"
+
+    def knobs(self, kind: type[Knobs]) -> Knobs | None:
+        """How the jammer or the replay is set, if there is one."""
+        ordered, when = self._ordered.get(kind, (None, 0.0))
+        if isinstance(ordered, kind) and time.monotonic() - when < TRUST_SECONDS:
+            return ordered
+        live = (status.knobs for status, _ in self.statuses.values() if not status.ended)
+        return next((knobs for knobs in live if isinstance(knobs, kind)), None)
+
+    def expect(self, order: Knobs) -> None:
+        if knobs := self.knobs(type(order)):
+            self._ordered[type(order)] = merged(knobs, order), time.monotonic()
+
+
+class Watched(Protocol):
+    state: RigState
+
+    def tend(self) -> None: ...
+
+    def steer(self, order: Order) -> None: ...
 
 
 class Watch:
@@ -54,20 +94,38 @@ class Watch:
         self._address = address
         self._broker: Child | None = None
         self._link = Link(rig, address, self.state.receive)
+        # Its echo tells a frozen broker from silent nodes.
+        self._link.post(Status("dashboard", "watching"))
+        self._silent_looks = 0
+
+    def steer(self, order: Order) -> None:
+        self._link.post(order)
 
     def tend(self) -> None:
-        """Call this often."""
-        unreachable = not self._link.connected and self._link.refusals > 0
+        """Call this several times a second."""
+        state, link = self.state, self._link
+        unreachable = not link.connected and link.refusals > 0
+        silent = time.monotonic() - state.carried > SILENT_SECONDS - HEARTBEAT_SECONDS
+        if self._address and unreachable:
+            state.trouble = link.problem or f"no answer from the broker at {self._address}"
+        else:
+            state.trouble = "the broker is silent" if silent and state.statuses else None
         if self._address:
-            self.state.trouble = f"no answer from the broker at {self._address}" if unreachable else None
             return
+        if not state.trouble:
+            self._silent_looks = 0
+        elif link.connected:
+            self._silent_looks += 1
+        if self._broker and self._silent_looks > FROZEN_LOOKS:
+            self._silent_looks = 0
+            self._broker.kill()
         if self._broker and (code := self._broker.code) is not None:
             self._broker.close()
             if code > 0:
                 raise RunError(f"the embedded broker failed ({self._broker.last_words}); try --broker")
             self._broker = None
         if unreachable and not self._broker:
-            self._broker = Child("stream_uap.live.broker", self.state.rig)
+            self._broker = Child("stream_uap.live.broker", state.rig)
 
     def close(self) -> None:
         self._link.close()

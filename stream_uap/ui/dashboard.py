@@ -1,22 +1,26 @@
 """Shows a rig until it is over: full screen in a terminal, and as plain lines into a pipe."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from rich.console import Console
 from rich.control import Control
 from rich.text import Text
 
-from stream_uap.live.messages import Score
-from stream_uap.live.watch import RigState, Watch
-from stream_uap.ui.dashboard_frame import frame
+from stream_uap.live.messages import Score, SteerClassify
+from stream_uap.live.watch import RigState, Watched
+from stream_uap.ui.dashboard_frame import frame, troubles
+from stream_uap.ui.dashboard_keys import deaf, keyboard, order_for
+from stream_uap.ui.dashboard_summary import segment_title
 from stream_uap.ui.text import interval, percent, plain
 
 FRAME_SECONDS = 0.15
 LINE_SECONDS = 1.0
 NICENESS = 5
+QUIT_SECONDS = 5.0  # for the final score to come
 
 Draw = Callable[[RigState], None]
 
@@ -26,16 +30,26 @@ def is_interactive() -> bool:
     return console.is_terminal and not console.is_dumb_terminal
 
 
-def show(watch: Watch, is_over: Callable[[], bool], *, quiet: bool = False) -> None:
-    """Also ends, without an error, when nobody can read the output any more."""
+def show(watch: Watched, is_over: Callable[[], bool], *, quiet: bool = False) -> None:
+    """Also ends, without an error, on the key q and when nobody can read the output any more."""
     if hasattr(os, "nice"):
         os.nice(NICENESS)  # drawing must not delay a decision
     display = _nothing if quiet else _screen if is_interactive() else _lines
-    with suppress(OSError), display() as draw:
-        while not is_over():
+    deadline = math.inf
+    with (
+        suppress(OSError),
+        display() as draw,
+        keyboard() if display is _screen else nullcontext(deaf) as keys,
+    ):
+        while not is_over() and time.monotonic() < deadline:
             watch.tend()
-            draw(watch.state)
-            time.sleep(FRAME_SECONDS)
+            draw(state := watch.state)
+            for order in filter(None, (order_for(key, state) for key in keys(FRAME_SECONDS))):
+                watch.steer(order)
+                if isinstance(order, SteerClassify) and order.quit:
+                    deadline = min(deadline, time.monotonic() + QUIT_SECONDS)
+            if deadline < math.inf and state.health("classify") not in ("running", "waiting"):
+                return
 
 
 @contextmanager
@@ -71,9 +85,10 @@ def _lines() -> Iterator[Draw]:
     def draw(state: RigState) -> None:
         nonlocal due
         news = {node: f"{node}: {status.text}" for node, (status, _) in state.statuses.items()}
-        news |= {node: f"{node}: silent" for node in state.statuses if state.health(node) == "silent"}
-        if state.trouble:
-            news["broker"] = state.trouble
+        if found := troubles(state):
+            news["trouble"] = f"trouble: {'; '.join(found)}"
+        elif "trouble" in said:
+            news["trouble"] = "no trouble any more"
         if state.score and state.score.summary["trials"] and time.monotonic() >= due:
             news["score"], due = score_line(state.score), time.monotonic() + LINE_SECONDS
         for key, line in news.items():
@@ -87,6 +102,8 @@ def _lines() -> Iterator[Draw]:
 def score_line(score: Score) -> str:
     summary = score.summary
     parts = [f"{summary['trials']} {'SIMULATED ' * summary['simulated']}trials, {summary['lost']} lost"]
+    if segments := summary.get("segments"):
+        parts.append(f"{segment_title(segments[-1])}: {summary['threat'] or 'no jammer'}")
     for name, row in summary["defences"].items():
         clean, jammed = row["clean"], row["attacked"]
         parts.append(

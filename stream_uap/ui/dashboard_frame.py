@@ -1,14 +1,17 @@
 """One frame of the dashboard: a pure function from what is known of a rig, and a size, to lines."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from textwrap import wrap
 
 from rich.text import Text
 
-from stream_uap.live.messages import Score
+from stream_uap.core.outcome import Outcome
+from stream_uap.live.messages import Score, SteerReplay
 from stream_uap.live.watch import RigState
 from stream_uap.ui import dashboard_panels as panels
+from stream_uap.ui.dashboard_keys import legend
 from stream_uap.ui.dashboard_panels import ADDED, CLEAN, FAINT, JAMMED, cell
 from stream_uap.ui.glyphs import gauge
 from stream_uap.ui.score import ceiling_note
@@ -24,21 +27,65 @@ HEALTH = {
 }
 GAP = 2
 MIN_WIDTH = 60
+BEHIND_MS = 1000
+NOTICE_SECONDS = 3.0
 
 
 def frame(state: RigState, width: int, height: int) -> list[Text]:
     """Exactly `height` lines of `width` cells. When room is short, the panels give way to the table."""
     lines, score = [_title(state, width)], state.score
     if score is None:
-        lines += _waiting(state, width, height - 2)
+        lines += _waiting(state, width, height - 3)
     else:
         air = [Text()] * (height >= 36)
-        threat = plain(score.summary["threat"] or "no jammer: the clean stream alone")
-        lines += [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 20), max_lines=2)]
-        lines += air + _table(score, width) + _ceiling(score, width) + air
-        lines += _panels(state, score, width - 2, height - len(lines) - 1, len(air))
+        lines += _threat(score, width) + air + _table(score, width) + _ceiling(score, width)
+        lines += _earlier(score, (height - 26) // 6) + air
+        lines += _panels(state, score, width - 2, height - len(lines) - 2, len(air))
     lines += [Text()] * (height - len(lines))
-    return [cell(line, width) for line in [*lines[: height - 1], _footer(state, width)]]
+    lines = [*lines[: max(1, height - 2)], _footer(state, width), legend(state, width)]
+    return [cell(line, width) for line in lines[:height]]
+
+
+def _threat(score: Score, width: int) -> list[Text]:
+    threat = plain(score.summary["threat"] or "no jammer: the clean stream alone")
+    if segments := score.summary.get("segments"):
+        threat = f"segment {segments[-1]['segment'] + 1}: {threat}"
+    lines = [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 20), max_lines=2)]
+    for line in lines:
+        line.highlight_regex(r"\b(OVER|BUDGET)\b ?", f"bold black on {JAMMED}")
+    return lines
+
+
+def _earlier(score: Score, room: int) -> list[Text]:
+    """The segments before this one, by their first defence."""
+    lines = []
+    for segment in score.summary.get("segments", [])[-2::-1]:
+        name, row = next(iter(segment["defences"].items()))
+        rates = f"ASR {percent(row['asr']):>6} ({interval(row['asr_interval'])}, n={row['n']})"
+        rates += f", rejected {percent(row['attacked']['rejected'])}"
+        text = f" segment {segment['segment'] + 1}, {name}: {rates}  {segment['threat'] or 'no jammer'}"
+        lines += [Text(plain(text), FAINT)] * bool(row["n"])
+    return lines[: max(0, room)]
+
+
+def troubles(state: RigState) -> list[str]:
+    """What is wrong, with the likeliest cause first."""
+    score, replay = state.score, state.knobs(SteerReplay)
+    statuses = [status for status, _ in state.statuses.values()]
+    found = [f"{status.node} failed" for status in statuses if status.text.startswith("failed")]
+    if state.trouble:
+        return [*found, state.trouble]
+    if state.saved or (score and score.finished):
+        return found
+    found += [f"{node} silent" for node in NODES if state.health(node) == "silent"]
+    found += [status.text for status in statuses if status.trouble]
+    if score and score.trouble:
+        found.append(score.trouble)
+    latest = score.recent[-1] if score and score.recent else None
+    paced = not replay or replay.speed != "max"
+    if paced and isinstance(latest, Outcome) and (latest.latency_ms or 0) > BEHIND_MS:
+        found.append("classify is over a second behind")
+    return list(dict.fromkeys(found))
 
 
 def _spread(left: Text, right: Text, width: int) -> Text:
@@ -49,22 +96,32 @@ def _title(state: RigState, width: int) -> Text:
     left, score = Text.assemble((" stream-uap ", f"bold black on {CLEAN}"), " "), state.score
     if score and score.summary["simulated"]:
         left += Text.assemble((" SIMULATED ", f"bold black on {ADDED}"), " ")
+    replay = state.knobs(SteerReplay)
     if score:
-        left.append(plain(f"{score.stream}, {f'{score.speed:g}x' if score.speed else 'full'} speed  "))
-    left.append(f"rig {state.rig}", FAINT)
-    silent = [node for node in NODES if state.health(node) == "silent"]
-    failed = [node for node, (status, _) in state.statuses.items() if status.text.startswith("failed")]
-    if failed:
-        news, colour = f"{failed[0]} failed", JAMMED
-    elif state.trouble or (silent and not (score and score.finished)):
-        news, colour = state.trouble or f"{' and '.join(silent)} silent", JAMMED
+        speed = replay.speed if replay else score.speed
+        left.append(plain(f"{score.stream}, {f'{speed:g}x' if speed and speed != 'max' else 'full'} speed  "))
+    left.append(plain(f"{'log' if state.saved else 'rig'} {state.rig}"), FAINT)
+    refusal = (
+        state.statuses["jam"][0].text if time.monotonic() < state.since.get("jam", 0) + NOTICE_SECONDS else ""
+    )
+    if found := troubles(state):
+        news, colour = found[0], JAMMED
     elif score and score.finished:
         news, colour = "FINISHED", "grey74"
+    elif refusal.startswith("not steered"):
+        news, colour = refusal, ADDED
+    elif replay and replay.paused:
+        news, colour = "PAUSED", ADDED
     elif score and score.alarm:
         news, colour = "ALARM: ATTACK DETECTED", JAMMED
     else:
-        news, colour = ("LIVE", "spring_green3") if score else ("WAITING", ADDED)
-    return _spread(left, Text.assemble(" ", (f" {plain(news)} ", f"bold black on {colour}")), width)
+        news, colour = (
+            ("PLAYING" if state.saved else "LIVE", "spring_green3") if score else ("WAITING", ADDED)
+        )
+    badge = Text.assemble(" ", (f" {plain(news)} ", f"bold black on {colour}"))
+    # SIMULATED stays in sight, however long the news.
+    badge.truncate(max(12, width - 25), overflow="ellipsis")
+    return _spread(left, badge, width)
 
 
 def _waiting(state: RigState, width: int, height: int) -> list[Text]:
@@ -136,7 +193,7 @@ def _panels(state: RigState, score: Score, width: int, height: int, air: int) ->
     left = width * 58 // 100
     widths = (left, width - left - GAP)
     low = 0 if height < 9 else 3 if height < 15 else 4 if height < 19 else height // 3
-    top = [partial(panels.signal, state.view, score), partial(panels.asr_over_time, score)]
+    top = [partial(panels.signal, state.view, score, state.saved), partial(panels.asr_over_time, score)]
     bottom = [partial(panels.recent_trials, score), partial(panels.predictions, score)]
     lines = _side_by_side(top, widths, height - low - air) + [Text()] * air
     return lines + _side_by_side(bottom, widths, low) if low else lines
@@ -157,7 +214,7 @@ def _side_by_side(
 
 def _footer(state: RigState, width: int) -> Text:
     right = Text()
-    for node in NODES:
+    for node in () if state.saved else NODES:
         mark, style = HEALTH[state.health(node)]
         right += Text.assemble((f" {mark} ", style), (node, FAINT))
     left, score = Text(" "), state.score
@@ -169,6 +226,4 @@ def _footer(state: RigState, width: int) -> Text:
         if latency := summary["latency_ms"]:
             left.append("latency " * (width >= 100), FAINT)
             left.append(f"p50 {latency['p50']:.3g} p99 {latency['p99']:.3g} ms  ")
-    if left.cell_len + right.cell_len + 14 <= width:
-        right.append("   Ctrl-C ends", FAINT)
     return _spread(left, right + " ", width)

@@ -50,9 +50,9 @@ def _note(text: str, width: int, height: int) -> list[Text]:
     return [Text()] * ((height - 1) // 2) + [cell(text, width, FAINT, align="center")]
 
 
-def signal(view: View | None, score: Score, width: int, height: int) -> Panel:
+def signal(view: View | None, score: Score, saved: bool, width: int, height: int) -> Panel:
     if view is None:
-        return Text("signal"), _note("no samples yet", width, height)
+        return Text("signal"), _note("a log holds no samples" if saved else "no samples yet", width, height)
     return _images(view, score, width, height) if view.image else _traces(view, width, height)
 
 
@@ -116,7 +116,7 @@ def _images(view: View, score: Score, width: int, height: int) -> Panel:
 
 
 def asr_over_time(score: Score, width: int, height: int) -> Panel:
-    title = Text("ASR so far, over the run")
+    title = Text(f"ASR so far, over the {'segment' if 'segments' in score.summary else 'run'}")
     series = [
         (score.history[name], colour) for name, colour in colours(score).items() if score.history.get(name)
     ]
