@@ -15,6 +15,8 @@ def imported(name: str) -> Callable[..., Any]:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise InputError(f"cannot import {name}: {error}; expected MODULE:NAME") from error
+    except Exception as error:  # the module's own code
+        raise InputError(f"importing {name} failed: {type(error).__name__}: {error}") from error
     finally:
         sys.path.pop()
     if not callable(found):

@@ -119,7 +119,7 @@ def _refuse_retraining(specs: dict[str, Defence]) -> None:
     if needy := [name for name, spec in specs.items() if spec.classifier != "plain"]:
         able = [name for name, spec in DEFENCES.items() if spec.classifier == "plain"]
         raise InputError(
-            f"the defence {needy[0]} retrains the classifier, which an ONNX or a frozen model does not allow; "
+            f"the defence {needy[0]} retrains the classifier, which ONNX and TorchScript do not allow; "
             f"choose from {', '.join(able)}, or give the PyTorch model"
         )
 

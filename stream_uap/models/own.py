@@ -112,8 +112,6 @@ def exported(module: nn.Module, example: Tensor, *, any_size: bool) -> Interpret
         if isinstance(module, torch.jit.ScriptModule):
             from torch._export.converter import TS2EPConverter
 
-            for weight in module.parameters():
-                weight.requires_grad_()  # or it becomes a constant
             program = TS2EPConverter(module, (example,)).convert()
         else:
             with _SettledWeights():

@@ -160,6 +160,7 @@ def test_wrong_files_are_named(cli, net, x):
     save_pt2(net, x, "net.pt2")
     save_onnx(net, x, "net.onnx")
     torch.save(net.state_dict(), "w.pt")
+    Path("broken.py").write_text("1 / 0")
     for name in ("cut.pt2", "cut.onnx", "cut.safetensors"):
         Path(name).write_bytes(Path("net.pt2").read_bytes()[:500])
     for options, message in [
@@ -170,6 +171,7 @@ def test_wrong_files_are_named(cli, net, x):
         (["--from", "net.onnx", "--window", "0,0.5"], "exported for (batch, 8, 128)"),
         (["--from", "net.pt2", "--out", "net.pt2", "--overwrite"], "also an input"),
         (["--from", "w.pt"], "--weights w.pt"),
+        (["--from", "broken:Net"], "ZeroDivisionError"),
         (["--from", "nowhere:Net"], "cannot import"),
         (["--from", PATH, "--weights", "cut.safetensors"], "cannot read"),
         (["--from", PATH, "--weights", "w.pt", "--args", json.dumps({"n_chans": 3})], "does not fit Net"),
