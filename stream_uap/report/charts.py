@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_uap.core.score import Summary
 from stream_uap.report.statistics import rate_of, roc
-from stream_uap.report.table import Line, Picture, Table, number
+from stream_uap.report.table import Line, Picture, Table, number, places
 from stream_uap.study.design import METRICS, heading
 from stream_uap.ui.text import plain
 
@@ -112,7 +112,7 @@ def curve(table: Table) -> Picture:
 def grid(table: Table) -> Picture:
     metric = table.metrics[0]
     means = {(line.row, line.column): line.values[metric].mean for line in table.lines}
-    rows, columns = (list(dict.fromkeys(place[side] for place in means)) for side in (0, 1))
+    rows, columns = places(table)
     caption = f"Mean {METRICS[metric]} of each condition." + first_of(max(len(rows), len(columns)), MOST_ROWS)
     rows, columns = rows[:MOST_ROWS], columns[:MOST_ROWS]
 

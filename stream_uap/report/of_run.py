@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.outcome import Event, Outcome, Setting
+from stream_uap.core.log import read_log
+from stream_uap.core.outcome import Outcome, Setting
 from stream_uap.core.score import DefenceScore, Scoreboard, Summary
 from stream_uap.report import charts
 from stream_uap.report.statistics import counts_of, over_trials, rate_of
@@ -14,6 +16,7 @@ from stream_uap.report.table import Labels, Line, Picture, Report, Section, Tabl
 
 METRICS = ["asr", "accuracy", "balanced_accuracy", "rejected", "correct_or_rejected"]
 TIMELINE_POINTS = 200
+DRAWN_SEGMENTS = 8
 MAX_SUMMARY_BYTES = 2**26
 
 
@@ -39,14 +42,15 @@ def run_report(path: Path) -> Report:
     try:
         with path.open("rb") as file:
             is_log = b'"setting"' in file.read(64)
+        audit, timeline = _Audit(), None
         if is_log:
             summary, timeline = _replayed(path)
-            sections = [
-                _defences(summary, _Audit(), [timeline] if summary["threat"] and summary["trials"] else [])
-            ]
         else:
             summary, audit = _saved(path)
-            sections = [_defences(summary, audit, []), *([_grid(summary, audit)] if audit.grid else [])]
+        sections = list(_segments(summary)) or [_defences(summary, audit)]
+        if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
+            sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
+        sections += [_grid(summary, audit)] if audit.grid else []
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
@@ -57,7 +61,10 @@ def run_report(path: Path) -> Report:
     if latency := summary["latency_ms"]:
         facts += f" Latency: median {latency['p50']:.2f} ms, 99th percentile {latency['p99']:.2f} ms."
     return Report(
-        path.name, [f"Attack: {summary['threat'] or 'none'}.", facts], summary["simulated"], sections
+        path.name,
+        [f"{'Last attack' if 'segments' in summary else 'Attack'}: {summary['threat'] or 'none'}.", facts],
+        summary["simulated"],
+        sections,
     )
 
 
@@ -71,29 +78,11 @@ def _saved(path: Path) -> tuple[Summary, _Audit]:
     return summary, msgspec.convert(written, _Audit)
 
 
-def _events(path: Path) -> Iterator[Event]:
-    decoder = msgspec.json.Decoder(Event)
-    with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                if line.strip():
-                    yield decoder.decode(line)
-            except msgspec.DecodeError as error:
-                if line.endswith("\n"):  # a last line without its end is still being written
-                    raise ValueError(f"line {number}: {error}") from error
-
-
 def _replayed(path: Path) -> tuple[Summary, Picture]:
     """Score a log again. The timeline halves its points whenever it has too many, so memory stays flat."""
-    events, stride = _events(path), 1
-    if not isinstance(setting := next(events, None), Setting):
-        raise ValueError("it does not begin with a run's setting")
-    board, points = Scoreboard(setting), []
+    events, stride = read_log(path), 1
+    board, points = Scoreboard(cast(Setting, next(events))), []
     for event in events:
-        if isinstance(event, Outcome) and not {*event.clean} == {*(event.attacked or event.clean)} == {
-            *setting.defences
-        }:
-            raise ValueError("it holds runs with different defences")
         board.add(event)
         if isinstance(event, Outcome) and board.trials % stride == 0:
             points.append(board.summary())
@@ -114,7 +103,7 @@ def _notes(summary: Summary) -> list[str]:
     return [*simulated, "Rates with Wilson's 95% intervals over the n distinct trials.", charts.CEILING]
 
 
-def _defences(summary: Summary, audit: _Audit, pictures: list[Picture]) -> Section:
+def _defences(summary: Summary, audit: _Audit) -> Section:
     metrics = METRICS + ["target_rate"] * bool(summary["target"])
     lines, panels = [], []
     for name, score in summary["defences"].items():
@@ -127,7 +116,17 @@ def _defences(summary: Summary, audit: _Audit, pictures: list[Picture]) -> Secti
     title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
     notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
     table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
-    return Section(table, [charts.predictions(panels), *pictures])
+    return Section(table, [charts.predictions(panels)])
+
+
+def _segments(summary: Summary) -> Iterator[Section]:
+    """Steering a live rig starts its scores afresh, so each stretch has a table. The last few have figures."""
+    segments = [own for own in summary.get("segments", ()) if own["trials"]]
+    for own in segments:
+        table, pictures = _defences(cast(Summary, {**summary, **own}), _Audit())
+        title = f"Segment {own['segment']}: {own['threat'] or 'no attack'}"
+        table = table._replace(name=f"segment-{own['segment']}", title=title)
+        yield Section(table, pictures if own in segments[-DRAWN_SEGMENTS:] else ())
 
 
 def _grid(summary: Summary, audit: _Audit) -> Section:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import getitem
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _section(store: Store, design: Design, name: str, grid: Grid) -> Section:
     # An ASR never stands without the reject rate, except where no defence could reject anything.
     defended = any(own["defence"] != "none" for own in grid.conditions)
     metrics = list(dict.fromkeys(grid.show + ["rejected"] * defended))
-    found = {grid.labels(own): _gather(store, design, grid, own, metrics) for own in grid.conditions}
+    found = {grid.labels(own): _gather(store, design, grid, own, metrics) for own in _in_order(grid)}
     axes, published, lines = [*(grid.rows or ()), *grid.columns], grid.published(), []
     for (row, column), own in found.items():
         paradigm = design.data[own.condition["data"]].task.paradigm
@@ -74,6 +75,15 @@ def _section(store: Store, design: Design, name: str, grid: Grid) -> Section:
     table = Table(name, grid.title or name, grid.rows or (), grid.columns, metrics, lines, [])
     table = table._replace(notes=list(_notes(design, grid, table, list(found.values()))))
     return Section(table, list(_pictures(store, design, grid, table, list(found.values()))))
+
+
+def _in_order(grid: Grid) -> list[Condition]:
+    """The cases interleaved, with each axis's labels in the order in which the recipe first gives them."""
+    labels = [sum(grid.labels(own), ()) for own in grid.conditions]
+    ranks = [
+        {text: at for at, text in enumerate(dict.fromkeys(texts))} for texts in zip(*labels, strict=True)
+    ]
+    return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, sum(grid.labels(own), ()))))
 
 
 def _gather(store: Store, design: Design, grid: Grid, condition: Condition, metrics: list[str]) -> Gathered:
@@ -96,7 +106,7 @@ def _gather(store: Store, design: Design, grid: Grid, condition: Condition, metr
         own.predictions = own.predictions + counts_of(cell.score, cell.trials) / len(condition["seed"])
         if cell.detector and "roc" in (grid.figures or ()):
             own.detector.append(np.array(cell.detector, np.float32))
-        own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings)
+        own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings if condition["xi"])
     return own
 
 
@@ -134,7 +144,7 @@ def _notes(design: Design, grid: Grid, table: Table, found: list[Gathered]) -> I
     if "asr" in table.metrics:
         yield charts.CEILING + (" No trial was rejected." if "rejected" not in table.metrics else "")
     for warning, count in sum((own.warnings for own in found), Counter[str]()).items():
-        yield f"In {count} cells {warning}."
+        yield f"In {count} cell{'s' * (count > 1)} {warning}."
 
 
 def _pictures(

@@ -105,10 +105,18 @@ class Pivot(NamedTuple):
     body: list[tuple[list[str], list[tuple[str, str, str]]]]
 
 
+def places(table: Table) -> tuple[list[Labels], list[Labels]]:
+    """The rows and the columns. Columns are grouped by their first label, also where a row lacks some."""
+    columns = list(dict.fromkeys(line.column for line in table.lines))
+    firsts = [column[:1] for column in columns]
+    columns.sort(key=lambda column: firsts.index(column[:1]))
+    return list(dict.fromkeys(line.row for line in table.lines)), columns
+
+
 def pivot(table: Table) -> Pivot:
     """The metrics go across if there is room, and otherwise down."""
     lines = {(line.row, line.column): line for line in table.lines}
-    rows, columns = (list(dict.fromkeys(place[side] for place in lines)) for side in (0, 1))
+    rows, columns = places(table)
     across = len(columns) * len(table.metrics) <= MOST_COLUMNS
     groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
     titles = [

@@ -16,13 +16,16 @@ from typing import Any, Protocol
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.recording import Recording
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**50),  # or loky takes a large fold for a leak, and restarts the worker
+}
 LOCAL_ATTEMPTS, CLUSTER_ATTEMPTS = 2, 8
 CONNECT_SECONDS, WORKER_SECONDS = 10, 600
 DIED = "its worker died more than once; if memory ran out, use fewer workers"
 
 Call = Callable[[Sequence[Recording]], Any]
-_held: list[Recording] = []  # in a local worker, the recordings of its latest job
+_held: dict[str, Recording] = {}  # in a local worker, the recordings of its latest job
 
 
 class Pool(Protocol):
@@ -63,30 +66,31 @@ class Processes:
     def run(self, call: Call, digests: tuple[str, ...]) -> Any:
         with self._lock:
             slot = max(self._idle, key=lambda slot: (self._idle[slot] == digests, bool(self._idle[slot])))
-            held = self._idle.pop(slot)
+            del self._idle[slot]
         try:
             for _ in range(LOCAL_ATTEMPTS):
-                fresh = None if held == digests else [self._recordings[digest] for digest in digests]
                 try:
-                    product, held = self._submit(slot, call, fresh).result(), digests
+                    if (product := self._submit(slot, call, digests, {}).result()) is None:
+                        recordings = {digest: self._recordings[digest] for digest in digests}
+                        product = self._submit(slot, call, digests, recordings).result()
                     return product
                 except BrokenExecutor:
-                    self._executors[slot], held = None, ()
+                    self._executors[slot] = None
             return RunError(DIED)
         finally:
             with self._lock:
-                self._idle[slot] = held
+                self._idle[slot] = digests
 
-    def _submit(self, slot: int, call: Call, fresh: list[Recording] | None) -> Any:
+    def _submit(self, slot: int, *arguments: Any) -> Any:
         from loky import ProcessPoolExecutor
 
         with self._lock:
             if self._closed:
                 raise CancelledError
             self._executors[slot] = self._executors[slot] or ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(),), env=ONE_THREAD
+                1, initializer=_serve, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
             )
-            return self._executors[slot].submit(_with_held, call, fresh)
+            return self._executors[slot].submit(_with_held, *arguments)
 
     def close(self) -> None:
         with self._lock:
@@ -108,10 +112,12 @@ def _serve(parent: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _with_held(call: Call, fresh: list[Recording] | None) -> Any:
-    if fresh is not None:
-        _held[:] = fresh
-    return call(_held)
+def _with_held(call: Call, digests: tuple[str, ...], fresh: dict[str, Recording]) -> Any:
+    """Recordings are sent only to a worker that asks for them, which it does by returning None."""
+    if fresh:
+        _held.clear()
+        _held.update(fresh)
+    return call([_held[digest] for digest in digests]) if _held.keys() >= set(digests) else None
 
 
 class Cluster:

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from stream_uap import Task, audit, evaluate, load_model, load_recording, load_template
+from stream_uap.core.log import logging_to
+from stream_uap.core.outcome import Decision, Outcome, Setting
 from stream_uap.data.simulate import simulate
 from stream_uap.report import signals, statistics
 from stream_uap.report.formats import spreadsheet_text
@@ -151,6 +153,19 @@ def test_a_log_gives_the_scores_of_its_run(cli, odd, tmp_path):
     assert (code, (tmp_path / "run-files/defences.timeline.pdf").exists()) == (0, True)
     assert found == list(records(read_report("score.json").sections[0].table))
     assert "--overwrite" in cli("report", "run.jsonl", "--out", "run.html")[2]
+
+
+def test_a_steered_run_has_a_table_for_each_segment(tmp_path):
+    with logging_to(tmp_path / "run.jsonl") as write:
+        for segment, threat in enumerate(("weak", "strong")):
+            write(Setting(classes=("a", "b"), defences=("none",), threat=threat, segment=segment))
+            attacked = {"none": Decision(segment)}
+            write(Outcome(trial=segment, onset=0, label=0, clean={"none": Decision(0)}, attacked=attacked))
+    tables = [table for table, _ in read_report(tmp_path / "run.jsonl").sections]
+    assert [(own.title, own.lines[1].values["asr"].mean) for own in tables] == [
+        ("Segment 0: weak", 0),
+        ("Segment 1: strong", 1),
+    ]
 
 
 def test_an_audit_gives_its_grid(odd, tmp_path):

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import psutil
 import pytest
@@ -111,6 +111,17 @@ def test_a_job_that_kills_its_worker_fails_alone():
         assert pool.run(list, ("key",)) == ["recording"]
     finally:
         pool.close()
+
+
+def test_a_worker_that_grows_is_kept():
+    def grow(recordings):
+        sys.ballast = b"x" * 400_000_000
+        time.sleep(1.1)  # loky looks for leaks once a second
+        return os.getpid(), recordings
+
+    with closing(pools.Processes({"key": "recording"}, 1)) as pool:
+        first = pool.run(lambda recordings: (os.getpid(), recordings), ("key",))
+        assert first == pool.run(grow, ("key",)) == pool.run(lambda own: (os.getpid(), own), ("key",))
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path, finished):
