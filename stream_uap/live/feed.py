@@ -1,5 +1,6 @@
 """Turns the classifier's state into messages for dashboards, between chunks and only while one may listen."""
 
+import time
 from collections import deque
 from typing import Any, Protocol
 
@@ -14,7 +15,8 @@ from stream_uap.live.wire import Header
 
 VIEW_SECONDS = 0.15
 SCORE_SECONDS = 0.3
-DAMAGE_SECONDS = 3.0
+NOTICE_SECONDS = 3.0
+BEHIND_MS = 1000
 RECENT = 48
 SEGMENTS = 16
 HISTORY = 256
@@ -75,8 +77,12 @@ class Digest:
 class Feed:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox, self._digest = outbox, Digest()
-        self.add = self._digest.add
-        self._view_due = self._score_due = self._damaged_until = 0.0
+        self._view_due = self._score_due = self._damaged_until = self._behind_until = 0.0
+
+    def add(self, event: Event) -> None:
+        self._digest.add(event)
+        if isinstance(event, Outcome) and (event.latency_ms or 0) > BEHIND_MS:
+            self._behind_until = time.monotonic() + NOTICE_SECONDS
 
     def start(self, task: Task, header: Header, twins: Twins) -> None:
         self._task, self._header, self._twins = task, header, twins
@@ -90,9 +96,9 @@ class Feed:
         if now >= self._score_due:
             self._score_due = now + SCORE_SECONDS
             if self._twins.damaged != self._damaged:
-                self._damaged, self._damaged_until = self._twins.damaged, now + DAMAGE_SECONDS
+                self._damaged, self._damaged_until = self._twins.damaged, now + NOTICE_SECONDS
             damage = "samples are missing or NaN" if now < self._damaged_until else None
-            self._outbox.post(self._score(board, trouble=trouble or damage))
+            self._outbox.post(self._score(board, trouble=trouble or damage, behind=now < self._behind_until))
         elif image or now < self._view_due:
             return
         self._view_due = now + VIEW_SECONDS

@@ -70,6 +70,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     history: for each defence, its ASR so far at evenly spaced trials.
     alarm: whether a stream defence believes that it is under attack; None if there is none.
     trouble: what goes wrong at present, such as a full disk.
+    behind: whether a recent decision took over a second.
     """
 
     summary: Summary
@@ -81,6 +82,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     alarm: bool | None = None
     finished: bool = False
     trouble: Line | None = None
+    behind: bool = False
 
     def __post_init__(self) -> None:
         defences, n_classes = self.summary["defences"], len(self.summary["classes"])

@@ -108,6 +108,8 @@ class Watch:
         silent = time.monotonic() - state.carried > SILENT_SECONDS - HEARTBEAT_SECONDS
         if self._address and unreachable:
             state.trouble = link.problem or f"no answer from the broker at {self._address}"
+        elif unreachable and state.statuses:
+            state.trouble = "the broker has gone; starting another"
         else:
             state.trouble = "the broker is silent" if silent and state.statuses else None
         if self._address:

@@ -7,7 +7,6 @@ from textwrap import wrap
 
 from rich.text import Text
 
-from stream_uap.core.outcome import Outcome
 from stream_uap.live.messages import Score, SteerReplay
 from stream_uap.live.watch import RigState
 from stream_uap.ui import dashboard_panels as panels
@@ -27,7 +26,6 @@ HEALTH = {
 }
 GAP = 2
 MIN_WIDTH = 60
-BEHIND_MS = 1000
 NOTICE_SECONDS = 3.0
 
 
@@ -81,9 +79,7 @@ def troubles(state: RigState) -> list[str]:
     found += [status.text for status in statuses if status.trouble]
     if score and score.trouble:
         found.append(score.trouble)
-    latest = score.recent[-1] if score and score.recent else None
-    paced = not replay or replay.speed != "max"
-    if paced and isinstance(latest, Outcome) and (latest.latency_ms or 0) > BEHIND_MS:
+    if score and score.behind and not (replay and replay.speed == "max"):
         found.append("classify is over a second behind")
     return list(dict.fromkeys(found))
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -15,7 +16,7 @@ from stream_uap.core.recording import Run
 from stream_uap.core.template import Budget
 from stream_uap.live.loopback import LSL_SETTINGS
 
-PATIENCE = 60
+PATIENCE = float(os.environ.get("STREAM_UAP_PATIENCE", 60))  # seconds for any one wait
 TASK = Task.of(
     "mi", ch_names=["C3", "Cz", "C4"], sfreq=100, classes=["left", "right", "feet"], window=(0.1, 0.6)
 )
@@ -79,6 +80,7 @@ def decisions(log):
 class Process:
     def __init__(self, command, folder, environment):
         self._out, self._err = (folder / f"{uuid.uuid4().hex}.txt" for _ in range(2))
+        self._forgotten = 0
         with self._out.open("w") as out, self._err.open("w") as err:
             self.popen = subprocess.Popen(
                 list(map(str, command)),
@@ -91,15 +93,21 @@ class Process:
 
     @property
     def out(self):
-        return self._out.read_text("utf-8")
+        return self._out.read_bytes()[self._forgotten :].decode(errors="replace")
+
+    def forget(self):
+        """Only what it prints from now on counts."""
+        self._forgotten = self._out.stat().st_size
+        return self
 
     @property
     def err(self):
         return self._err.read_text("utf-8")
 
     def says(self, text):
-        until(lambda: text in self.err + self.out or self.popen.poll() is not None)
-        assert text in self.err + self.out
+        with suppress(AssertionError):
+            until(lambda: text in self.err + self.out or self.popen.poll() is not None)
+        assert text in self.err + self.out, self.err + self.out
         return self
 
     def ends(self, code=0):

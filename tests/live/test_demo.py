@@ -48,7 +48,7 @@ def test_demo_leaves_no_process_behind(rig, name):
 
 
 @posix
-def test_demo_draws_in_a_terminal_and_ends_when_that_is_closed(rig):
+def test_demo_draws_in_a_terminal_hears_its_keys_and_ends_when_that_is_closed(rig):
     screen, terminal = os.openpty()
     files = ["--recording", "r.rec.npz", "--model", "m.model.npz", "--template", "t.npz"]
     demo = subprocess.Popen(
@@ -62,6 +62,8 @@ def test_demo_draws_in_a_terminal_and_ends_when_that_is_closed(rig):
         drawn = bytearray()
         until(lambda: drawn.extend(os.read(screen, 1 << 16)) or b"added" in drawn)
         assert b"SIMULATED" in drawn
+        os.write(screen, b"\x1b[A")
+        until(lambda: drawn.extend(os.read(screen, 1 << 16)) or b"OVER" in drawn)
         family = [psutil.Process(demo.pid), *psutil.Process(demo.pid).children()]
         os.close(screen)
         until(lambda: are_gone(family))

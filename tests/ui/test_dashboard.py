@@ -1,3 +1,7 @@
+import json
+from functools import reduce
+from operator import getitem
+
 import msgspec
 import numpy as np
 import pytest
@@ -7,17 +11,39 @@ from hypothesis import strategies as st
 from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard
 from stream_uap.live.feed import History
-from stream_uap.live.messages import Message, Score, Status, View
+from stream_uap.live.messages import (
+    Message,
+    Score,
+    Status,
+    SteerClassify,
+    SteerJam,
+    SteerReplay,
+    View,
+    read,
+    topic,
+)
 from stream_uap.live.watch import RigState
 from stream_uap.ui import glyphs
 from stream_uap.ui.dashboard import score_line
 from stream_uap.ui.dashboard_frame import frame
+from stream_uap.ui.dashboard_keys import keys_in, order_for
+from stream_uap.ui.text import plain
 
 DEFENCES = ("none", "nullify", "reconstruct", "admit", "admit-random", "adv-train", "subtract", "project")
 CLASSES = ("left", "right", "feet", "tongue")
 
 
-def state_of(*, defences=DEFENCES, classes=CLASSES, image=False, jammed=True, trials=40, target=None, **own):
+def state_of(
+    *,
+    defences=DEFENCES,
+    classes=CLASSES,
+    image=False,
+    jammed=True,
+    trials=40,
+    target=None,
+    steered=False,
+    **own,
+):
     """The first defence is fooled in every other trial, and the last rejects all that is jammed."""
     threat = "TLM, untargeted, blind loop" if jammed else None
     board = Scoreboard(
@@ -37,6 +63,9 @@ def state_of(*, defences=DEFENCES, classes=CLASSES, image=False, jammed=True, tr
         )
         board.add(events[-1])
         history.add(events[-1])
+    if steered:
+        board.add(msgspec.structs.replace(board.setting, segment=1, threat="TLM x2 OVER BUDGET"))
+        board.add(events[-1])
     values = np.random.default_rng(0).random((28, 28) if image else (6, 250))
     view = View(
         image=image,
@@ -132,3 +161,54 @@ def test_a_curve_and_a_picture_are_the_right_way_up():
     assert [line.plain for line in glyphs.curves([([1, 1, 0, 0], "red")], 0, 1, 2, 2)] == ["⠉⡆", " ⣇"]
     (line,) = glyphs.picture(np.array([[1.0], [0.0]]), 1, 1)
     assert (line.spans[0].style.color.number, line.spans[0].style.bgcolor.number) == (255, 232)
+
+
+def steerable(**own):
+    state = state_of(**own)
+    state.receive(Status("jam", "jamming", knobs=SteerJam(True, 1.0, 0.0, "loop", 0)))
+    state.receive(Status("replay", "playing", knobs=SteerReplay(False, 8.0)))
+    return state
+
+
+def test_every_key_is_on_screen_and_quick_presses_add_up():
+    state = steerable()
+    assert text_of(state).splitlines()[-1].split() == (
+        "j jammer ↑↓ gain ←→ offset s sched t template p pause -+ speed r reset q quit".split()  # noqa: SIM905
+    )
+    orders = [order_for(key, state) for key in keys_in("\x1b[A\x1bOA\x1b[B\x1b[D\x1b[1;5Pjjst++- rqx")]
+    assert orders == [
+        *(SteerJam(gain=gain) for gain in (1.25, 1.5, 1.25)),
+        SteerJam(offset=-0.05),
+        *(SteerJam(on=False), SteerJam(on=True), SteerJam(schedule="next"), SteerJam(template=1)),
+        *(SteerReplay(speed=speed) for speed in (10, 20, 10)),
+        *(SteerReplay(paused=True), SteerClassify(reset=True), SteerClassify(quit=True), None),
+    ]
+    assert "PAUSED" in text_of(state) and order_for("j", RigState("lab")) is None
+
+
+def test_a_segment_over_budget_is_shown_with_the_one_before_it():
+    text = text_of(steerable(steered=True, defences=DEFENCES[:3]), 160, 50)
+    assert "segment 2: TLM x2 OVER BUDGET" in text and "segment 1, none: ASR  50.0% (35-65%, n=40)" in text
+
+
+def leaves(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 2)):
+            yield from leaves(value[key], (*path, key))
+
+
+def test_no_message_that_is_admitted_breaks_the_dashboard():
+    state = steerable(steered=True, defences=("none",), trials=2)
+    odd = [None, -1, 10**400, 1e300, "\x1b[2J[/x]", [], {}]
+    for message in (state.score, state.view, state.statuses["jam"][0], state.statuses["replay"][0]):
+        sound = msgspec.json.encode(message)
+        for *path, last in list(leaves(json.loads(sound)))[1:]:
+            for value in odd:
+                reduce(getitem, path, changed := json.loads(sound))[last] = value
+                if admitted := read("lab", topic("lab", message), json.dumps(changed).encode()):
+                    state.receive(admitted)
+                    assert "\x1b" not in text_of(state, 70, 32) + plain(score_line(state.score))
+                    for key in "j↑→t+-":
+                        order_for(key, state)
+        state.receive(message)
