@@ -21,9 +21,8 @@ CACHE_BYTES = 2**29
 
 
 class Batch(NamedTuple):
-    """members: its trials. stems, predicted: for each victim, stem(x) - stem(0) and the clean decisions."""
+    """stems, predicted: for each victim, stem(x) - stem(0) and the clean decisions."""
 
-    members: np.ndarray
     starts: Tensor
     labels: Tensor
     stems: list[Tensor]
@@ -64,21 +63,33 @@ class Arena:
     def __len__(self) -> int:
         return -(-len(self.trials) // self.size)
 
+    def rows(self, number: int) -> slice:
+        """The trials of one batch."""
+        return slice(number * self.size, (number + 1) * self.size)
+
     def batch(self, number: int) -> Batch:
         if number in self._cache:
             return self._cache[number]
-        rows = slice(number * self.size, (number + 1) * self.size)
-        starts = self.trials.starts[rows]
-        x, stems, predicted = self.trials.windows(starts), [], []
-        for victim, offset in zip(self.victims, self._offsets, strict=True):
-            stem = victim.stem(x)
-            predicted.append(self._respond(victim, stem).logits.argmax(1))
-            stems.append(stem.sub_(offset))
-        batch = Batch(np.arange(len(self.trials))[rows], starts, self.trials.labels[rows], stems, predicted)
-        self._room -= sum(stem.nbytes for stem in stems)
+        batch = self.prepare(self.trials.starts[self.rows(number)], self.trials.labels[self.rows(number)])
+        self._room -= sum(stem.nbytes for stem in batch.stems)
         if self._room >= 0:
             self._cache[number] = batch
         return batch
+
+    def prepare(self, starts: Tensor, labels: Tensor, *, predict: bool = True) -> Batch:
+        """Without `predict`, the labels stand in for the clean decisions."""
+        x, stems, predicted = self.trials.windows(starts), [], []
+        for victim, offset in zip(self.victims, self._offsets, strict=True):
+            stem = victim.stem(x)
+            predicted.append(self._respond(victim, stem).logits.argmax(1) if predict else labels)
+            stems.append(stem.sub_(offset))
+        return Batch(starts, labels, stems, predicted)
+
+    @property
+    def capturable(self) -> bool:
+        """Whether a step against these victims fits in a CUDA graph."""
+        fit = all(victim.network.capturable for victim in self.victims)
+        return self.trials.device.type == "cuda" and fit and not self._shields
 
     def attack(self, batch: Batch, added: Tensor) -> list[Response]:
         """Each victim's response when `added`, (groups, channels, times), falls on equal groups of the batch."""

@@ -64,9 +64,12 @@ class Judge:
 
     def __init__(self, arena: Arena, target: int | None, rng: np.random.Generator) -> None:
         self.arena, self.target = arena, target
-        injection, batches = arena.injection, map(arena.batch, range(len(arena)))
+        injection, trials = arena.injection, np.arange(len(arena.trials))
         landed = slice(1 if injection.constant else None)
-        self._cases = [(batch, injection.land(batch.members[landed], rng)) for batch in batches]
+        self._cases = [
+            (arena.batch(number), injection.land(trials[arena.rows(number)][landed], rng))
+            for number in range(len(arena))
+        ]
         self._clean = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
         counts = torch.bincount(self._clean, minlength=len(arena.trials.task.classes))
         self.shares = counts / len(self._clean)
@@ -86,5 +89,8 @@ class Judge:
         wins = (
             (decided >= 0) & (decided != self._clean) if self.target is None else decided == self.target
         ).double()
-        rate, balanced = float(wins.mean()), float((wins * self.weights[self._clean]).mean())
-        return Standing(rate, round((rate + 3 * balanced) / 4, 6), float(torch.cat(losses).mean()))
+        each = torch.stack(
+            (wins, wins * self.weights[self._clean], torch.cat(losses).mean().expand(len(wins)))
+        )
+        rate, balanced, loss = each.mean(1).tolist()
+        return Standing(rate, round((rate + 3 * balanced) / 4, 6), loss)

@@ -14,11 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import Arena
+from stream_uap.attacks.arena import Arena, Batch
+from stream_uap.attacks.injection import Landing
 from stream_uap.attacks.judge import Goal, Judge, Standing
 from stream_uap.attacks.limits import Limits
 from stream_uap.core.progress import Progress, silent
+from stream_uap.models.graphs import Graphed
 
+STEP_SIZE = 0.2  # Adam's rate, as a share of the budget
 GROUPS = 8  # placements in a batch
 CHECK_EVERY = 10
 HEAT_STEPS = 20  # after these, the weaker half of the candidates drops out; then again after twice as many
@@ -47,7 +50,6 @@ class Search:
     patience: int = 5
     delta: float | None = None
     penalty: Penalty | None = None
-    step_size: float = 0.2  # Adam's rate in the long run, as a share of the budget
 
     def reached(self, standing: Standing) -> bool:
         return self.delta is not None and standing.rate >= self.delta
@@ -67,8 +69,12 @@ class Descent:
         form = limits.form
         self.values = torch.zeros(form.rows, form.columns, device=arena.trials.device)
         self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self.best = Found(self.values, Standing(-1.0, -1.0, math.inf), 0)
+        self.best = Found(self.values.clone(), Standing(-1.0, -1.0, math.inf), 0)
+        self._rate = self.values.new_zeros(())
         self.steps = self.stale = 0
+        # Nothing is known of a user's own penalty, so it stays out of a graph.
+        graphed = arena.capturable and not (search.penalty and search.penalty.needs_trials)
+        self._graphed = Graphed(self._uncached, arena.trials.device) if graphed else None
 
     def _penalty(self, values: Tensor, starts: Tensor) -> Tensor | float:
         penalty = self.search.penalty
@@ -77,28 +83,37 @@ class Descent:
         return penalty.of(self.arena.trials.windows(starts) if penalty.needs_trials else values, values)
 
     def step(self) -> None:
-        batch = self.arena.batch(self.steps % len(self.arena))
+        arena, landing = self.arena, next(self._landings)
+        number = self.steps % len(arena)
+        self.steps += 1
+        # The first step spends the whole budget, as FGSM would, unless something punishes large values.
+        share = STEP_SIZE * min(1, (20 / self.steps) ** 0.5)
+        share = share / 2 if self._gentle else max(share, 1 / self.steps)
+        self._rate.fill_(self._amplitude * share * math.sqrt(1 - 0.9**self.steps) / (1 - 0.8**self.steps))
+        if self._graphed:
+            self._graphed(
+                arena.trials.starts[arena.rows(number)], arena.trials.labels[arena.rows(number)], *landing
+            )
+        else:
+            self._descend(arena.batch(number), landing)
+
+    def _uncached(self, starts: Tensor, labels: Tensor, *landing: Tensor) -> None:
+        """A GPU computes stems again sooner than Python could fetch them."""
+        predict = self.goal.target is None and not self.goal.true_labels
+        self._descend(self.arena.prepare(starts, labels, predict=predict), Landing(*landing))
+
+    def _descend(self, batch: Batch, landing: Landing) -> None:
         values = self.values.detach().requires_grad_()
-        responses = self.arena.attack(batch, self.arena.injection.render(values, next(self._landings)))
+        responses = self.arena.attack(batch, self.arena.injection.render(values, landing))
         loss = self.goal.losses(batch, responses).mean() + self._penalty(values, batch.starts)
         gradient = torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0)
-
         # Adam by hand: importing torch.optim takes longer than most templates do. The short second moment lets
         # the steps stay large while a winning attack's gradients shrink by orders of magnitude.
-        self.steps += 1
         self._mean.lerp_(gradient, 0.2)
         self._square.lerp_(gradient * gradient, 0.1)
-        spread = (
-            self._square
-            if self.limits.budget.norm == "inf" and self.limits.bins is None
-            else self._square.mean()
-        )
-        direction = self._mean / (spread.sqrt() + 1e-20)
-        # The first step spends the whole budget, as FGSM would, unless something punishes large values.
-        share = self.search.step_size * min(1, (20 / self.steps) ** 0.5)
-        share = share / 2 if self._gentle else max(share, 1 / self.steps)
-        rate = self._amplitude * share * math.sqrt(1 - 0.9**self.steps) / (1 - 0.8**self.steps)
-        self.values = self.limits.project(self.values.sub(direction, alpha=rate))
+        boxed = self.limits.budget.norm == "inf" and self.limits.bins is None
+        spread = (self._square if boxed else self._square.mean()).sqrt() + 1e-20
+        self.values.copy_(self.limits.project(self.values - self._rate * self._mean / spread))
 
     def check(self, judge: Judge) -> None:
         now = judge.standing(self.values, self.goal)
@@ -110,7 +125,7 @@ class Descent:
         )
         self.stale = 0 if gained else self.stale + 1
         if now.beats(before) or self.search.reached(now):
-            self.best = Found(self.values, now, self.steps)
+            self.best = Found(self.values.clone(), now, self.steps)
 
     @property
     def stuck(self) -> bool:

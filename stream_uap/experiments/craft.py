@@ -138,7 +138,16 @@ class Workshop:
                 shields=shields,
             )
             judge = Judge(
-                Arena(victims, validation, form, size=128, masks=masks, shields=shields), target, rng
+                Arena(
+                    victims,
+                    validation,
+                    form,
+                    size=512 if self.device.type == "cuda" else 128,
+                    masks=masks,
+                    shields=shields,
+                ),
+                target,
+                rng,
             )
             found = _search(attack, arena, judge, limits, rng, progress)
             values, seconds = found.values.cpu().numpy(), time.perf_counter() - started

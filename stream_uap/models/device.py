@@ -29,7 +29,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Make torch repeatable inside the block, and leave the caller's random state as it was."""
     with (
         torch.random.fork_rng([device] if device.type == "cuda" else []),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
         torch.manual_seed(seed)
         yield
