@@ -1,7 +1,8 @@
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +51,8 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
     from stream_uap.study.store import FAILURES
     from stream_uap.ui.progress import progress_bars
 
-    with _watching() as (progress, watch):
+    # MNE and MOABB log to stdout, which is kept for results.
+    with redirect_stdout(sys.stderr), _watching() as (progress, watch):
         tally = run_study(path, folder, progress=progress, watch=watch, **settings)
     facts = {"out": str(folder), "cells": tally.cells, "kept": tally.kept, "planned": tally.planned}
     if settings["dry_run"]:

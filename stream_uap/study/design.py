@@ -36,6 +36,12 @@ SEARCH: dict[str, Any] = {
 PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
 AXES = VICTIM | SHAPE | {"substitute": str} | SEARCH | PLAY | REPEATS
 _SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm")
+_SPOKEN = {
+    ("method", "none"): "clean",
+    ("defence", "none"): "undefended",
+    ("against", "none"): "unaware",
+    ("against", "same"): "aware",
+}
 
 Condition = dict[str, Any]
 """One value for each axis, but a list for each of the repeats."""
@@ -109,6 +115,8 @@ def heading(axes: Sequence[str], labels: Iterable[str]) -> str:
     for axis, text in zip(axes, labels, strict=True):
         if AXES.get(axis) is bool:
             words += [axis] if text == "yes" else [f"no {axis}"] * (len(axes) == 1)
+        elif (axis, text) in _SPOKEN:
+            words += [_SPOKEN[axis, text]] * (axis != "against" or "clean" not in words)
         elif text != "-" or len(axes) == 1:
             words.append(text if axis in _SELF_EVIDENT or axis not in AXES else f"{axis} {text}")
     return " ".join(words)
