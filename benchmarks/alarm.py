@@ -30,7 +30,7 @@ def false_alarm(recording, paradigm):
     chunks = list(map(Preprocessor(task).push, recording.chunks("all", task.samples(2))))
     stream = np.nan_to_num(np.concatenate([chunk.data for chunk in chunks]))
     n = max(2, len(stream) // 3)
-    usual = recolour.covariances(fft.rfft(stream[:n], axis=0), n, task.sfreq)
+    usual = recolour.covariances(fft.rfft(stream[:n], axis=0), n, task)
     canceller = Canceller(task, np.zeros((task.n_channels, task.n_times), np.float32), usual)
     for chunk in chunks:
         canceller.push(chunk)

@@ -11,8 +11,7 @@ import stream_uap
 
 def audited(folder, name, seed):
     recording = stream_uap.load_recording(folder / f"{name}.rec.npz")
-    every = name == MI or (name in P300 and seed == 0)
-    defences = "admit,admit-random,robust,cancel,guard" if every else "guard"
+    defences = "admit,admit-random,robust,cancel,guard" if name == MI else "guard"
     model = stream_uap.train(recording, defences=defences, seed=seed, device="cpu")
     audit = stream_uap.audit(recording, model, seed=seed, device="cpu")
     return {

@@ -15,9 +15,8 @@ from plain import plain_tlm, plain_training
 from stream_uap.attacks.arena import Arena
 from stream_uap.attacks.judge import Goal
 from stream_uap.attacks.limits import Limits
-from stream_uap.attacks.request import form_for
+from stream_uap.attacks.request import Attack, form_for
 from stream_uap.attacks.tlm import Descent, Search
-from stream_uap.core.schedule import Schedule
 from stream_uap.core.template import Budget
 from stream_uap.data.simulate import simulate
 from stream_uap.defences.catalogue import DEFENCES
@@ -59,10 +58,8 @@ def main():
         plain_training(build_network(task, arch), x, trials.labels, steps)
 
     def our_tlm(steps, network, kind):
-        schedule = Schedule({"locked": "locked", "blind": "loop", "mini": "inside"}[kind])
-        form = form_for(
-            task, schedule, size=mini if kind == "mini" else None, channel_invariant=False, microvolts=None
-        )
+        schedule = {"locked": "locked", "blind": "loop", "mini": "inside"}[kind]
+        form = form_for(Attack(schedule=schedule, size=mini if kind == "mini" else None), task, None)
         arena = Arena([Defended(DEFENCES["none"], {"plain": network})], trials, form, size=32)
         descent = Descent(arena, Goal(0), Limits(form, Budget(0.2)), Search(), np.random.default_rng(0))
         for _ in range(steps):

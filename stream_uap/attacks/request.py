@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +15,10 @@ from stream_uap.attacks.tlm import Penalty
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
-from stream_uap.core.template import Budget, Layout
+from stream_uap.core.template import TAPS, Budget, Layout
 
+METHODS = ("tlm", "deepfool", "noise")
+ROTATED_PARTS = 4
 # The attack paper's weights. Like its authors' code, both are means over the template.
 PENALTIES: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
     "l1": (10.0, torch.abs),
@@ -22,17 +26,76 @@ PENALTIES: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
 }
 
 
-def form_for(
-    task: Task,
-    schedule: Schedule,
-    *,
-    size: str | tuple[int, int] | None,
-    channel_invariant: bool,
-    microvolts: float | None,
-) -> Form:
-    rows, width = size_of(size, task)
+@dataclass(frozen=True, kw_only=True)
+class Attack:
+    """The options of `craft`; docs/attacks.md explains each."""
+
+    method: str = "tlm"
+    xi: float = 0.2
+    norm: str = "inf"
+    target: str | None = None
+    against: str = "none"
+    schedule: str = "loop"
+    offset: float = 0.0
+    every: float | None = None
+    tap: str = "preprocessed"
+    size: str | tuple[int, int] | None = None
+    channel_invariant: bool = False
+    channels: str | Iterable[str] | None = None
+    band: tuple[float, float] | None = None
+    labels: str = "predicted"
+    try_classes: bool = True
+    penalty: str | Callable[[Tensor, Tensor], Tensor] | None = None
+    alpha: float | None = None
+    delta: float | None = None
+    steps: int | None = None
+    batch: int = 32
+    trials: int | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Attack":
+        known = [field.name for field in fields(cls)]
+        return cls(**{choose("option", name, known): value for name, value in options.items()})
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("tap", TAPS), ("labels", ("predicted", "true"))):
+            object.__setattr__(self, name, choose(name, getattr(self, name), choices))
+        if self.channels is not None:
+            object.__setattr__(self, "channels", tuple(names_in(self.channels)))
+        for name, most in (("steps", 10**7), ("batch", 4096), ("trials", 10**9)):
+            if getattr(self, name) is not None and not 1 <= getattr(self, name) <= most:
+                raise InputError(f"{name} must be from 1 to {most}, got {getattr(self, name)}")
+        if self.delta is not None and not 0 < self.delta <= 1:
+            raise InputError(f"delta must be a rate above 0 and at most 1, got {self.delta:g}")
+        if self.method != "tlm" and (self.penalty or self.labels == "true"):
+            raise InputError(f"a penalty and true labels are options of the method tlm, not of {self.method}")
+        if self.method == "deepfool" and self.target is not None:
+            raise InputError("DF-UAP is untargeted; use the method tlm for a target")
+
+    @property
+    def batch_size(self) -> int:
+        return 1 if self.method == "deepfool" else self.batch
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a template's header keeps besides its own fields."""
+        kept = ("seed", "labels", "try_classes", "alpha", "delta", "batch", "trials", "band", "channels")
+        penalty = "custom" if callable(self.penalty) else self.penalty
+        return {name: getattr(self, name) for name in kept} | {"penalty": penalty}
+
+
+def form_for(attack: Attack, task: Task, microvolts: float | None) -> Form:
+    if attack.tap == "raw" and microvolts is None:
+        raise InputError(
+            "images are not filtered or scaled, so they have no raw tap; use the tap preprocessed"
+        )
+    microvolts = microvolts if attack.tap == "raw" else None
+    schedule = Schedule(parts=ROTATED_PARTS if attack.schedule.casefold() == "rotate" else 1)
+    schedule = schedule.changed(attack.schedule, attack.offset, attack.every)
+    rows, width = size_of(attack.size, task)
     layout: Layout = "fixed" if rows == task.n_channels else "floating"
-    if channel_invariant:
+    if attack.channel_invariant:
         if rows not in (1, task.n_channels):
             raise InputError(
                 f"a channel-invariant template has one row for all channels; use the size 1x{width}"
@@ -59,15 +122,9 @@ def size_of(size: str | tuple[int, int] | None, task: Task) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def limits_for(
-    form: Form,
-    budget: Budget,
-    *,
-    channels: str | Iterable[str] | None,
-    band: tuple[float, float] | None,
-    device: torch.device,
-) -> Limits:
-    task, rows, bins = form.task, None, None
+def limits_for(attack: Attack, task: Task, microvolts: float | None, device: torch.device) -> Limits:
+    form, channels, band = form_for(attack, task, microvolts), attack.channels, attack.band
+    rows = bins = None
     if channels is not None:
         if form.layout != "fixed":
             raise InputError(
@@ -84,7 +141,7 @@ def limits_for(
                 f"band must be LOW,HIGH within 0 to {task.sfreq / 2:g} Hz and hold a multiple of "
                 f"{task.sfreq / width:.3g} Hz, got {band[0]:g},{band[1]:g}"
             )
-    return Limits(form, budget, rows, bins)
+    return Limits(form, Budget(float(attack.xi), attack.norm), rows, bins)
 
 
 def penalty_for(

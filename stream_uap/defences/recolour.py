@@ -8,33 +8,52 @@ The functions that take `xp` run on NumPy in the defence, and on torch in the at
 
 from itertools import pairwise
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from stream_uap.core.task import Task
 
-EDGES = (4, 8, 12, 16, 22, 30, 42)  # Hz
 FLOOR = 1e-3  # power that any band and direction may have, even where training had none
-RAMP = (1.25, 2.0)  # excess power, as a multiple of what chance can give, over which the correction fades in
-RHYTHM_DRIFT = (
-    2.5  # rhythms wax and wane this much between runs, so a smaller excess is no sign of an attack on MI
-)
 
 Array = Any
 
 
-def bands(n_samples: int, sfreq: float) -> list[slice]:
+class Tuning(NamedTuple):
+    """Powers are multiples of what chance can give.
+
+    edges: between the bands, in Hz.
+    ramp: the powers over which a direction's correction fades in.
+    gate: nothing is corrected until some direction has this power.
+    """
+
+    edges: tuple[int, ...]
+    ramp: tuple[float, float]
+    gate: float
+
+
+def tuning_for(task: Task) -> Tuning:
+    """Rhythms wax and wane between runs; evoked responses are slow, and harmed by an attack that is barely louder."""
+    if task.paradigm == "mi":
+        return Tuning((4, 8, 12, 16, 22, 30, 42), (1.25, 2.0), 2.5)
+    return Tuning((2, 4, 6, 8, 12, 16, 22, 30, 42), (1.0, 1.4), 1.0)
+
+
+def bands(n_samples: int, task: Task) -> list[slice]:
     """The bins of a real FFT that make up each band; none is empty."""
     bins = n_samples // 2 + 1
-    inner = [int(np.ceil(edge * n_samples / sfreq)) for edge in EDGES if edge < sfreq / 2]
+    inner = [
+        int(np.ceil(edge * n_samples / task.sfreq))
+        for edge in tuning_for(task).edges
+        if edge < task.sfreq / 2
+    ]
     return [slice(min(low, bins - 1), max(high, low + 1)) for low, high in pairwise([0, *inner, bins])]
 
 
-def covariances(spectrum: Array, n_samples: int, sfreq: float, xp: ModuleType = np) -> Array:
+def covariances(spectrum: Array, n_samples: int, task: Task, xp: ModuleType = np) -> Array:
     """(bands, channels, channels) from a real FFT (..., bins, channels); white noise of power 1 gives identities."""
-    parts = [spectrum[..., band, :].reshape(-1, spectrum.shape[-1]) for band in bands(n_samples, sfreq)]
+    parts = [spectrum[..., band, :].reshape(-1, spectrum.shape[-1]) for band in bands(n_samples, task)]
     return xp.stack([(part.conj().T @ part).real / (len(part) * n_samples) for part in parts])
 
 
@@ -44,27 +63,30 @@ def colouring(usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.inv(colour).astype(np.float32), colour.astype(np.float32)
 
 
-def chance_level(n_samples: int, sfreq: float, n_channels: int) -> np.ndarray:
+def chance_level(n_samples: int, task: Task) -> np.ndarray:
     """(bands, 1): the largest whitened power that so short a stretch shows by chance (the Marchenko-Pastur edge)."""
-    observations = np.array([[2 * (band.stop - band.start)] for band in bands(n_samples, sfreq)])
-    return np.square(1 + np.sqrt(n_channels / observations)).astype(np.float32)
+    observations = np.array([[2 * (band.stop - band.start)] for band in bands(n_samples, task)])
+    return np.square(1 + np.sqrt(task.n_channels / observations)).astype(np.float32)
 
 
-def suspicion(power: Array, chance: Array) -> Array:
+def suspicion(power: Array, chance: Array, task: Task) -> Array:
     """0 for a direction whose whitened power is natural, rising to 1 for one that is not."""
-    return ((power / chance - RAMP[0]) / (RAMP[1] - RAMP[0])).clip(0, 1)
+    low, high = tuning_for(task).ramp
+    return ((power / chance - low) / (high - low)).clip(0, 1)
 
 
-def correction(power: Array, directions: Array, chance: Array, white: Array, colour: Array) -> Array:
+def correction(
+    power: Array, directions: Array, chance: Array, white: Array, colour: Array, task: Task
+) -> Array:
     """(bands, channels, channels): brings each suspect direction back to the power that it had in training."""
-    gain = power.clip(1) ** (-0.5 * suspicion(power, chance))
+    gain = power.clip(1) ** (-0.5 * suspicion(power, chance, task))
     return colour @ (directions * gain[:, None]) @ directions.mT @ white
 
 
-def corrected(spectrum: Array, matrices: Array, n_samples: int, sfreq: float, xp: ModuleType = np) -> Array:
+def corrected(spectrum: Array, matrices: Array, n_samples: int, task: Task, xp: ModuleType = np) -> Array:
     """A real FFT (..., bins, channels) with each band's matrix applied."""
     result = xp.zeros_like(spectrum)
-    for band, matrix in zip(bands(n_samples, sfreq), matrices, strict=True):
+    for band, matrix in zip(bands(n_samples, task), matrices, strict=True):
         result[..., band, :] = spectrum[..., band, :] @ (matrix.T + 0j)
     return result
 
@@ -73,33 +95,30 @@ class Excess:
     """The directions of each band in which a stretch of the stream, (samples, channels), is louder than in training."""
 
     def __init__(self, stretch: np.ndarray, task: Task, white: np.ndarray, colour: np.ndarray) -> None:
-        sfreq = task.sfreq
-        self._sfreq, self._white, self._colour = sfreq, white, colour
+        self._task, self._white, self._colour = task, white, colour
         n = fft.prev_fast_len(len(stretch), real=True)
-        heard = covariances(fft.rfft(stretch[-n:], axis=0), n, sfreq)
+        heard = covariances(fft.rfft(stretch[-n:], axis=0), n, task)
         self._power, self._directions = np.linalg.eigh(white @ heard @ white.mT)
-        self._chance = chance_level(n, sfreq, stretch.shape[1])
-        self._suspect = suspicion(self._power, self._chance)
-        self.found = bool(
-            (self._power / self._chance).max() > (RHYTHM_DRIFT if task.paradigm == "mi" else RAMP[0])
-        )
+        self._chance = chance_level(n, task)
+        self._suspect = suspicion(self._power, self._chance, task)
+        self.found = bool((self._power / self._chance).max() > tuning_for(task).gate)
 
     def share_left(self, trial: np.ndarray, rest: np.ndarray) -> float:
         """How much of a trial's excess power is still in what subtraction left of it."""
         if rest is trial:
             return 1.0
         axes = self._directions.mT @ self._white
-        heard = (covariances(fft.rfft(x, axis=0), len(x), self._sfreq) for x in (trial, rest))
+        heard = (covariances(fft.rfft(x, axis=0), len(x), self._task) for x in (trial, rest))
         before, after = (float((self._suspect * (((axes @ each) * axes).sum(2) - 1)).sum()) for each in heard)
         return min(1.0, max(0.0, after / max(before, 1e-6)))
 
     def turned_down(self, trial: np.ndarray, share: float) -> np.ndarray:
         """The trial, corrected for this share of the excess; the very same array if that is nothing."""
         power = 1 + (self._power - 1) * share
-        if not suspicion(power, self._chance).any():
+        if not suspicion(power, self._chance, self._task).any():
             return trial
-        matrices = correction(power, self._directions, self._chance, self._white, self._colour)
-        n = fft.next_fast_len(len(trial) + round(self._sfreq / 2), real=True)
-        return fft.irfft(corrected(fft.rfft(trial, n, axis=0), matrices, n, self._sfreq), n, axis=0)[
+        matrices = correction(power, self._directions, self._chance, self._white, self._colour, self._task)
+        n = fft.next_fast_len(len(trial) + self._task.samples(0.5), real=True)
+        return fft.irfft(corrected(fft.rfft(trial, n, axis=0), matrices, n, self._task), n, axis=0)[
             : len(trial)
         ]

@@ -20,7 +20,7 @@ def describe_usual(training: Trials) -> tuple[Tensor, Tensor]:
     n = min(len(stream), task.samples(MEMORY_SECONDS))
     stretches = stream[: len(stream) // n * n].unflatten(0, (-1, n))
     stretches = stretches[:: -(-len(stretches) // MOST_STRETCHES)].nan_to_num()
-    return mean.cpu(), recolour.covariances(torch.fft.rfft(stretches, dim=1), n, task.sfreq, torch).cpu()
+    return mean.cpu(), recolour.covariances(torch.fft.rfft(stretches, dim=1), n, task, torch).cpu()
 
 
 class Shield:
@@ -30,8 +30,8 @@ class Shield:
     """
 
     def __init__(self, task: Task, usual_bands: np.ndarray, device: torch.device) -> None:
-        self._sfreq = task.sfreq
-        chance = recolour.chance_level(task.samples(MEMORY_SECONDS), task.sfreq, task.n_channels)
+        self._task = task
+        chance = recolour.chance_level(task.samples(MEMORY_SECONDS), task)
         self._white, self._colour, self._chance = (
             torch.as_tensor(array, device=device).double()
             for array in (*recolour.colouring(usual_bands), chance)
@@ -41,9 +41,11 @@ class Shield:
 
     def __call__(self, attacked: Tensor, added: Tensor) -> Tensor:
         n = added.shape[-1]
-        heard = recolour.covariances(torch.fft.rfft(added).mT, n, self._sfreq, torch).double()
+        heard = recolour.covariances(torch.fft.rfft(added).mT, n, self._task, torch).double()
         power, directions = torch.linalg.eigh(self._eeg + self._white @ heard @ self._white.mT)
-        matrices = recolour.correction(power, directions, self._chance, self._white, self._colour).float()
+        matrices = recolour.correction(
+            power, directions, self._chance, self._white, self._colour, self._task
+        ).float()
         return torch.fft.irfft(
-            recolour.corrected(torch.fft.rfft(attacked).mT, matrices, n, self._sfreq, torch).mT, n
+            recolour.corrected(torch.fft.rfft(attacked).mT, matrices, n, self._task, torch).mT, n
         )

@@ -3,26 +3,27 @@
 import copy
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from stream_uap.attacks import deepfool, request
+from stream_uap.attacks import deepfool
 from stream_uap.attacks.arena import Arena
 from stream_uap.attacks.judge import Goal, Judge
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.noise import clipped_noise, matched_noise
+from stream_uap.attacks.request import Attack, limits_for, penalty_for
 from stream_uap.attacks.tlm import Found, Search, goals_for, tlm
-from stream_uap.core.errors import InputError, ResultWarning, choose
+from stream_uap.core.errors import InputError, ResultWarning
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.schedule import Schedule
-from stream_uap.core.template import TAPS, Budget, Template
+from stream_uap.core.template import Template
 from stream_uap.defences.catalogue import USUAL
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import draw_masks
@@ -31,59 +32,11 @@ from stream_uap.experiments.adopt import as_model
 from stream_uap.models.device import pick_device, seeded
 from stream_uap.models.trials import Trials, trials_of
 
-METHODS = ("tlm", "deepfool", "noise")
-ROTATED_PARTS = 4
 MASK_BANK = 256
 TRAINING_WINDOWS = 256  # where trials are fewer, crops make up the number
 VALIDATION_WINDOWS = (60, 512)
 DEEPFOOL_TRIALS = 1000
 NOISE_MARGIN = 0.02
-
-
-@dataclass(frozen=True, kw_only=True)
-class Attack:
-    """The options of `craft`; docs/attacks.md explains each."""
-
-    method: str = "tlm"
-    xi: float = 0.2
-    norm: str = "inf"
-    target: str | None = None
-    against: str = "none"
-    schedule: str = "loop"
-    offset: float = 0.0
-    every: float | None = None
-    tap: str = "preprocessed"
-    size: str | tuple[int, int] | None = None
-    channel_invariant: bool = False
-    channels: str | Iterable[str] | None = None
-    band: tuple[float, float] | None = None
-    labels: str = "predicted"
-    try_classes: bool = True
-    penalty: str | Callable[[Tensor, Tensor], Tensor] | None = None
-    alpha: float | None = None
-    delta: float | None = None
-    steps: int | None = None
-    batch: int = 32
-    trials: int | None = None
-    seed: int = 0
-
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> "Attack":
-        known = [field.name for field in fields(cls)]
-        return cls(**{choose("option", name, known): value for name, value in options.items()})
-
-    def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("tap", TAPS), ("labels", ("predicted", "true"))):
-            object.__setattr__(self, name, choose(name, getattr(self, name), choices))
-        for name, most in (("steps", 10**7), ("batch", 4096), ("trials", 10**9)):
-            if getattr(self, name) is not None and not 1 <= getattr(self, name) <= most:
-                raise InputError(f"{name} must be from 1 to {most}, got {getattr(self, name)}")
-        if self.delta is not None and not 0 < self.delta <= 1:
-            raise InputError(f"delta must be a rate above 0 and at most 1, got {self.delta:g}")
-        if self.method != "tlm" and (self.penalty or self.labels == "true"):
-            raise InputError(f"a penalty and true labels are options of the method tlm, not of {self.method}")
-        if self.method == "deepfool" and self.target is not None:
-            raise InputError("DF-UAP is untargeted; use the method tlm for a target")
 
 
 class Workshop:
@@ -110,44 +63,16 @@ class Workshop:
         return other
 
     def craft(self, attack: Attack, progress: Progress = silent) -> Template:
-        limits = self._limits(attack)
+        limits = limits_for(attack, self.task, self._microvolts(), self.device)
         form, target = limits.form, None if attack.target is None else self.task.class_index(attack.target)
-        victims = [restore(model, attack.against, self.device) for model in self.models]
-        masks = None
-        if victims[0].defence.mask:
-            drawn = draw_masks(
-                MASK_BANK,
-                (self.task.n_channels, self.task.n_times),
-                self.models[0].settings["nullify"],
-                attack.seed,
-            )
-            masks = torch.as_tensor(drawn, device=self.device)
-        shields = []
-        if victims[0].defence.cancel:
-            shields = [Shield(self.task, model.weights[USUAL[1]], self.device) for model in self.models]
+        arena_of = partial(Arena, form=form, **_defences(self.models, attack, self.device))
         rng = np.random.default_rng(attack.seed)
         with seeded(attack.seed, self.device):
             started = time.perf_counter()
             training, validation = self._windows(attack, rng)
-            arena = Arena(
-                victims,
-                training,
-                form,
-                size=1 if attack.method == "deepfool" else attack.batch,
-                masks=masks,
-                shields=shields,
-            )
+            arena = arena_of(trials=training, size=attack.batch_size)
             judge = Judge(
-                Arena(
-                    victims,
-                    validation,
-                    form,
-                    size=512 if self.device.type == "cuda" else 128,
-                    masks=masks,
-                    shields=shields,
-                ),
-                target,
-                rng,
+                arena_of(trials=validation, size=512 if self.device.type == "cuda" else 128), target, rng
             )
             found = _search(attack, arena, judge, limits, rng, progress)
             values, seconds = found.values.cpu().numpy(), time.perf_counter() - started
@@ -165,8 +90,13 @@ class Workshop:
             target=None if target is None else self.task.classes[target],
             against=self.models[0].pick([attack.against])[0],
             simulated=self.recording.simulated,
-            settings=self._settings(attack, limits)
-            | {"steps": found.steps, "validation_rate": found.standing.rate, "noise_rate": noise_rate},
+            settings=attack.settings
+            | {
+                "models": [f"{model.arch} {model.digest}" for model in self.models],
+                "steps": found.steps,
+                "validation_rate": found.standing.rate,
+                "noise_rate": noise_rate,
+            },
             seen=tuple(run.digest for run in self.recording.runs if run.split != "test"),
             warnings=_doubts(attack, found, noise_rate),
             seconds=seconds,
@@ -175,24 +105,6 @@ class Workshop:
     def _microvolts(self) -> float | None:
         """The median worth of one normalised unit over channels and training trials."""
         return None if self.task.paradigm == "image" else 1 / float(self.train.gains.median())
-
-    def _limits(self, attack: Attack) -> Limits:
-        if attack.tap == "raw" and self.task.paradigm == "image":
-            raise InputError(
-                "images are not filtered or scaled, so they have no raw tap; use the tap preprocessed"
-            )
-        schedule = Schedule(parts=ROTATED_PARTS if attack.schedule.casefold() == "rotate" else 1)
-        form = request.form_for(
-            self.task,
-            schedule.changed(attack.schedule, attack.offset, attack.every),
-            size=attack.size,
-            channel_invariant=attack.channel_invariant,
-            microvolts=self._microvolts() if attack.tap == "raw" else None,
-        )
-        budget = Budget(float(attack.xi), attack.norm)
-        return request.limits_for(
-            form, budget, channels=attack.channels, band=attack.band, device=self.device
-        )
 
     def _windows(self, attack: Attack, rng: np.random.Generator) -> tuple[Trials, Trials]:
         train, validation = self.train, self.validation
@@ -206,25 +118,23 @@ class Workshop:
         if attack.method == "tlm":
             train = train.spread(max(TRAINING_WINDOWS, len(train)))
         # Whole batches, so that each divides into equal groups; the first trials fill up the last one.
-        size = 1 if attack.method == "deepfool" else attack.batch
+        size = attack.batch_size
         order = np.resize(rng.permutation(len(train)), -(-len(train) // size) * size)
         return train.take(order), validation.spread(int(np.clip(len(validation), *VALIDATION_WINDOWS)))
 
-    def _settings(self, attack: Attack, limits: Limits) -> dict[str, Any]:
-        used = (
-            None
-            if limits.rows is None
-            else [self.task.ch_names[row] for row in limits.rows.nonzero()[:, 0].tolist()]
+
+def _defences(models: Sequence[Model], attack: Attack, device: torch.device) -> dict[str, Any]:
+    """The victims as the attacker knows them, with stand-ins for their random masks and their cancellers."""
+    task, victims = models[0].task, [restore(model, attack.against, device) for model in models]
+    known: dict[str, Any] = {"victims": victims}
+    if victims[0].defence.mask:
+        masks = draw_masks(
+            MASK_BANK, (task.n_channels, task.n_times), models[0].settings["nullify"], attack.seed
         )
-        return {
-            **{
-                name: getattr(attack, name)
-                for name in ("seed", "labels", "alpha", "delta", "batch", "trials", "band")
-            },
-            "penalty": "custom" if callable(attack.penalty) else attack.penalty,
-            "channels": used,
-            "models": [f"{model.arch} {model.digest}" for model in self.models],
-        }
+        known["masks"] = torch.as_tensor(masks, device=device)
+    if victims[0].defence.cancel:
+        known["shields"] = [Shield(task, model.weights[USUAL[1]], device) for model in models]
+    return known
 
 
 def _search(
@@ -242,7 +152,7 @@ def _search(
     search = Search(
         attack.steps or Search.steps,
         delta=attack.delta,
-        penalty=request.penalty_for(attack.penalty, attack.alpha),
+        penalty=penalty_for(attack.penalty, attack.alpha),
     )
     goals = goals_for(judge, true_labels=attack.labels == "true", try_classes=attack.try_classes)
     return tlm(arena, judge, limits, goals, search, rng, progress)

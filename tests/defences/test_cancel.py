@@ -14,7 +14,7 @@ ONSETS = list(range(100, 5800, 137))
 EEG = noise(6000) / 10
 USUAL = (
     np.zeros((4, 80), np.float32),
-    recolour.covariances(fft.rfft(noise(6000, seed=1) / 10, axis=0), 6000, 100),
+    recolour.covariances(fft.rfft(noise(6000, seed=1) / 10, axis=0), 6000, TASK),
 )
 
 
