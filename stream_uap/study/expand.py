@@ -12,13 +12,13 @@ import msgspec
 import torch
 
 from stream_uap.attacks import request
+from stream_uap.attacks.request import METHODS, Attack
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import PARADIGMS, Task
 from stream_uap.core.template import Budget
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.nullify import check_percent
-from stream_uap.experiments.craft import METHODS, Attack
 from stream_uap.models.architectures import architecture_for, build_network
 from stream_uap.study import design
 from stream_uap.study.design import AXES, BLOCKS, REPEATS, Condition, DataSet, Design, Grid
