@@ -126,11 +126,17 @@ def running(
         from stream_uap.live.messages import Status
         from stream_uap.live.mqtt import Link
 
+        def tell(text: str) -> None:
+            with suppress(OSError):  # the terminal may have been closed
+                options.say(f"{name}: {text}")
+
+        def complain(problem: str) -> None:
+            tell(f"{problem}; going on without dashboards until that is mended")
+
         follow_parent(stop)
         hosts, orders, status = peer_addresses(peers), deque[Any](maxlen=64), Status(name, "starting")
-        with closing(
-            Link(rig, parse_url(broker) if broker else None, orders.append, f"steer/{name}")
-        ) as link:
+        address = parse_url(broker) if broker else None
+        with closing(Link(rig, address, orders.append, f"steer/{name}", complain)) as link:
 
             def post(**changes: Any) -> None:
                 nonlocal status
@@ -138,8 +144,7 @@ def running(
 
             def say(text: str, trouble: bool = False) -> None:
                 post(text=text[:2000], trouble=trouble)
-                with suppress(OSError):  # the terminal may have been closed
-                    options.say(f"{name}: {text}")
+                tell(text)
 
             post()
             node = Node(
@@ -159,6 +164,4 @@ def running(
                 last_words = f"failed: {error}"
                 raise
             finally:
-                if broker and not link.connected and link.problem:
-                    say(f"{link.problem}, so no dashboard saw the end; check --broker")
                 post(text=last_words[:2000], trouble=False, ended=True)

@@ -16,7 +16,8 @@ from stream_uap.data.source import MICROVOLTS, Source
 from stream_uap.live.regular import Grid, Resampler
 
 PROBE_SECONDS = 0.5
-FURTHEST_MARKER = 60.0  # seconds; beyond this a marker must be on another clock than the samples
+FURTHEST_MARKER = 60.0  # seconds; beyond this a marker is probably on another clock than the samples
+MOST_WAITING = 100_000
 MOST_CODES = 256
 MOST_NOTES = 8
 
@@ -96,15 +97,21 @@ class Adaptor:
         self._said: set[str] = set()
         self.stop, self.trials = start, trials
 
+    @property
+    def time(self) -> float:
+        """The source's timestamp of the last sample given out."""
+        place = (self.stop - 1 - self._start) / float(self._ratio)
+        return self._grid.time - (self._grid.stop - 1 - place) / self._layout.sfreq
+
     def mark(self, time: float, marker: object) -> None:
         if (label := self._labels.of(marker)) is not None and math.isfinite(time):
             insort(self._markers, (time, label))
+            del self._markers[MOST_WAITING:]
 
     def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[Chunk]:
         self._began = stamps[0] if self._began is None else self._began
-        if self._markers and self._markers[-1][0] > stamps[-1] + FURTHEST_MARKER:
-            self._say_once("ignoring markers from the far future; stamp them with the samples' clock")
-            self._markers = [marker for marker in self._markers if marker[0] <= stamps[-1] + FURTHEST_MARKER]
+        if self._markers and self._markers[0][0] > stamps[-1] + FURTHEST_MARKER:
+            self._say_once("the next marker lies far in the future; stamp markers with the samples' clock")
         for piece in self._grid.push(data, stamps):
             if self._grid.missing:
                 self._say_once("the source has dropped samples; the trials that they touch count as lost")

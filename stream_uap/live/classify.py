@@ -147,6 +147,7 @@ class Classifier:
                 node.say(f"waiting for `stream-uap jam`{limit}")
                 said = True
             self._acks.send(wire.Ack("waiting"))
+            self._tend(time.monotonic())
             if self._grace == math.inf:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)

@@ -33,7 +33,8 @@ class Wanted(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def _is_markers(stream: lsl.Listing) -> bool:
-    return stream.type.casefold() in MARKER_TYPES
+    kind = stream.type.casefold()
+    return kind in MARKER_TYPES or "marker" in kind or not (stream.numeric or kind == "control")
 
 
 def _listed(streams: Sequence[lsl.Listing]) -> str:
@@ -66,13 +67,16 @@ class Headset:
         self._markers: lsl.Inlet | None = None
         self._trigger = 0.0
 
-        def signals() -> list[lsl.Listing]:
-            return [stream for stream in self._streams() if not _is_markers(stream)]
+        def candidates() -> list[lsl.Listing]:
+            named = _named(self._streams(), wanted.source)
+            # A program's samples and its markers often share an id.
+            return [stream for stream in named if not _is_markers(stream)] or named
 
         def find() -> lsl.Inlet | None:
-            if _named(signals(), wanted.source):
-                time.sleep(SURVEY_SECONDS)
-            found = _only(_named(signals(), wanted.source), "the source", "--source")
+            if not candidates():
+                return None
+            time.sleep(SURVEY_SECONDS)
+            found = _only(candidates(), "the source", "--source")
             return found.connect() if found else None
 
         what = f"the LSL stream {wanted.source!r} (`stream-uap doctor` lists those in sight)"
@@ -162,7 +166,8 @@ class Headset:
     def reconnect(self) -> bool:
         """Whether the source is back, as it was."""
         time.sleep(POLL_SECONDS)
-        found, old = _named(self._streams(), self._wanted.source), self.stream
+        old = self.stream
+        found = [one for one in _named(self._streams(), self._wanted.source) if not _is_markers(one)]
         for stream in found if len(found) == 1 else [one for one in found if one.source_id == old.source_id]:
             same = (stream.n_channels, stream.sfreq, stream.numeric) == (old.n_channels, old.sfreq, True)
             if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():

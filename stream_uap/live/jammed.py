@@ -1,6 +1,7 @@
 """The classifier's connection to a jammer, which may come, go, stall and be steered."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -30,10 +31,12 @@ class Jammed:
         if not (directory.all("jammed") and directory.all("jamming")):
             return None
         samples, news = directory.connect("jammed"), directory.connect("jamming")
-        try:
-            return cls(samples, news, task) if samples and news else None
-        except lsl.Gone:
-            return None
+        if samples and news:
+            with suppress(lsl.Gone):
+                return cls(samples, news, task)
+        for inlet in filter(None, (samples, news)):
+            directory.offer_again(inlet)
+        return None
 
     def threat(self) -> wire.Threat | None:
         """What the jammer does at present, once it reads the clean stream."""

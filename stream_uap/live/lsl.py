@@ -22,6 +22,7 @@ QUEUE = 4 * WINDOW
 CONNECT_SECONDS = 5.0
 ROLL_CALL_SECONDS = 0.3
 LINGER_SECONDS = 0.3
+FORGET_SECONDS = 3.0
 
 clock = pylsl.local_clock
 State = TypeVar("State")
@@ -77,7 +78,7 @@ class Survey:
 
     def __init__(self, peers: tuple[str, ...]) -> None:
         configure(peers)
-        self._resolver, self._remote = pylsl.ContinuousResolver(forget_after=3.0), bool(peers)
+        self._resolver, self._remote = pylsl.ContinuousResolver(forget_after=FORGET_SECONDS), bool(peers)
 
     def streams(self) -> list[Listing]:
         found = (Listing.of(info, self._remote) for info in self._resolver.results())
@@ -92,9 +93,9 @@ class Directory:
         self.rig, self._peers = node.rig, node.peers
         self._since = time.monotonic()
         self._resolver = pylsl.ContinuousResolver(
-            pred=" or ".join(f"name='{self.name(role)}'" for role in ROLES), forget_after=3.0
+            pred=" or ".join(f"name='{self.name(role)}'" for role in ROLES), forget_after=FORGET_SECONDS
         )
-        self._shunned: set[str] = set()
+        self._shunned: dict[str, float] = {}  # each stream's id, and until when
 
     def name(self, role: str) -> str:
         return f"{self.rig}-{role}"
@@ -103,7 +104,7 @@ class Directory:
         return [
             info
             for info in self._resolver.results()
-            if info.name() == self.name(role) and info.uid() not in self._shunned
+            if info.name() == self.name(role) and self._shunned.get(info.uid(), 0) < time.monotonic()
         ]
 
     def connect(self, role: str) -> "Inlet | None":
@@ -116,8 +117,13 @@ class Directory:
             )
         if not found:
             return None
-        self._shunned.add(found[0].uid())
-        return Listing.of(found[0]).connect()
+        inlet = Listing.of(found[0]).connect()
+        self._shunned[found[0].uid()] = math.inf if inlet else time.monotonic() + FORGET_SECONDS
+        return inlet
+
+    def offer_again(self, inlet: "Inlet") -> None:
+        """For a stream that could not be opened, once it would be forgotten if it were dead."""
+        self._shunned[inlet.listing.uid] = time.monotonic() + FORGET_SECONDS
 
     def as_long_as(self, inlet: "Inlet", find: Callable[[], object]) -> Callable[[], object]:
         """Wrap a search so that it ends with this stream, whose end an idle inlet would not notice."""

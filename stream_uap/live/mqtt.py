@@ -26,6 +26,7 @@ class Link:
 
     `receive` is called, in the link's thread, with each valid message under `leaf` of the rig's topics.
     `refusals` counts the attempts to connect that have failed in a row, and `problem` says why.
+    `complain` hears each new problem with a broker that was named.
     """
 
     def __init__(
@@ -34,8 +35,9 @@ class Link:
         address: Address | None,
         receive: Callable[[Message], None] | None = None,
         leaf: str = "#",
+        complain: Callable[[str], None] = lambda problem: None,
     ) -> None:
-        self._rig, self._address, self._receive = rig, address, receive
+        self._rig, self._address, self._receive, self._complain = rig, address, receive, complain
         self.connected = self._closing = False
         self._filter = topic(rig).replace("#", leaf)
         self._tls = tls_context(address) if address else None
@@ -104,7 +106,9 @@ class Link:
                     async with client:
                         await self._converse(client, address)
                 except aiomqtt.MqttError as error:
-                    self.problem = _explained(error, address)
+                    before, self.problem = self.problem, _explained(error, address)
+                    if self._address and self.problem != before:
+                        self._complain(self.problem)
             self.connected = False
             self._orders.clear()
             self.refusals += 1

@@ -29,10 +29,10 @@ class Grid:
         self._held, self._held_stamps = np.empty((0, n_channels)), np.empty(0)
         self._stamps = np.empty(0)  # the latest ones since the last pause
         self._level, self._bar = 0.0, math.inf
-        self.stop = self.missing = 0
+        self.stop, self.missing, self.time = 0, 0, 0.0
 
     def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield (samples, channels) piece by piece; `stop` and `locate` follow each."""
+        """Yield (samples, channels) piece by piece; `stop`, `time` (the last stamp) and `locate` follow each."""
         self._held = np.concatenate((self._held, data))
         self._held_stamps = np.concatenate((self._held_stamps, stamps))
         while len(stamps := self._held_stamps):
@@ -53,6 +53,7 @@ class Grid:
         self.missing += gap
         if gap > (count := math.ceil(LONGEST_FILL * self._sfreq)):
             self._stamps, self._bar, self.stop = np.empty(0), math.inf, self.stop + count
+            self.time += count / self._sfreq
         else:
             count = max(1, gap)
             self._number((self._level + np.arange(self.stop, self.stop + count)) / self._sfreq)
@@ -60,7 +61,7 @@ class Grid:
 
     def _number(self, stamps: np.ndarray) -> None:
         self._stamps = np.concatenate((self._stamps[-self._keep :], stamps))
-        self.stop += len(stamps)
+        self.stop, self.time = self.stop + len(stamps), float(stamps[-1])
         if self.stop % self._block == 0 and len(self._stamps) >= LEAST_BLOCKS * self._block:
             recent = self._stamps[-self._memory :]
             lags = np.sort(recent * self._sfreq - np.arange(self.stop - len(recent), self.stop))

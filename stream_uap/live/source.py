@@ -100,7 +100,8 @@ def _relay(node: Node, headset: Headset, audience: Audience, make: Callable[...,
         audience.hold(chunk.stop, for_return=False)
         rows = wire.encode(chunk, trials, n_classes)
         rows[:, wire.SENT], rows[-1, wire.LAST] = heard, last
-        audience.outlet.push(rows, heard)
+        # The source's own time, so that other programs can still match its markers to our streams.
+        audience.outlet.push(rows, adaptor.time + last / sfreq)
 
     with suppress(lsl.Gone):
         headset.open()

@@ -36,7 +36,7 @@ def plain():
     info = pylsl.StreamInfo(name, "EEG", 5, task.sfreq, "float32", f"id-{os.getpid()}")
     info.set_channel_labels(["AUX", "c4", "Fp1", "C3.", "CZ"])
     outlet = pylsl.StreamOutlet(info)
-    markers = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name}-marks", "Markers", 1, 0, kind, name))
+    markers = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name.split()[0]}-marks", "Markers", 1, 0, kind, name))
     print("ready", flush=True)
     outlet.wait_for_consumers(600)
     rows, rng, origin, low = signal[:, [0, 2, 0, 0, 1]], np.random.default_rng(0), pylsl.local_clock(), 0

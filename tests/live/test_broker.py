@@ -153,9 +153,9 @@ def test_a_wrong_password_or_certificate_is_named_and_never_shown(rig, broker):
     }
     for cause, change in wrong.items():
         rig.environment |= broker.environment | change
-        dashboard = rig.start("dashboard").says(cause)
-        dashboard.popen.terminate()
-        assert "s3cret" not in dashboard.ends().out + dashboard.err
+        for process in [rig.start("dashboard"), rig.start("replay")]:
+            process.says(cause).popen.terminate()
+            assert "s3cret" not in process.ends().out + process.err
 
 
 def test_two_rigs_on_one_broker_never_mix_and_outlive_its_freeze_and_its_restart(rig, broker):

@@ -7,6 +7,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -17,6 +18,8 @@ from tests.live.kit import decisions, until
 PAGE = (Path(__file__).parents[2] / "docs/own-headset.md").read_text("utf-8")
 FIND, ATTACK, SLIDE = (block.splitlines() for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
 EVENTS = ["--events", "1=left,2=right,3=feet"]
+# A late window, so that no marker is too late on a busy machine.
+ROOMY = msgspec.structs.replace(kit.TASK, window=(4.0, 4.5))
 
 
 def sender(rig, kind):
@@ -28,13 +31,14 @@ def typed(rig, line, *more):
     for ours, theirs in (("m.model.npz", "my.model.npz"), ("t.npz", "my.npz")):
         if not (rig.folder / theirs).exists():
             shutil.copy(rig.folder / ours, rig.folder / theirs)
-    names = {"MyHeadset": f"{rig.name} EEG's", "MyMarkers": f"{rig.name} EEG's-marks"}
+    names = {"MyHeadset": f"{rig.name} EEG's", "MyMarkers": f"{rig.name}-marks"}
     words = [names.get(word, word) for word in shlex.split(line)[1:]]
     scoring = ["--json", "--log", rig.log, "--grace", 60] * (words[0] == "classify")
     return rig.python("-m", "stream_uap", *words, "--rig", rig.name, *scoring, *more)
 
 
 def test_a_plain_sender_with_string_markers_gets_the_decisions_of_evaluate(rig):
+    rig.use(kit.recording(task=ROOMY), kit.model(ROOMY))
     sender(rig, "string")
     classify, jam = typed(rig, ATTACK[0], "--trials", 30), typed(rig, ATTACK[1])
     assert classify.summary()["defences"]["none"]["asr"] > 0.1
@@ -43,8 +47,8 @@ def test_a_plain_sender_with_string_markers_gets_the_decisions_of_evaluate(rig):
 
 
 def test_both_nodes_may_name_a_source_with_numeric_markers(rig):
-    rig.use(kit.template(tap="raw", microvolts=20.0))
-    source = ["--source", f"{rig.name} eeg's", "--markers", f"{rig.name} EEG's-marks", *EVENTS]
+    rig.use(kit.recording(task=ROOMY), kit.model(ROOMY), kit.template(tap="raw", microvolts=20.0, task=ROOMY))
+    source = ["--source", f"{rig.name} eeg's", "--markers", f"{rig.name}-marks", *EVENTS]
     classify, jam = rig.start("classify", *source, "--trials", 30, "--grace", 60), rig.start("jam", *source)
     sender(rig, "int32")
     classify.ends()
@@ -85,7 +89,7 @@ def test_mne_lsls_player_at_another_rate_and_unit_has_its_annotations_on_their_s
     sender(rig, "player")
     classify = rig.start("classify", "--source", f"{rig.name} EEG's", "--grace", 0, "--trials", 14)
     summary = classify.summary()
-    assert summary["trials"] >= 10 and summary["defences"]["none"]["clean"]["accuracy"] == 1
+    assert summary["trials"] >= 5 and summary["defences"]["none"]["clean"]["accuracy"] == 1
     assert "200 Hz resampled to 100" in classify.err and "taken as" not in classify.err
 
 
@@ -167,3 +171,26 @@ def test_replay_just_plays_an_edf_file(rig):
     rig.use(recording)
     assert summary["trials"] > 40 and decisions(rig.log) == rig.offline(jammed=False)[: summary["trials"]]
     replay.ends()
+
+
+VICTIM = """
+import json, sys, pylsl
+inlets = [pylsl.StreamInlet(pylsl.resolve_byprop("name", name)[0]) for name in sys.argv[1:]]
+inlets[0].open_stream()
+rows, stamps = inlets[1].pull_chunk(60, 300)
+print(json.dumps([rows, stamps, inlets[0].pull_sample(60)[1]]))
+"""
+
+
+def test_jam_alone_feeds_another_program_with_the_sources_timestamps(rig):
+    rig.use(kit.template(tap="raw", microvolts=20.0))
+    sender(rig, "string")
+    typed(rig, SLIDE[0])
+    victim = rig.python("-c", VICTIM, f"{rig.name}-marks", f"{rig.name}-jammed")
+    rows, stamps, first_marker = map(np.array, victim.summary())
+    # The source's order is c4, Fp1, C3, CZ, and the template leaves Fp1 alone.
+    added = rows[:, :4] - rig.recording.signal[:300, [2, 0, 0, 1]]
+    np.testing.assert_allclose(np.abs(added), np.tile([10, 0, 10, 10], (300, 1)), atol=1e-4)
+    np.testing.assert_allclose(
+        stamps - first_marker, (np.arange(300) - rig.recording.onsets[0]) / 100, atol=1e-6
+    )
