@@ -14,7 +14,6 @@ import torch
 from stream_uap.attacks import request
 from stream_uap.attacks.request import METHODS, Attack
 from stream_uap.core.errors import InputError, choose
-from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import PARADIGMS, Task
 from stream_uap.core.template import Budget
 from stream_uap.defences.catalogue import DEFENCES
@@ -157,23 +156,15 @@ def _settled(own: Condition, task: Task) -> Condition:
     if own["method"] == "none":
         return own
     attack = Attack(**attack_of(own, task))
-    schedule = Schedule().changed(attack.schedule, every=attack.every)
-    played = schedule.changed(own["play"], own["offset"])
-    if attack.tap == "raw" and (task.paradigm == "image" or "epoch" in (schedule.name, played.name)):
-        raise InputError(
-            "the raw tap comes before a filter, so it suits neither images nor the schedule epoch"
-        )
+    limits = request.limits_for(attack, task, None if task.paradigm == "image" else 1.0, torch.device("cpu"))
+    request.penalty_for(attack.penalty, attack.alpha)
+    if limits.form.schedule.changed(own["play"], own["offset"]).name == "epoch" and attack.tap == "raw":
+        raise InputError("the schedule epoch adds to filtered trials; play locked at the raw tap")
     if not math.isfinite(own["gain"]):
         raise InputError(f"gain must be a finite number, got {own['gain']}")
     if own["placements"] is not None and not 1 <= own["placements"] <= MAX_PLACEMENTS:
         raise InputError(f"placements must be from 1 to {MAX_PLACEMENTS:,}")
-    form = request.form_for(
-        task, schedule, size=attack.size, channel_invariant=attack.channel_invariant, microvolts=None
-    )
-    budget = Budget(attack.xi, attack.norm)
-    request.limits_for(form, budget, channels=attack.channels, band=attack.band, device=torch.device("cpu"))
-    request.penalty_for(attack.penalty, attack.alpha)
-    return own | {"schedule": schedule.name, "tap": attack.tap, "norm": budget.norm}
+    return own | {"schedule": limits.form.schedule.name, "tap": attack.tap, "norm": limits.budget.norm}
 
 
 @cache
