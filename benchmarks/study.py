@@ -21,7 +21,7 @@ options = { paradigm = "mi", trials = 80 }
 """
 SCALING = """
 [train]
-steps = 500
+steps = 450
 [table.attacks]
 method = ["none", "noise", "tlm"]
 schedule = "locked"
