@@ -80,7 +80,7 @@ def delays(recording, model):
                 else:
                     twins = clean.push(chunk), jammer.push(chunk)
                     canceller.push(twins[on])
-                if canceller.alarm:
+                if canceller.first_alarm:
                     break
             found.append(canceller.first_alarm and round(canceller.first_alarm / task.sfreq - start, 1))
         print(f"{name}: seconds to the alarm for loops that start 0-40 s into the test split: {found}")

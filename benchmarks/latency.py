@@ -1,9 +1,10 @@
 """From the push of a trial's last sample to its decision, and the CPU of the three processes that do it.
 
-    python benchmarks/latency.py [--seconds 30] [--rounds 3]
+    python benchmarks/latency.py [--seconds 45] [--rounds 2]
 
 22 channels at 250 Hz in chunks of 10, in real time; EEGNet decides the clean trial and its jammed twin.
 Trials overlap, five a second, so that a short run has enough of them for a 99th percentile.
+The four defences are none, admit, admit-random and guard; `flip` makes guard search its memory piece by piece.
 """
 
 import argparse
@@ -30,6 +31,8 @@ RIGS = {
     "peer": "mne-lsl + eager PyTorch",
     "tuned": "the same, tuned",
     "ours": "stream-uap",
+    "four": "ours, four defences",
+    "flip": "the same, under flip",
 }
 AGAINST_PEERS = {"p50": 0.25, "p99": 0.5, "CPU": 0.1}
 TARGETS = {"floor": {"p50": 3}, "peer": AGAINST_PEERS, "tuned": AGAINST_PEERS}
@@ -38,6 +41,8 @@ TARGETS = {"floor": {"p50": 3}, "peer": AGAINST_PEERS, "tuned": AGAINST_PEERS}
 def prepare(folder):
     recording = simulate("mi", sfreq=250, trials=100)
     stream_uap.train(recording, steps=10, device="cpu").save(folder / "bench.model.npz")
+    several = stream_uap.train(recording, defences="admit,admit-random,guard", steps=10, device="cpu")
+    several.save(folder / "four.model.npz")
     task = recording.task
     values = np.random.default_rng(0).uniform(-0.2, 0.2, (task.n_channels, task.n_times))
     stream_uap.Template(values, task, Budget(0.2)).save(folder / "bench.npz")
@@ -48,13 +53,14 @@ def prepare(folder):
 
 
 def commands(rig, folder):
-    if rig != "ours":
+    if rig in TARGETS:
         script = Path(__file__).with_name("latency_peers.py")
         return [[script, rig, role, folder] for role in ("replay", "jam", "classify")]
+    model = folder / ("bench.model.npz" if rig == "ours" else "four.model.npz")
     ours = (
         ["replay", folder / "bench.rec.npz", "--chunk", "10"],
-        ["jam", "--template", folder / "bench.npz"],
-        ["classify", "--model", folder / "bench.model.npz", "--log", folder / "trials.jsonl", "--overwrite"],
+        ["jam", "--template", folder / "bench.npz", "--schedule", "flip" if rig == "flip" else "loop"],
+        ["classify", "--model", model, "--log", folder / "trials.jsonl", "--overwrite"],
     )
     return [["-m", "stream_uap", *arguments, "--rig", "bench"] for arguments in ours]
 
@@ -94,9 +100,9 @@ def measure(rig, folder, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=30, help="of each rig in each round")
+    parser.add_argument("--seconds", type=float, default=45, help="of each rig in each round")
     parser.add_argument(
-        "--rounds", type=int, default=3, help="the rigs take turns, so all meet the same noise"
+        "--rounds", type=int, default=2, help="the rigs take turns, so all meet the same noise"
     )
     arguments = parser.parse_args()
     runs = {rig: [] for rig in RIGS}

@@ -16,12 +16,16 @@ from stream_uap.core.task import Task, channel_rows
 class StreamDefence(Protocol):
     """A defence that remembers the preprocessed stream, and uses its past to clean each trial."""
 
-    first_alarm: int | None
+    @property
+    def first_alarm(self) -> int | None: ...
 
     @property
     def alarm(self) -> bool: ...
 
     def push(self, chunk: Chunk) -> None: ...
+
+    def work_ahead(self) -> None:
+        """Called when no decision is waiting. It may save time later, and changes no result."""
 
     def clean(self, trial: np.ndarray, stop: int) -> tuple[np.ndarray, bool]:
         """The cleaned trial, and whether part of an attack is probably still in it."""
@@ -114,4 +118,6 @@ class Lane:
                 view, doubt = views[make] if make else (trial, False)
                 decisions[name] = (decide_in_doubt if doubt and decide_in_doubt else decide)(view, cue.onset)
             verdicts.append(Verdict(cue, trial, decisions))
+        for stage in () if verdicts else self._stages.values():
+            stage.work_ahead()
         return verdicts

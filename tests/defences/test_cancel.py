@@ -27,8 +27,9 @@ def jammed(schedule, xi=1.5):
 
 def run(stream, sizes=(50,)):
     canceller, stops, trials = Canceller(TASK, *USUAL), [onset + 90 for onset in ONSETS], []
-    for chunk in chunked(stream, sizes):
+    for chunk in chunked(stream, sizes, ONSETS):
         canceller.push(chunk)
+        canceller.work_ahead()
         trials += [
             canceller.clean(stream[stop - 80 : stop].T, stop)[0]
             for stop in stops

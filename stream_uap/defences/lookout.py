@@ -1,0 +1,71 @@
+"""The canceller's memory of the stream, its search for a loop once a second, and its alarm."""
+
+from collections import deque
+
+import numpy as np
+
+from stream_uap.core.chunk import Chunk
+from stream_uap.core.history import History
+from stream_uap.core.task import Task
+from stream_uap.defences import repeats
+
+PERIOD_SECONDS = 16  # the stretch in which a period is sought
+ALARM_SECONDS = 10  # an alarm stands this long after its last cause
+ALARM_LEVEL = 9.0  # standard deviations
+
+
+class Lookout:
+    """A search is put off until `search` asks for it, so that it need not delay a decision."""
+
+    def __init__(self, task: Task, memory: int) -> None:
+        self._sfreq, self._second, self._memory = task.sfreq, max(1, task.samples(1)), memory
+        self.history = History(memory + self._second, task.n_channels)
+        self._due: deque[int] = deque()
+        self._periods: dict[int, int] = {}
+        self._alarm_until = -1
+        self._first_alarm: int | None = None
+
+    @property
+    def alarm(self) -> bool:
+        return self.history.stop <= self._alarm_until
+
+    @property
+    def first_alarm(self) -> int | None:
+        self.search(self.history.stop)
+        return self._first_alarm
+
+    def raise_alarm(self, index: int) -> None:
+        self._alarm_until = max(self._alarm_until, index + ALARM_SECONDS * self._second)
+        self._first_alarm = min(index, self._first_alarm or index)
+
+    def push(self, chunk: Chunk) -> None:
+        """Gaps and NaNs are remembered as zeros."""
+        history, gap, first = self.history, chunk.start - self.history.stop, chunk.start // self._second
+        self.search(history.stop if gap else history.stop - self._second)
+        if 0 < gap < self._memory and len(history):
+            history.append(history.stop, np.zeros((gap, chunk.data.shape[1]), np.float32))
+        history.append(chunk.start, np.where(np.isfinite(chunk.data), chunk.data, 0))
+        if chunk.stop // self._second > first:
+            self._due.extend(range(first + 1, chunk.stop // self._second + 1))
+            self._periods = {
+                second: period for second, period in self._periods.items() if second >= first - 1
+            }
+
+    def recent(self, index: int) -> np.ndarray:
+        return self.history.before(index, PERIOD_SECONDS * self._second)
+
+    def search(self, index: int) -> None:
+        """Look for a period at each whole second up to this sample."""
+        while self._due and self._due[0] * self._second <= index:
+            second = self._due.popleft()
+            recent = self.recent(second * self._second)
+            if len(recent) >= 4 * self._second:
+                white = repeats.whitened(recent, repeats.whitener(recent))
+                self._periods[second], level = repeats.strongest_period(white, self._sfreq)
+                if level > ALARM_LEVEL:
+                    self.raise_alarm(second * self._second)
+
+    def period(self, index: int) -> int | None:
+        """The likeliest period at the last whole second before this sample, however weak the evidence."""
+        self.search(index)
+        return self._periods.get(index // self._second)
