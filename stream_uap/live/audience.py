@@ -50,13 +50,15 @@ class Audience:
                 self._node.warn("classify has vanished; start it again")
         return self.ack
 
-    def await_start(self) -> None:
+    def await_start(self, quiet: float = 0.0) -> None:
         def has_reader() -> bool:
             # In this order: a classifier opens no stream before its acknowledgements have a reader.
             is_read = self.outlet.is_read()
             return bool(self.hear()) or is_read
 
-        self._node.wait(f"`stream-uap classify`, or any other reader of {self.outlet.name}", has_reader)
+        self._node.wait(
+            f"`stream-uap classify`, or any other reader of {self.outlet.name}", has_reader, quiet=quiet
+        )
         # It may be holding the start for a jammer, so only its silence counts against the timeout.
         while self._vanished or (self.ack and self.ack.state == "waiting"):
             if self._node.stop.requested:

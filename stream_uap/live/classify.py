@@ -66,7 +66,7 @@ class Classifier:
 
     def run(self) -> None:
         with closing(self._search().publish("acks")) as self._acks, suppress(Stopped):
-            self._clean = self._await_replay("`stream-uap replay`")
+            self._clean = self._await_replay("`stream-uap replay`", self._node.quiet)
             farewell = wire.Ack("done")
             try:
                 while not self._session():
@@ -93,7 +93,7 @@ class Classifier:
             self._directory.close()
         self._directory = None
 
-    def _await_replay(self, what: str, quiet: float = 0.0) -> lsl.Inlet:
+    def _await_replay(self, what: str, quiet: float) -> lsl.Inlet:
         def find() -> lsl.Inlet | None:
             self._tend(time.monotonic())
             return self._search().connect("clean")
@@ -124,6 +124,8 @@ class Classifier:
         self._clean.open()
         self._follow_clock()
         if self._tally:
+            if self._announced:
+                self._await_jammer(directory)
             node.say("replay is back: going on")
             return
         threat, setting = self._await_jammer(directory), self._setting(header)

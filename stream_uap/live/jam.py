@@ -19,7 +19,7 @@ def jam(node: Node, attacker: Attacker) -> None:
     """Relay until the clean stream ends. If it only breaks off, wait for it as long as the classifier does."""
     directory = lsl.Directory(node)
     with ExitStack() as outlets, suppress(Stopped, lsl.Gone):
-        source = node.wait("`stream-uap replay`", lambda: directory.connect("clean"))
+        source = node.wait("`stream-uap replay`", lambda: directory.connect("clean"), quiet=node.quiet)
         header = source.header()
         attacker.attach(header.task)
         jammed = msgspec.structs.replace(header, attack=attacker.attack)

@@ -69,6 +69,7 @@ class Node:
     timeout: bounds each wait for another node, in seconds.
     peers: the addresses of the rig's other hosts.
     orders: the steering that has come and is not yet obeyed.
+    quiet: for how long the wait for the clean stream goes unmentioned.
     """
 
     rig: str
@@ -79,6 +80,7 @@ class Node:
     peers: tuple[str, ...] = ()
     stop: Stop = field(default_factory=Stop)
     orders: deque[Any] = field(default_factory=partial(deque, maxlen=64))
+    quiet: float = 0.0
 
     def wait(self, what: str, find: Callable[[], Found | None], *, quiet: float = 0.0) -> Found:
         """Call `find` until it gives something. After `quiet` seconds, say what is awaited."""

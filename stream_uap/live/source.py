@@ -71,7 +71,7 @@ def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = T
     thread = threading.Thread(target=serve, daemon=True)
     thread.start()
     try:
-        yield replace(node, stop=inner)
+        yield replace(node, stop=inner, quiet=math.inf)
     finally:
         node.stop.request()
         thread.join(RETURN_SECONDS / 2)
@@ -88,7 +88,7 @@ def _check_same(header: wire.Header, wanted: Wanted, rig: str) -> None:
 
 
 def _relay(node: Node, headset: Headset, audience: Audience, make: Callable[..., Adaptor]) -> None:
-    audience.await_start()
+    audience.await_start(quiet=math.inf)  # the node that it feeds says what is awaited
     # A classifier that has outlived an earlier adaptor goes on counting where it stopped.
     resumed = audience.resumed or wire.Ack("running")
     adaptor, stream = make(start=resumed.position, trials=resumed.trials), headset.stream
