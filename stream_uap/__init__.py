@@ -32,7 +32,10 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if _HOMES[name].startswith("experiments."):
+        found = import_module(f"{__name__}.core.verbs").as_verb(found)
+    return found
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ from stream_uap.cli import attack_options, options
 from stream_uap.core.files import written_whole
 
 
-@click.command("audit")
+@click.command("audit", short_help="Find the worst attack on each defence.")
 @click.argument("recording")
 @click.option("--model", required=True, metavar="FILE", help="The victim, with its defences.")
 @options.defences
@@ -41,10 +41,12 @@ def command(
 
     with progress_bars() as progress:
         found = audit(data, victim, defences=defence, progress=progress, **attack_options.given(settings))
-    if as_json:
-        print(json.dumps(found))
-    else:
-        print_audit(found)
-    if path:
-        with written_whole(path, overwrite=overwrite) as file:
-            file.write(json.dumps(found).encode())
+    try:
+        if as_json:
+            print(json.dumps(found))
+        else:
+            print_audit(found)
+    finally:  # a closed pipe must not cost the result
+        if path:
+            with written_whole(path, overwrite=overwrite) as file:
+                file.write(json.dumps(found).encode())

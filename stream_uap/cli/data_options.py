@@ -1,4 +1,4 @@
-"""What `import`, `info` and `download` share."""
+"""What `import`, `info`, `download` and `train` share."""
 
 import json
 import shlex
@@ -29,8 +29,7 @@ class OrWord(click.ParamType):
             self.fail(f"{error.message.rstrip('.')}, nor {' or '.join(self.words)}.", param, ctx)
 
 
-task = options.together(
-    click.option("--channels", metavar="A,B", help="Channels to keep, in this order.  [default: all EEG]"),
+cutting = options.together(
     click.option(
         "--window", type=options.Numbers(2), metavar="START,END", help="A trial, in seconds after its event."
     ),
@@ -46,6 +45,10 @@ task = options.together(
         metavar="HOW",
         help="running, ems, none, or microvolts a unit.",
     ),
+)
+task = options.together(
+    click.option("--channels", metavar="A,B", help="Channels to keep, in this order.  [default: all EEG]"),
+    cutting,
     click.option(
         "--clip", type=OrWord(click.FLOAT, "none"), metavar="UNITS", help="The limit after scaling, or none."
     ),

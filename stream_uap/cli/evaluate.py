@@ -5,7 +5,7 @@ import click
 from stream_uap.cli import options
 
 
-@click.command("evaluate")
+@click.command("evaluate", short_help="Score a model and a template offline.")
 @click.argument("recording")
 @click.option("--model", required=True, metavar="FILE", help="The victim.")
 @click.option("--template", metavar="FILE", help="The attack; without one, only clean scores.")

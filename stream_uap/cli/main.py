@@ -1,5 +1,6 @@
 """The `stream-uap` command: finds the subcommand, and turns failures into one line and an exit code."""
 
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -65,7 +66,28 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     print(f"warning: {plain(str(message))}", file=sys.stderr)
 
 
+def _flush() -> None:
+    """Fail now and once, instead of at the interpreter's exit."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main(args: list[str] | None = None) -> None:
+    try:
+        try:
+            _run(args)
+        finally:
+            _flush()
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(f"{error.filename or 'input or output failed'}: {error.strerror or error}", 1)
+
+
+def _run(args: list[str] | None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ResultWarning)
@@ -82,5 +104,7 @@ def main(args: list[str] | None = None) -> None:
         _fail(str(error), 2)
     except RunError as error:
         _fail(str(error), 1)
+    except MemoryError:
+        _fail("out of memory; close other programs, or use fewer channels or runs", 1)
     except click.Abort:
         sys.exit(130)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 LINE_EVERY = 15  # seconds between lines of progress, where there is no terminal
 
 
-@click.command("study")
+@click.command("study", short_help="Run or resume a recipe's grid of experiments.")
 @click.argument("recipe")
 @click.option("--out", metavar="FOLDER", help="Where its cells and report go.  [default: RECIPE.study]")
 @click.option("--data", metavar="FOLDER", help="Where the recipe's files or public sets lie.")

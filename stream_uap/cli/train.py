@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_uap.cli import options
-from stream_uap.cli.data_options import OrWord
+from stream_uap.cli.data_options import OrWord, cutting
 from stream_uap.core.errors import InputError
 from stream_uap.ui.text import percent
 
@@ -42,18 +42,7 @@ trials = options.together(
     click.option("--channels", metavar="A,B", help="In the classifier's order.  [default: the recording's]"),
     click.option("--classes", metavar="A,B", help="In the order of its outputs.  [default: the recording's]"),
     click.option("--sfreq", type=float, metavar="HZ", help="Refuse a recording at another rate."),
-    click.option(
-        "--window", type=options.Numbers(2), metavar="START,END", help="In seconds after the event."
-    ),
-    click.option(
-        "--band", type=OrWord(options.Numbers(2), "none"), metavar="LOW,HIGH", help="In Hz, or none."
-    ),
-    click.option(
-        "--scaling",
-        type=OrWord(click.FLOAT, "running", "ems", "none"),
-        metavar="HOW",
-        help="running, ems, none, or microvolts a unit.",
-    ),
+    cutting,
     click.option(
         "--clip",
         type=OrWord(click.FLOAT, "none"),
@@ -63,7 +52,7 @@ trials = options.together(
 )
 
 
-@click.command("train")
+@click.command("train", short_help="Train a classifier and its defences, or defend your own.")
 @click.argument("recording")
 @click.option(
     "--arch", help="eegnet (default), deep, shallow, csp or xdawn; for images mnist (default) or fashion."

@@ -65,6 +65,11 @@ class Model:
         plain = isinstance(self.computation, bytes)
         return {"computation": np.frombuffer(self.computation, np.uint8)} if plain else {}
 
+    def weight(self, name: str) -> np.ndarray:
+        if name not in self.weights:
+            raise InputError(f"the model is damaged: it lacks the weight {name}; copy it or train it again")
+        return self.weights[name]
+
     def pick(self, defences: str | Iterable[str] | None) -> list[str]:
         """The named defences, or all that this model holds."""
         wanted = [name.casefold() for name in names_in(defences or ())] or list(self.defences)
@@ -99,7 +104,7 @@ def load_model(path: PathLike) -> Model:
         weights = {key.removeprefix("weights."): arrays[key] for key in arrays if key.startswith("weights.")}
         graphs = {name: arrays[f"graphs.{name}"].tobytes() for name in header.defences}
         computation = arrays["computation"].tobytes() if header.own else None
-        if header.own and header.own.kind == "module":
+        if not header.defences or (header.own and header.own.kind == "module"):
             raise ValueError("it holds no network")
         return Model(
             weights=weights, graphs=graphs, computation=computation, **msgspec.structs.asdict(header)

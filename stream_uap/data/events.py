@@ -77,18 +77,18 @@ def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
     if isinstance(wanted, Mapping):
         # MNE's event_id runs the other way, from a class to its number.
         backwards = all(isinstance(value, Integral) for value in wanted.values()) and not any(
-            _matches(code_name(key), found) for key in wanted
+            matching_codes(code_name(key), found) for key in wanted
         )
         pairs = [(value, key) if backwards else (key, value) for key, value in wanted.items()]
     else:
         texts = [wanted] if isinstance(wanted, str) else map(str, wanted)
-        pairs = [pair for text in texts for pair in _pairs(text, found)]
+        pairs = [pair for text in texts for pair in event_pairs(text, found)]
     classes: dict[str, str] = {}
     spellings: dict[str, str] = {}
     named = {code_name(pattern) for pattern, _ in pairs}
     for pattern, given in pairs:
         name = spellings.setdefault(str(given).strip().casefold(), str(given).strip())
-        codes = _matches(code_name(pattern), found)
+        codes = matching_codes(code_name(pattern), found)
         if not codes:
             raise InputError(f"there is no event {str(pattern).strip()!r}; {offer(found)}")
         for code in codes:
@@ -99,7 +99,8 @@ def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
     return classes
 
 
-def _pairs(text: str, found: Collection[str]) -> list[tuple[str, str]]:
+def event_pairs(text: str, found: Collection[str]) -> list[tuple[str, str]]:
+    """The (code, class) pairs of one --events text. A code without a class names its own."""
     if text in found:
         return [(text, text)]
     if "=" not in text:
@@ -109,7 +110,7 @@ def _pairs(text: str, found: Collection[str]) -> list[tuple[str, str]]:
     return _PAIR.findall(text)
 
 
-def _matches(pattern: str, found: Collection[str]) -> list[str]:
+def matching_codes(pattern: str, found: Collection[str]) -> list[str]:
     """The codes meant, whatever their case and spaces ("s1" is "Stimulus/S  1"), or by wildcard."""
     key = _loose(pattern)
     tagged = [code for code in found if key in map(_loose, [code, *code.split("/")])]

@@ -65,7 +65,7 @@ def ratio_of(sfreq: float, wanted: float) -> Fraction:
 
 def blocks(source: Source, rows: Sequence[int], microvolts: float, ratio: Fraction) -> Iterator[np.ndarray]:
     n = source.n_samples
-    weights, tile, margin = _resampler(ratio) if ratio != 1 else (None, 1, 0)
+    weights, tile, margin = resampling_matrix(ratio) if ratio != 1 else (None, 1, 0)
     step = max(1, BLOCK_VALUES // len(rows) // math.ceil(tile * max(1, float(ratio)))) * tile
     for start in range(0, n, step):
         stop = min(n, start + step)
@@ -83,7 +83,7 @@ def blocks(source: Source, rows: Sequence[int], microvolts: float, ratio: Fracti
 
 
 @cache
-def _resampler(ratio: Fraction) -> tuple[np.ndarray, int, int]:
+def resampling_matrix(ratio: Fraction) -> tuple[np.ndarray, int, int]:
     """A low-pass without delay, as the matrix that takes a tile of samples and its margins to their outputs.
 
     A product of matrices runs several times faster than a polyphase filter. Each row sums to 1,

@@ -78,5 +78,8 @@ def restore(model: Model, defence: str = "none", device: torch.device | str = "c
             for name in spec.parts
         }
     defended = Defended(spec, parts)
-    defended.load_state_dict({name: torch.tensor(model.weights[name]) for name in defended.state_dict()})
+    try:
+        defended.load_state_dict({name: torch.tensor(model.weight(name)) for name in defended.state_dict()})
+    except RuntimeError as error:
+        raise InputError(f"the model's weights do not fit {model.arch}; copy it or train it again") from error
     return defended.requires_grad_(False).to(device)

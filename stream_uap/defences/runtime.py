@@ -26,12 +26,13 @@ class Session:
 
     def __init__(self, model: Model, defence: str, seed: int) -> None:
         spec, graph = defence_for(defence, model.task), model.graphs[defence]
-        self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
         try:
+            self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
             self._run = _in_onnx(model, graph, spec.parts) if graph else _in_torch(model, defence)
             self.decide(np.zeros((model.task.n_channels, model.task.n_times), np.float32), 0)
         except Exception as error:  # its errors share no narrower base
-            raise InputError(f"the model's defence {defence} is damaged; train it again ({error})") from error
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"the model's defence {defence} is damaged; train it again ({cause})") from error
 
     def run(self, trial: np.ndarray, onset: int) -> tuple[np.ndarray, float]:
         """The logits, and the excess that is above 1 for a rejected trial."""
@@ -82,6 +83,6 @@ def decoders(
     if cancelling := [name for name, spec in specs.items() if spec.cancel]:
         from stream_uap.defences.cancel import Canceller  # SciPy's FFT takes a while to import
 
-        canceller = partial(Canceller, model.task, *(model.weights[name] for name in USUAL))
+        canceller = partial(Canceller, model.task, *map(model.weight, USUAL))
         ready |= {name: Decoder(decide("none"), canceller, decide(name)) for name in cancelling}
     return ready

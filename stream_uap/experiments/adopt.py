@@ -62,7 +62,17 @@ def adopt(
     to_save: refuse at once a module that works only in memory.
     training: other options of `train`.
     """
-    task = stated(recording.task, channels, classes, sfreq, window, band, scaling, clip)
+    training = {choose("option", name, train.__kwdefaults__ or ()): value for name, value in training.items()}
+    task = stated(
+        recording.task,
+        channels=channels,
+        classes=classes,
+        sfreq=sfreq,
+        window=window,
+        band=band,
+        scaling=scaling,
+        clip=clip,
+    )
     recording = recording.seen_as(task)
     names = [choose("defence", name, DEFENCES) for name in names_in(defences)]
     layout, output = (
@@ -88,17 +98,9 @@ def adopt(
     return train(recording, start=model, defences=names, **training) if set(names) - {"none"} else model
 
 
-def stated(
-    task: Task,
-    channels: str | Iterable[str] | None = None,
-    classes: str | Iterable[str] | None = None,
-    sfreq: float | None = None,
-    window: Pair | None = None,
-    band: Pair | Literal["none"] | None = None,
-    scaling: Scaling | None = None,
-    clip: float | Literal["none"] | None = None,
-) -> Task:
-    """The task with what its user states. Who states a scaling and no clip gets none."""
+def stated(task: Task, **given: Any) -> Task:
+    """The task with what its user states, as `adopt` takes it. Who states a scaling and no clip gets none."""
+    sfreq, scaling, clip = map(given.get, ("sfreq", "scaling", "clip"))
     if sfreq is not None and not math.isclose(sfreq, task.sfreq):
         raise InputError(
             f"the model takes {sfreq:g} Hz, but the recording has {task.sfreq:g} Hz; "
@@ -107,10 +109,10 @@ def stated(
     if clip not in (None, "none") and not 0 < float(clip or 0) < math.inf:
         raise InputError(f"clip must be above 0, or none; got {clip}")
     own: dict[str, Any] = {"scaling": scaling, "clip": None} if scaling is not None else {}
-    for key, names in (("ch_names", channels), ("classes", classes)):
+    for key, names in (("ch_names", given.get("channels")), ("classes", given.get("classes"))):
         own |= {} if names is None else {key: tuple(names_in(names))}
-    for key, value in (("window", window), ("band", band), ("clip", clip)):
-        own |= {} if value is None else {key: None if value == "none" else value}
+    for key in ("window", "band", "clip"):
+        own |= {} if given.get(key) is None else {key: None if given[key] == "none" else given[key]}
     try:
         return msgspec.convert(msgspec.structs.asdict(task) | own, Task)
     except msgspec.ValidationError as error:

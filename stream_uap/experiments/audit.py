@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import nn
 
+from stream_uap.attacks.request import Attack
 from stream_uap.core.errors import choose, names_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
@@ -13,7 +14,7 @@ from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.template import Template
 from stream_uap.experiments.adopt import as_model
-from stream_uap.experiments.craft import Attack, Workshop, noise_like
+from stream_uap.experiments.craft import Workshop, noise_like
 from stream_uap.experiments.evaluate import Rig
 from stream_uap.experiments.findings import Audit, Cell, audit_warnings, worst_of
 from stream_uap.experiments.train import train
@@ -52,14 +53,7 @@ def audit(
     The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
     counted as failures. Its score on the test split is the defence's result.
     """
-    model = as_model(
-        recording,
-        model,
-        defences,
-        seed=seed,
-        device=device,
-        progress=lambda _, *steps: progress("training a substitute", *steps),
-    )
+    model = as_model(recording, model, defences, seed=seed, device=device, progress=progress)
     names = model.pick(defences)
     chosen = [choose("live schedule", name, LIVE_SCHEDULES) for name in names_in(schedules or LIVE_SCHEDULES)]
     validation = Rig(

@@ -133,7 +133,7 @@ def _defences(models: Sequence[Model], attack: Attack, device: torch.device) -> 
         )
         known["masks"] = torch.as_tensor(masks, device=device)
     if victims[0].defence.cancel:
-        known["shields"] = [Shield(task, model.weights[USUAL[1]], device) for model in models]
+        known["shields"] = [Shield(task, model.weight(USUAL[1]), device) for model in models]
     return known
 
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
+from stream_uap.attacks.request import Attack
 from stream_uap.core.errors import InputError
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
-from stream_uap.experiments.craft import Attack, Workshop
+from stream_uap.experiments.craft import Workshop
 from stream_uap.experiments.evaluate import Rig
 
 NEAR_CHANCE = 0.05

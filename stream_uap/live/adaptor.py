@@ -11,7 +11,7 @@ import numpy as np
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.task import Task
 from stream_uap.data import samples
-from stream_uap.data.events import _matches, _pairs, code_name
+from stream_uap.data.events import code_name, event_pairs, matching_codes
 from stream_uap.data.source import MICROVOLTS, Source
 from stream_uap.live.regular import Grid, Resampler
 
@@ -45,14 +45,16 @@ class Labels:
             classes = {name.casefold(): label for name, label in self._patterns}
             self._patterns = [
                 (code, classes.get(code.casefold(), UNLABELLED) if code == name else task.class_index(name))
-                for code, name in _pairs(events, ())
+                for code, name in event_pairs(events, ())
             ]
         self._example = None if events else task.classes[0]
 
     def of(self, marker: object) -> int | None:
         if (code := code_name(marker)) in self._known:
             return self._known[code]
-        label = next((label for name, label in self._patterns if _matches(code_name(name), [code])), None)
+        label = next(
+            (label for name, label in self._patterns if matching_codes(code_name(name), [code])), None
+        )
         if len(self._known) < MOST_CODES:
             self._known[code] = label
         if label is None and self._ignored < MOST_NOTES:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from stream_uap.data.samples import _resampler
+from stream_uap.data.samples import resampling_matrix
 from stream_uap.data.timeline import SHORTEST_GAP
 
 BLOCK_SECONDS = 0.25
@@ -97,7 +97,7 @@ class Resampler:
 
     def __init__(self, ratio: Fraction) -> None:
         self._up, self._down = ratio.numerator, ratio.denominator
-        matrix, _, self._margin = _resampler(ratio)
+        matrix, _, self._margin = resampling_matrix(ratio)
         self._taps = np.arange(2 * self._margin)
         phases = np.arange(self._up)[:, None]
         self._weights = matrix[phases, phases * self._down // self._up + 1 + self._taps]

@@ -88,7 +88,7 @@ def own_network(model: Model) -> OwnNetwork:
         program = msgspec.json.decode(model.computation, type=Program)
         names = (*program.parameters, *program.buffers)
         inner = Interpreter(
-            program, {name: torch.tensor(model.weights[f"plain.inner.{name}"]) for name in names}
+            program, {name: torch.tensor(model.weight(f"plain.inner.{name}")) for name in names}
         )
         network = OwnNetwork(inner, model.own.ports, model.arch)
         network(torch.zeros(1, model.task.n_channels, model.task.n_times))

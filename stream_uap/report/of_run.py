@@ -124,8 +124,9 @@ def _segments(summary: Summary) -> Iterator[Section]:
     segments = [own for own in summary.get("segments", ()) if own["trials"]]
     for own in segments:
         table, pictures = _defences(cast(Summary, {**summary, **own}), _Audit())
-        title = f"Segment {own['segment']}: {own['threat'] or 'no attack'}"
-        table = table._replace(name=f"segment-{own['segment']}", title=title)
+        number = own["segment"] + 1  # as the dashboard counts
+        title = f"Segment {number}: {own['threat'] or 'no attack'}"
+        table = table._replace(name=f"segment-{number}", title=title)
         yield Section(table, pictures if own in segments[-DRAWN_SEGMENTS:] else ())
 
 

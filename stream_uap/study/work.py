@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from stream_uap.attacks.request import Attack
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
 from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.experiments.craft import Attack, Workshop, noise_like
+from stream_uap.experiments.craft import Workshop, noise_like
 from stream_uap.experiments.evaluate import Rig, evaluate
 from stream_uap.experiments.train import train
 from stream_uap.study import folds, probes

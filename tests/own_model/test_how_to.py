@@ -63,7 +63,14 @@ def test_from_python(cli, eegnet):
 
 
 def test_exported_files_with_their_own_preprocessing(cli, recording):
-    task = stated(recording.task, "Pz,Cz,Fz", "other,target", window=(0, 0.75), band=(0.5, 20), scaling=10)
+    task = stated(
+        recording.task,
+        channels="Pz,Cz,Fz",
+        classes="other,target",
+        window=(0, 0.75),
+        band=(0.5, 20),
+        scaling=10,
+    )
     theirs = recording.seen_as(task)
     net, x = trained(Net(3, 96), theirs), windows(theirs)[0][:300]
     save_pt2(net, x[:1].clone(), "net.pt2")

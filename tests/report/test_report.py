@@ -163,8 +163,8 @@ def test_a_steered_run_has_a_table_for_each_segment(tmp_path):
             write(Outcome(trial=segment, onset=0, label=0, clean={"none": Decision(0)}, attacked=attacked))
     tables = [table for table, _ in read_report(tmp_path / "run.jsonl").sections]
     assert [(own.title, own.lines[1].values["asr"].mean) for own in tables] == [
-        ("Segment 0: weak", 0),
-        ("Segment 1: strong", 1),
+        ("Segment 1: weak", 0),
+        ("Segment 2: strong", 1),
     ]
 
 
