@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from stream_uap.core.errors import RunError
 from stream_uap.core.progress import Progress, silent
+from stream_uap.core.task import Task
 from stream_uap.models.classical import MOST_TRIALS, Classical
 from stream_uap.models.graphs import Graphed
 from stream_uap.models.network import Network
@@ -120,6 +121,14 @@ def in_batches(function: Callable[[Tensor], Tensor], trials: Trials) -> Tensor:
     )
 
 
+def _most_rate(task: Task, plan: Plan) -> float:
+    """MI trains at the attack paper's rate, or faster if it is given too few steps to get anywhere at that.
+
+    EEGNet decodes real MI no better at a higher one, and becomes a different victim from the paper's.
+    """
+    return max(1e-3, 1.5 / plan.steps) if task.paradigm == "mi" else math.inf
+
+
 def fit(
     network: Network,
     train: Trials,
@@ -149,7 +158,7 @@ def fit(
         ),
         trials=train,
         plan=plan,
-        learning_rate=network.learning_rate,
+        learning_rate=min(network.learning_rate, _most_rate(train.task, plan)),
         job=job,
         progress=progress,
     )
