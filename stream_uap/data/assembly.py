@@ -91,6 +91,7 @@ def assemble(
 
 
 def split_in_time(whole: Assembled, task: Task, dropped: Counter[str]) -> Assembled:
+    splits.check_distinct(whole.signal, whole.stretches)
     stretches, kept = splits.by_time(whole.stretches, *whole.trials.extent(task), task.samples(GAP_SECONDS))
     dropped["in the gap between two splits"] += int((~kept).sum())
     return Assembled(whole.signal, whole.trials.only(kept), stretches)

@@ -26,6 +26,10 @@ Facts = dict[str, Any]
 def describe(path: Path, hints: Hints) -> Facts:
     if archive.is_ours(path):
         return {"file": str(path), **_of_artifact(path)}
+    if path.suffix == ".jsonl":
+        raise InputError(
+            f"{path} looks like a log; `stream-uap report` and `stream-uap dashboard --log` read those"
+        )
     if images.is_idx(path):
         array = images.read_idx(path)
         codes, counts = np.unique(array if array.ndim == 1 else [], return_counts=True)

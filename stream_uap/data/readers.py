@@ -41,7 +41,9 @@ def open_source(item: object, hints: Hints) -> Source:
     if not source.n_samples or not source.eeg_rows() or len(source.ch_names) > 2 * MAX_CHANNELS:
         raise InputError(
             f"expected samples of 1 to {MAX_CHANNELS} channels in {source.name}, "
-            f"got {source.n_samples} of {len(source.eeg_rows())}"
+            f"got {source.n_samples} samples of {len(source.eeg_rows())} EEG channels"
+            + f"; check that --signal {hints.signal} names the EEG"
+            * bool(hints.signal)
         )
     if hints.sfreq and source.sfreq and not math.isclose(hints.sfreq, source.sfreq, rel_tol=1e-3):
         raise InputError(

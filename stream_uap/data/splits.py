@@ -1,7 +1,7 @@
 """Which samples train, validate and test. Splits are made before trials are cut, so none straddles one."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +77,15 @@ def overlapping(roles: np.ndarray, origins: np.ndarray, length: int) -> np.ndarr
 
 def runs_over(signal: np.ndarray, stretches: Sequence[Stretch]) -> tuple[Run, ...]:
     return tuple(Run(*stretch, digest(signal[stretch.start : stretch.stop])) for stretch in stretches)
+
+
+def check_distinct(signal: np.ndarray, files: Sequence[Stretch]) -> None:
+    """Refuse a file and its copy before a split in time, whose pieces `check_apart` would not recognise."""
+    for one, other in combinations(files, 2):
+        if one.stop - one.start == other.stop - other.start:
+            first, second = runs_over(signal, (one, other))
+            if first.digest == second.digest:
+                raise InputError(f"{one.name} and {other.name} are the same samples; drop one")
 
 
 def check_apart(runs: Sequence[Run]) -> None:

@@ -29,3 +29,9 @@ def test_a_closed_pipe_ends_quietly():
 
 def test_no_summary_of_a_command_is_cut_off(cli):
     assert not [line for line in cli("--help")[1].partition("Commands:")[2].splitlines() if "..." in line]
+
+
+def test_info_says_what_reads_a_log(cli):
+    Path("run.jsonl").write_text("{}\n")
+    code, _, err = cli("info", "run.jsonl")
+    assert code == 2 and "stream-uap report" in err

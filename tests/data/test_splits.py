@@ -49,9 +49,10 @@ def test_a_split_in_time_leaves_a_gap_that_no_trial_touches(seed, window, n_file
         assert second.min() - first.max() >= recording.task.n_times + 100
 
 
-def test_the_same_file_cannot_train_and_test():
+@pytest.mark.parametrize("copies", [2, 3])
+def test_the_same_file_cannot_train_and_test(copies):
     with pytest.raises(InputError, match="same samples"):
-        import_recording([made.raw()] * 3, paradigm="p300", events="1,2")
+        import_recording([made.raw()] * copies, paradigm="p300", events="1,2")
 
 
 def test_pooling_keeps_each_subjects_trials(tmp_path):
