@@ -6,6 +6,8 @@ from typing import Any
 # Resolved on first use: torch alone takes over a second to import, and most commands never need it.
 _HOMES = {
     "InputError": "core.errors",
+    "RunError": "core.errors",
+    "ResultWarning": "core.errors",
     "Model": "core.model",
     "Recording": "core.recording",
     "Task": "core.task",

@@ -107,6 +107,8 @@ def command(
         closing(Nodes(commands, STREAM_UAP_BROKER=broker or "", STREAM_UAP_PEERS="")) as nodes,
     ):
         show(watch, lambda: stop.requested or nodes.are_done(), quiet=as_json)
+    if as_json and address and watch.state.trouble:  # there was no dashboard to show it
+        options.say(f"warning: {watch.state.trouble}")
     summary = nodes.summary()
     if summary and (summary["trials"] or not nodes.failed):
         print_run(summary, as_json=as_json)

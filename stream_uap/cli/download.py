@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,11 @@ def command(
     from stream_uap.ui.info import print_listing
 
     if not name:
-        print_listing([*SETS.items(), ("moabb:CLASS", "any other imagery or ERP set that MOABB has")])
+        sets = {**SETS, "moabb:CLASS": "any other imagery or ERP set that MOABB has"}
+        if as_json:
+            print(json.dumps({"sets": sets}))
+        else:
+            print_listing(list(sets.items()))
         return
 
     from stream_uap.data.public import fetch

@@ -33,6 +33,8 @@ def as_verb(function: Callable[..., Any]) -> Callable[..., Any]:
             options["defences"] = options.pop("defence")
         if not is_open:
             options = {choose("option", name, names): value for name, value in options.items()}
+        if not 0 <= options.get("seed", 0) < 2**32:
+            raise InputError(f"seed must be from 0 to {2**32 - 1}, got {options['seed']}")
         call = signature.bind(*args, **options)
         for name in LOADERS.keys() & call.arguments.keys():
             call.arguments[name] = _opened(function.__name__, name, call.arguments[name])

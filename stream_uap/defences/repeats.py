@@ -50,7 +50,9 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     combs /= 1.48 * np.median(np.abs(combs[lags])) + 1e-20
     # A stretch that occurs only twice, as where overlapping epochs were joined, shows at one lag only.
     once, twice = combs[lags], combs[2 * lags] * (n - 2 * lags >= shortest)
-    return int(lags[once.argmax()]), float(np.minimum(once + twice, 4 * np.minimum(once, twice)).max() / np.sqrt(2))
+    return int(lags[once.argmax()]), float(
+        np.minimum(once + twice, 4 * np.minimum(once, twice)).max() / np.sqrt(2)
+    )
 
 
 def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:

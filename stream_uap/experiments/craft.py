@@ -26,13 +26,12 @@ from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
 from stream_uap.defences.catalogue import USUAL
 from stream_uap.defences.defended import restore
-from stream_uap.defences.nullify import draw_masks
+from stream_uap.defences.nullify import MASK_BANK, draw_masks
 from stream_uap.defences.usual import Shield
 from stream_uap.experiments.adopt import as_model
 from stream_uap.models.device import pick_device, seeded
 from stream_uap.models.trials import Trials, trials_of
 
-MASK_BANK = 256
 TRAINING_WINDOWS = 256  # where trials are fewer, crops make up the number
 VALIDATION_WINDOWS = (60, 512)
 DEEPFOOL_TRIALS = 1000

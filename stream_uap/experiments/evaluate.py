@@ -174,7 +174,9 @@ def evaluate(
     rig = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     if template is None and (schedule or offset or every or placements or gain != 1):
         raise InputError("schedule, offset, every, gain and placements need a template")
-    jammer = rig.jammer(template, template.schedule.changed(schedule, offset, every), gain) if template else None
+    jammer = (
+        rig.jammer(template, template.schedule.changed(schedule, offset, every), gain) if template else None
+    )
     board = Scoreboard(rig.setting(jammer))
     signal = perturbation = 0.0
     with logging_to(log, overwrite=overwrite) as write:

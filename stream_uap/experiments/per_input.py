@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain, islice
 from typing import Any
 
@@ -23,7 +23,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.defences.defended import restore
-from stream_uap.defences.nullify import draw_masks
+from stream_uap.defences.nullify import MASK_BANK, draw_masks
 from stream_uap.experiments.evaluate import Rig, paired
 from stream_uap.models.device import pick_device, seeded
 
@@ -43,7 +43,6 @@ RANGES = {
     "overshoot": (0, 10),
 }
 BATCH_VALUES = {"cpu": 2**17, "cuda": 2**20}
-MASK_BANK = 256
 MOST_UNCHANGED = 0.25
 
 
@@ -149,7 +148,8 @@ def attack(
     classifier_only: use only that defence's classifier, as the thesis's white-box attacks seem to.
     options: the fields of `Method`, such as method="bim", xi=0.1.
     """
-    method = Method(**options)
+    known = [field.name for field in fields(Method)]
+    method = Method(**{choose("option", name, known): value for name, value in options.items()})
     if source and source.task != model.task:
         raise InputError(
             "the models differ in channels, classes, window or preprocessing; train them on one import"

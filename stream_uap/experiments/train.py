@@ -33,7 +33,7 @@ def train(
     *,
     arch: str | None = None,
     start: Model | None = None,
-    defences: str | Iterable[str] = "none",
+    defences: str | Iterable[str] | None = "none",
     nullify: tuple[float, float] = nullification.DEFAULT_PERCENT,
     false_rejects: float = 0.01,
     robust_xi: float | None = None,
@@ -59,7 +59,7 @@ def train(
     recording = recording.seen_as(start.task) if start else recording
     task = recording.task
     arch = start.arch if start else architecture_for(task, arch)
-    names = names_in(["none", *(choose("defence", name, DEFENCES) for name in names_in(defences))])
+    names = names_in(["none", *(choose("defence", name, DEFENCES) for name in names_in(defences or ()))])
     specs = {name: defence_for(name, task) for name in names}
     own = own_network(start) if start else None
     if own and not list(own.parameters()):

@@ -58,6 +58,7 @@ def test_a_download_is_checked_and_kept(cli, mirror, tmp_path):
 
 def test_names_are_listed_and_checked(cli):
     assert all(name in cli("download")[1] for name in catalogue.SETS)
+    assert json.loads(cli("download", "--json")[1])["sets"].keys() > catalogue.SETS.keys()
     assert "did you mean 'physionet'" in cli("download", "physio-net")[2]
     assert "1 to 109" in cli("download", "physionet", "--subject", 110)[2]
 

@@ -27,6 +27,8 @@ def test_a_verb_can_be_sent_to_another_process():
     ("call", "message"),
     [
         (lambda: evaluate(*FILES, trails=3), "did you mean 'trials'"),
+        (lambda: evaluate(*FILES, seed=-1), "seed must be from 0"),
+        (lambda: attack(*FILES[:2], epsilon=1), "unknown option 'epsilon'"),
         (lambda: evaluate(np.zeros(3), FILES[1]), "got a ndarray; stream_uap.import_recording"),
         (lambda: evaluate(FILES[0], load_template(FILES[2])), "model must be a Model"),
         (lambda: evaluate(FILES[1], FILES[0]), "is a model, but a recording is needed"),

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -115,3 +116,11 @@ def test_a_late_dashboard_is_found_and_shows_the_whole_score(rig, monkeypatch):
     assert f"{total} trials of SIMULATED data" in lines.ends().out
     assert "aiomqtt" in lines.err and " torch" not in lines.err
     assert read_note(rig.name) != address
+
+
+def test_a_demo_without_a_dashboard_says_that_its_broker_does_not_answer(rig):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"mqtt://127.0.0.1:{unheard.getsockname()[1]}"
+        demo = rig.start("demo", "--speed", "max", "--json", "--trials", 3, "--broker", url).ends()
+    assert json.loads(demo.out)["trials"] == 3 and "warning: no answer from the broker" in demo.err
