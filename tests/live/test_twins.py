@@ -28,6 +28,9 @@ class Drifting:
     def push(self, chunk):
         self.first = chunk.start if self.first is None else self.first
 
+    def work_ahead(self):
+        pass
+
     def clean(self, trial, stop):
         return trial + (stop - self.first) / 1000, False
 
