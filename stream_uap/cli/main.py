@@ -76,12 +76,15 @@ def _flush() -> None:
 
 
 def main(args: list[str] | None = None) -> None:
+    had_terminal = os.isatty(1)
     try:
         try:
             _run(args)
         finally:
             _flush()
     except OSError as error:
+        if had_terminal and not os.isatty(1):
+            return  # closing the terminal is a way to stop, like Ctrl-C
         if isinstance(error, BrokenPipeError):
             sys.exit(1)
         _fail(f"{error.filename or 'input or output failed'}: {error.strerror or error}", 1)
