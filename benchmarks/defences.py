@@ -42,7 +42,7 @@ def row(title, defence, audits):
         clean,
         f"{100 * (reference - clean):.1f}",
         worst,
-        f"{worst / reference:.0%}",
+        f"{worst / reference:.1%}",
         lowest,
         attack,
     )

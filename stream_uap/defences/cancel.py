@@ -29,7 +29,7 @@ FIT_LEVEL = 5.0
 class Survey(NamedTuple):
     excess: recolour.Excess
     whitener: np.ndarray
-    period: int | None
+    folded: np.ndarray | None
 
 
 class Canceller:
@@ -80,16 +80,16 @@ class Canceller:
         excess = recolour.Excess(
             lookout.history.before(end, self._memory), self._task, self._white, self._colour
         )
-        return Survey(excess, repeats.whitener(lookout.recent(end)), lookout.period(end))
+        n_times, period = self._task.n_times, lookout.period(end)
+        past = lookout.history.before(stop - n_times, self._memory - n_times)
+        folded = repeats.folded(past, period, n_times) if period else None
+        return Survey(excess, repeats.whitener(lookout.recent(end)), folded)
 
     def clean(self, trial: np.ndarray, stop: int) -> tuple[np.ndarray, bool]:
         """The (channels, times) trial that ends before sample `stop`, cleaned; and whether it had to be recoloured."""
         x, memory = trial.T, self._lookout.history.before(stop, self._memory)
-        excess, matrix, period = self._coming.pop(stop, None) or self._survey(stop)
-        estimates = [
-            repeats.folded(memory, period, len(x)) if period else None,
-            self._mean if self._trials >= 2 else None,
-        ]
+        excess, matrix, folded = self._coming.pop(stop, None) or self._survey(stop)
+        estimates = [folded, self._mean if self._trials >= 2 else None]
         rest, broad = _less_best(x, estimates, matrix), False
         if excess.found and (left := excess.share_left(x, rest)) > EXPLAINED:
             piece = min(len(x), max(2, self._task.samples(PIECE_SECONDS)))

@@ -6,6 +6,7 @@ band and direction: it turns both down, where subtraction would keep the EEG.
 The functions that take `xp` run on NumPy in the defence, and on torch in the attacker who knows it.
 """
 
+from functools import lru_cache
 from itertools import pairwise
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ def tuning_for(task: Task) -> Tuning:
     return Tuning((2, 4, 6, 8, 12, 16, 22, 30, 42), (1.0, 1.4), 1.0)
 
 
+@lru_cache(maxsize=16)
 def bands(n_samples: int, task: Task) -> list[slice]:
     """The bins of a real FFT that make up each band; none is empty."""
     bins = n_samples // 2 + 1
@@ -101,15 +103,23 @@ class Excess:
         self._power, self._directions = np.linalg.eigh(white @ heard @ white.mT)
         self._chance = chance_level(n, task)
         self._suspect = suspicion(self._power, self._chance, task)
+        axes = white.mT @ self._directions * np.sqrt(self._suspect)[:, None]
+        self._suspect_axes = [
+            each[:, used > 0].astype(np.complex64) for each, used in zip(axes, self._suspect, strict=True)
+        ]
         self.found = bool((self._power / self._chance).max() > tuning_for(task).gate)
 
     def share_left(self, trial: np.ndarray, rest: np.ndarray) -> float:
         """How much of a trial's excess power is still in what subtraction left of it."""
         if rest is trial:
             return 1.0
-        axes = self._directions.mT @ self._white
-        heard = (covariances(fft.rfft(x, axis=0), len(x), self._task) for x in (trial, rest))
-        before, after = (float((self._suspect * (((axes @ each) * axes).sum(2) - 1)).sum()) for each in heard)
+        spectra = fft.rfft(np.stack((trial, rest)), axis=1)
+        power = np.zeros(2)
+        for band, axes in zip(bands(len(trial), self._task), self._suspect_axes, strict=True):
+            if axes.size:
+                along = (spectra[:, band] @ axes).view(np.float32)
+                power += np.einsum("nfd,nfd->n", along, along) / (along.shape[1] * len(trial))
+        before, after = (power - self._suspect.sum()).tolist()
         return min(1.0, max(0.0, after / max(before, 1e-6)))
 
     def turned_down(self, trial: np.ndarray, share: float) -> np.ndarray:

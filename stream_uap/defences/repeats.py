@@ -55,13 +55,12 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     )
 
 
-def folded(signal: np.ndarray, period: int, length: int) -> np.ndarray | None:
-    """The last `length` samples as the mean of the whole periods before them predicts; None if there are under two."""
-    count = (len(signal) - length) // period
+def folded(past: np.ndarray, period: int, length: int) -> np.ndarray | None:
+    """The next `length` samples as the mean of the past's whole periods predicts; None if there are under two."""
+    count = len(past) // period
     if count < 2:
         return None
-    earlier = signal[-length - count * period : -length]
-    return earlier.reshape(count, period, -1).mean(0)[np.arange(length) % period]
+    return past[-count * period :].reshape(count, period, -1).mean(0)[np.arange(length) % period]
 
 
 def matched(
