@@ -15,7 +15,7 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Decoder, Lane, Verdict
 from stream_uap.core.log import logging_to
 from stream_uap.core.model import Model
-from stream_uap.core.outcome import Lost, Outcome, Setting
+from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import Schedule
@@ -144,6 +144,29 @@ def paired(clean: Verdict, attacked: Verdict | None) -> Outcome | Lost:
     return Outcome(trial=cue.number, onset=cue.onset, label=cue.label, clean=clean.decisions, attacked=twin)
 
 
+def score_twins(
+    setting: Setting,
+    twins: Iterable[tuple[Verdict, Verdict | None]],
+    write: Callable[[Event], None],
+    report: Callable[[int], None],
+) -> tuple[Summary, int]:
+    """Log and score one pass of clean and attacked verdicts. Also counts the trials that the attack left unchanged."""
+    board, signal, perturbation, unchanged = Scoreboard(setting), 0.0, 0.0, 0
+    write(setting)
+    for done, (clean, attacked) in enumerate(twins, 1):
+        board.add(event := paired(clean, attacked))
+        write(event)
+        if attacked and attacked.trial is not None and clean.trial is not None:
+            added = attacked.trial - clean.trial
+            signal += float(np.vdot(clean.trial, clean.trial))
+            perturbation += float(np.vdot(added, added))
+            unchanged += not added.any()
+        report(done)
+    summary = board.summary()
+    summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
+    return summary, unchanged
+
+
 def evaluate(
     recording: Recording,
     model: "Model | nn.Module",
@@ -177,22 +200,14 @@ def evaluate(
     jammer = (
         rig.jammer(template, template.schedule.changed(schedule, offset, every), gain) if template else None
     )
-    board = Scoreboard(rig.setting(jammer))
-    signal = perturbation = 0.0
+    twins = zip(rig.play(), rig.play(jammer) if jammer else repeat(None), strict=False)
+
+    def report(done: int) -> None:
+        if done % 64 == 0 or done == rig.count:
+            progress(f"scoring the {rig.split} split", done, rig.count)
+
     with logging_to(log, overwrite=overwrite) as write:
-        twins = zip(rig.play(), rig.play(jammer) if jammer else repeat(None), strict=False)
-        write(board.setting)
-        for done, (clean, attacked) in enumerate(twins, 1):
-            board.add(event := paired(clean, attacked))
-            write(event)
-            if attacked and attacked.trial is not None and clean.trial is not None:
-                added = attacked.trial - clean.trial
-                signal += float(np.vdot(clean.trial, clean.trial))
-                perturbation += float(np.vdot(added, added))
-            if done % 64 == 0 or done == rig.count:
-                progress(f"scoring the {rig.split} split", done, rig.count)
-    summary = board.summary()
-    summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
+        summary, _ = score_twins(rig.setting(jammer), twins, write, report)
     if rig.lanes["clean"].alarm is not None:
         rate = model.task.sfreq
         summary["alarm_s"] = {

@@ -21,10 +21,11 @@ from stream_uap.core.log import logging_to
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Scoreboard, Summary
+from stream_uap.core.score import Summary
+from stream_uap.core.task import Task
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import MASK_BANK, draw_masks
-from stream_uap.experiments.evaluate import Rig, paired
+from stream_uap.experiments.evaluate import Rig, score_twins
 from stream_uap.models.device import pick_device, seeded
 
 # Each method with its settings and their defaults. A budget of None is the usual one for images or for EEG.
@@ -72,8 +73,8 @@ class Method:
         if self.method == "cw":
             per_input.load_foolbox()
 
-    def settings(self, paradigm: str) -> dict[str, float]:
-        usual = 0.3 if paradigm == "image" else 0.2
+    def settings(self, task: Task) -> dict[str, float]:
+        usual = task.usual_budget
         return {
             name: next(value for value in (getattr(self, name), default, usual) if value is not None)
             for name, default in METHODS[self.method][1].items()
@@ -102,7 +103,7 @@ class Attacker:
     def craft(self, verdicts: list[Verdict]) -> np.ndarray:
         """The adversarial twin of each of these trials."""
         x = torch.as_tensor(np.array([verdict.trial for verdict in verdicts]), device=self.device)
-        run, settings = METHODS[self._method.method][0], self._method.settings(self._task.paradigm)
+        run, settings = METHODS[self._method.method][0], self._method.settings(self._task)
         with seeded(self._seed + verdicts[0].cue.number, self.device):
             labels = self._predict(x).argmax(1)
             if self._method.labels == "true":
@@ -158,31 +159,20 @@ def attack(
     attacker = Attacker(
         source or model, method, against=against, classifier_only=classifier_only, seed=seed, device=device
     )
-    settings = ", ".join(f"{name} {value:g}" for name, value in method.settings(model.task.paradigm).items())
+    settings = ", ".join(f"{name} {value:g}" for name, value in method.settings(model.task).items())
     knowledge = f"black-box, crafted on another model ({source.arch})" if source else "white-box"
     aim = f"{'the classifier of ' * classifier_only}the defence {against.casefold()}"
     threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
-    board = Scoreboard(replace(rig.setting(None), threat=threat))
-    signal, perturbation, unchanged = 0.0, 0.0, 0
+    setting, job = replace(rig.setting(None), threat=threat), f"attacking the {rig.split} split"
     with logging_to(log, overwrite=overwrite) as write:
-        write(board.setting)
-        progress(job := f"attacking the {rig.split} split", 0, rig.count)
-        for done, (clean, attacked) in enumerate(zip(rig.play(), play(rig, attacker), strict=True), 1):
-            board.add(event := paired(clean, attacked))
-            write(event)
-            if clean.trial is not None and attacked.trial is not None:
-                added = attacked.trial - clean.trial
-                signal += float(np.vdot(clean.trial, clean.trial))
-                perturbation += float(np.vdot(added, added))
-                unchanged += not added.any()
-            progress(job, done, rig.count)
-    if unchanged > MOST_UNCHANGED * board.trials:
+        progress(job, 0, rig.count)
+        twins = zip(rig.play(), play(rig, attacker), strict=True)
+        summary, unchanged = score_twins(setting, twins, write, lambda done: progress(job, done, rig.count))
+    if unchanged > MOST_UNCHANGED * summary["trials"]:
         warnings.warn(
-            f"the attack left {unchanged} of {board.trials} trials unchanged, which proves no robustness; "
+            f"the attack left {unchanged} of {summary['trials']} trials unchanged, which proves no robustness; "
             "try a larger budget, more --steps or another --method",
             ResultWarning,
             stacklevel=2,
         )
-    summary = board.summary()
-    summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
     return summary
