@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import torch
 
 from stream_uap.core.files import written_whole
 from stream_uap.core.model import Model, load_model
@@ -15,14 +14,13 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import SPLITS, Recording, load_recording
 from stream_uap.defences.defended import restore
 from stream_uap.defences.export import export_graph
-from stream_uap.defences.nullify import draw_masks
 from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.parts import PartTrainer
 from stream_uap.experiments.per_input import Attacker, play
 from stream_uap.experiments.thesis_recipe import ADMIT, CLEAN, Job, Percent, Recipe
 from stream_uap.experiments.train import train
-from stream_uap.models.architectures import build_network
 from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.fit import Plan, fit
+from stream_uap.models.fit import Plan
 from stream_uap.models.trials import trials_of
 
 OUTCOMES = ("correct", "wrong", "rejected", "rejected_correct")
@@ -102,27 +100,21 @@ def renullified(
     """What `train` would give with another nullification, for the cost of the one part that changes."""
     task, seed, where = model.task, model.settings["seed"], pick_device(device)
     training, validation = (trials_of(recording, split, where).labelled() for split in SPLITS[:2])
-    masks = torch.as_tensor(
-        draw_masks(len(training), (task.n_channels, task.n_times), nullify, seed), device=where
-    )
+    plan, settings = Plan.for_trials(training, model.settings["steps"]), model.settings | {"nullify": nullify}
     job = "training with nullification {:g},{:g}".format(*nullify)
+    trainer = PartTrainer(
+        training, validation, model.arch, plan, settings, lambda _, *steps: progress(job, *steps)
+    )
     with seeded(seed, where):
-        network = build_network(task, model.arch).to(where)
-        plan = Plan.for_trials(training, model.settings["steps"])
-        fit(
-            network,
-            training,
-            validation,
-            plan=plan,
-            alter=lambda x, at: x * masks[at],
-            job=job,
-            progress=progress,
-        )
-    weights = {f"nullified.{name}": value.cpu().numpy() for name, value in network.state_dict().items()}
+        trainer.add("nullified")
+    weights = {
+        f"nullified.{name}": value.cpu().numpy()
+        for name, value in trainer.parts["nullified"].state_dict().items()
+    }
     model = replace(
         model,
         weights={**model.weights, **weights},
-        settings=model.settings | {"nullify": nullify},
+        settings=settings,
         validation={},
     )
     return replace(model, graphs={name: export_graph(restore(model, name), task) for name in model.defences})
