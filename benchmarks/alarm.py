@@ -14,8 +14,8 @@ from scipy import fft
 import stream_uap
 from stream_uap.core.errors import ResultWarning
 from stream_uap.core.jammer import Jammer
+from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.core.task import PARADIGMS
 from stream_uap.data.importer import playable
 from stream_uap.defences import recolour
 from stream_uap.defences.cancel import Canceller
@@ -24,7 +24,7 @@ from stream_uap.defences.catalogue import USUAL
 
 def false_alarm(recording, paradigm):
     """Whether the alarm sounds if the first third stands in for training data and a trial ends every 2 s."""
-    settings = PARADIGMS[paradigm]
+    settings = {key: getattr(PARADIGMS[paradigm], key) for key in ("window", "band", "scaling", "clip")}
     band = (settings["band"][0], min(settings["band"][1], 0.4 * recording.task.sfreq))
     task = msgspec.structs.replace(recording.task, paradigm=paradigm, **settings | {"band": band})
     chunks = list(map(Preprocessor(task).push, recording.chunks("all", task.samples(2))))

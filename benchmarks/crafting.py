@@ -18,8 +18,8 @@ from art.estimators.classification import PyTorchClassifier
 
 import stream_uap
 from stream_uap.defences.defended import restore
-from stream_uap.experiments.craft import TRAINING_WINDOWS, VALIDATION_WINDOWS, Attack, Workshop
-from stream_uap.models.trials import trials_of
+from stream_uap.experiments.craft import TRAINING_WINDOWS, VALIDATION_WINDOWS, Attack, Crafter
+from stream_uap.models.training.trials import trials_of
 
 XI = 0.2
 SEEDS = range(5)
@@ -49,7 +49,7 @@ def main():
         if args.model
         else stream_uap.train(recording, arch=args.arch, device="cpu")
     )
-    shop, network = Workshop(recording, model, "cpu"), restore(model).network
+    shop, network = Crafter(recording, model, "cpu"), restore(model).network
     x = shop.train.spread(max(TRAINING_WINDOWS, len(shop.train))).windows().contiguous().numpy()
     validation = shop.validation.spread(int(np.clip(len(shop.validation), *VALIDATION_WINDOWS))).windows()
     test = trials_of(recording, "test", torch.device("cpu")).windows()

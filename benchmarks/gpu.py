@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from plain import plain_tlm, plain_training
 
-from stream_uap.attacks.arena import Arena
-from stream_uap.attacks.judge import Goal, Judge
+from stream_uap.attacks.arena import VictimBatches
+from stream_uap.attacks.judge import Goal, Validator
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.request import Attack, form_for
 from stream_uap.attacks.tlm import Search, tlm
@@ -26,10 +26,10 @@ from stream_uap.data.pool import pool
 from stream_uap.data.simulate import simulate
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.defended import Defended
-from stream_uap.models.architectures import build_network
-from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.fit import Plan, fit
-from stream_uap.models.trials import trials_of
+from stream_uap.models.networks.architectures import build_network
+from stream_uap.models.training.device import pick_device, seeded
+from stream_uap.models.training.fit import Plan, fit
+from stream_uap.models.training.trials import trials_of
 
 TLM_STEPS = 100
 
@@ -55,8 +55,8 @@ def main():
     def our_templates(network, train, validation, steps):
         victims = [Defended(DEFENCES["none"], {"plain": network})]
         for target in (None, 0, 1, 2, 3):
-            arena = Arena(victims, train.take(np.arange(len(train) // 32 * 32)), form, size=32)
-            judge = Judge(Arena(victims, validation, form, size=512), target, rng)
+            arena = VictimBatches(victims, train.take(np.arange(len(train) // 32 * 32)), form, size=32)
+            judge = Validator(VictimBatches(victims, validation, form, size=512), target, rng)
             tlm(arena, judge, Limits(form, Budget(0.2)), [Goal(target)], Search(steps, patience=steps), rng)
 
     def their_templates(network, x, validation, steps):

@@ -12,8 +12,8 @@ from reference import MI, P300, WEAK_MI
 from torch.nn.functional import kl_div
 
 import stream_uap
-from stream_uap.attacks.sparring import WARM_UP, Sparring
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.attacks.sparring import WARM_UP, UniversalAdversary
+from stream_uap.experiments.evaluate import Evaluator
 
 
 class PerTrialPGD:
@@ -38,14 +38,14 @@ class PerTrialPGD:
         return attacked
 
 
-OPPONENTS = {"universal": Sparring, "per-trial PGD": PerTrialPGD}
+OPPONENTS = {"universal": UniversalAdversary, "per-trial PGD": PerTrialPGD}
 
 
 def hardened(folder, name, method, seed):
     recording = stream_uap.load_recording(folder / f"{name}.rec.npz")
-    with patch("stream_uap.experiments.parts.Sparring", OPPONENTS[method]):
+    with patch("stream_uap.experiments.parts.UniversalAdversary", OPPONENTS[method]):
         model = stream_uap.train(recording, defences="robust", steps=1000, seed=seed, device="cpu")
-    rig, worst = Rig(recording, model, defences="robust", split="validation"), 1.0
+    rig, worst = Evaluator(recording, model, defences="robust", split="validation"), 1.0
     for schedule in ("loop", "locked"):
         template = stream_uap.craft(
             recording, model, against="robust", schedule=schedule, seed=seed, device="cpu"

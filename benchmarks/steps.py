@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from plain import plain_tlm, plain_training
 
-from stream_uap.attacks.arena import Arena
+from stream_uap.attacks.arena import VictimBatches
 from stream_uap.attacks.judge import Goal
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.request import Attack, form_for
@@ -21,9 +21,9 @@ from stream_uap.core.template import Budget
 from stream_uap.data.simulate import simulate
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.defended import Defended
-from stream_uap.models.architectures import build_network
-from stream_uap.models.fit import Plan, fit
-from stream_uap.models.trials import trials_of
+from stream_uap.models.networks.architectures import build_network
+from stream_uap.models.training.fit import Plan, fit
+from stream_uap.models.training.trials import trials_of
 
 
 def per_step(job, steps, *args):
@@ -60,7 +60,7 @@ def main():
     def our_tlm(steps, network, kind):
         schedule = {"locked": "locked", "blind": "loop", "mini": "inside"}[kind]
         form = form_for(Attack(schedule=schedule, size=mini if kind == "mini" else None), task, None)
-        arena = Arena([Defended(DEFENCES["none"], {"plain": network})], trials, form, size=32)
+        arena = VictimBatches([Defended(DEFENCES["none"], {"plain": network})], trials, form, size=32)
         descent = Descent(arena, Goal(0), Limits(form, Budget(0.2)), Search(), np.random.default_rng(0))
         for _ in range(steps):
             descent.step()

@@ -15,7 +15,7 @@ from torch import Tensor
 from stream_uap.attacks.injection import Form, Injection, Landing
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.usual import Shield
-from stream_uap.models.trials import Trials
+from stream_uap.models.training.trials import Trials
 
 CACHE_BYTES = 2**29
 
@@ -36,7 +36,7 @@ class Response(NamedTuple):
     excess: Tensor | None
 
 
-class Arena:
+class VictimBatches:
     """Serves `trials` in fixed batches of `size`. `masks` is a bank from which masking defences draw afresh.
 
     `shields` stand in for each victim's canceller, which needs a stream.

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import Arena
-from stream_uap.attacks.judge import Goal, Judge
+from stream_uap.attacks.arena import VictimBatches
+from stream_uap.attacks.judge import Goal, Validator
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.tlm import Found
 from stream_uap.core.progress import Progress, silent
@@ -56,8 +56,8 @@ def deepfool(
 
 
 def deepfool_uap(
-    arena: Arena,
-    judge: Judge,
+    arena: VictimBatches,
+    judge: Validator,
     limits: Limits,
     rng: np.random.Generator,
     *,

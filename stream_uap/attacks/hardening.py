@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, kl_div
 
 from stream_uap.core.progress import Progress, silent
-from stream_uap.models.fit import Plan, class_weights, minimise, validation_windows
-from stream_uap.models.network import Network
-from stream_uap.models.trials import Trials
+from stream_uap.models.networks.network import Network
+from stream_uap.models.training.fit import Plan, class_weights, minimise, validation_windows
+from stream_uap.models.training.trials import Trials
 
 Loss = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 """From clean logits, attacked logits, labels and class weights."""

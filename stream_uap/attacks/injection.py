@@ -11,7 +11,7 @@ from stream_uap.core.preprocess import BandPass
 from stream_uap.core.schedule import Schedule, place
 from stream_uap.core.task import Task
 from stream_uap.core.template import Layout
-from stream_uap.models.trials import Trials
+from stream_uap.models.training.trials import Trials
 
 RINGING_LEFT_OUT = 1e-4  # share of the filter's impulse response, by energy
 

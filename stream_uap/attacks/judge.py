@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import Arena, Batch, Response
+from stream_uap.attacks.arena import Batch, Response, VictimBatches
 
 SAFE_EXCESS = 0.9  # an aware attacker stays under the detector's threshold of 1, since test trials differ
 DETECTION_WEIGHT = 20.0
@@ -56,13 +56,13 @@ class Standing(NamedTuple):
         return (self.harm, -self.loss) > (other.harm, -other.loss)
 
 
-class Judge:
+class Validator:
     """Scores templates on fixed validation windows with fixed placements, so that its scores can be compared.
 
     shares: of the clean windows that the victims put in each class. weights: their inverses, with a mean of 1.
     """
 
-    def __init__(self, arena: Arena, target: int | None, rng: np.random.Generator) -> None:
+    def __init__(self, arena: VictimBatches, target: int | None, rng: np.random.Generator) -> None:
         self.arena, self.target = arena, target
         injection, trials = arena.injection, np.arange(len(arena.trials))
         landed = slice(1 if injection.constant else None)

@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 from stream_uap.attacks.injection import Form, Injection, Landing
 from stream_uap.core.schedule import Schedule
 from stream_uap.defences.usual import Shield
-from stream_uap.models.network import Network
-from stream_uap.models.trials import Trials
+from stream_uap.models.networks.network import Network
+from stream_uap.models.training.trials import Trials
 
 SCHEDULES = ("loop", "locked")
 AT_ONCE = 4  # templates that share a batch
@@ -19,7 +19,7 @@ WARM_UP = 200  # steps
 RESTART = 0.01  # chance in each of its steps that a template starts again from zero
 
 
-class Sparring:
+class UniversalAdversary:
     """One template for each class and schedule, each pushing trials into its class.
 
     A trial meets a template whatever its own label, so the perturbation tells the network nothing about it.

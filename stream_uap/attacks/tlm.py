@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import Arena, Batch
+from stream_uap.attacks.arena import Batch, VictimBatches
 from stream_uap.attacks.injection import Landing
-from stream_uap.attacks.judge import Goal, Judge, Standing
+from stream_uap.attacks.judge import Goal, Standing, Validator
 from stream_uap.attacks.limits import Limits
 from stream_uap.core.progress import Progress, silent
-from stream_uap.models.graphs import Graphed
+from stream_uap.models.training.cuda_graphs import Graphed
 
 STEP_SIZE = 0.2  # Adam's rate, as a share of the budget
 GROUPS = 8  # placements in a batch
@@ -59,7 +59,7 @@ class Descent:
     """Projected Adam on one goal, which remembers its best values on validation data."""
 
     def __init__(
-        self, arena: Arena, goal: Goal, limits: Limits, search: Search, rng: np.random.Generator
+        self, arena: VictimBatches, goal: Goal, limits: Limits, search: Search, rng: np.random.Generator
     ) -> None:
         self.arena, self.goal, self.limits, self.search = arena, goal, limits, search
         self._landings, self._amplitude = arena.landings(rng, GROUPS), limits.amplitude
@@ -115,7 +115,7 @@ class Descent:
         spread = (self._square if boxed else self._square.mean()).sqrt() + 1e-20
         self.values.copy_(self.limits.project(self.values - self._rate * self._mean / spread))
 
-    def check(self, judge: Judge) -> None:
+    def check(self, judge: Validator) -> None:
         now = judge.standing(self.values, self.goal)
         penalty = self._penalty(self.values, self.arena.trials.starts[: self.arena.size])
         now = now._replace(loss=now.loss + float(penalty))
@@ -136,7 +136,7 @@ class Descent:
         return self.stale >= self.search.patience or self.steps >= self.search.steps
 
 
-def goals_for(judge: Judge, *, true_labels: bool, try_classes: bool) -> list[Goal]:
+def goals_for(judge: Validator, *, true_labels: bool, try_classes: bool) -> list[Goal]:
     """A band-power network yields to some classes and hardly to others, so an untargeted attack tries each.
 
     The rarest comes first, since pushing all trials there changes the most decisions.
@@ -150,8 +150,8 @@ def goals_for(judge: Judge, *, true_labels: bool, try_classes: bool) -> list[Goa
 
 
 def tlm(
-    arena: Arena,
-    judge: Judge,
+    arena: VictimBatches,
+    judge: Validator,
     limits: Limits,
     goals: list[Goal],
     search: Search,

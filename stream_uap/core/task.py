@@ -2,27 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from stream_uap.core.errors import InputError, choose
-
-Paradigm = Literal["mi", "p300", "ern", "image"]
-Scaling = Literal["running", "ems", "none"] | float
+from stream_uap.core.paradigms import PARADIGMS, Paradigm, Scaling
 
 MAX_CHANNELS = 1024
 MAX_SFREQ = 20_000.0
 MAX_TRIAL_VALUES = 2**24
-
-# The attack paper's bands, windows and P300 unit.
-# MI starts half a second after the cue, when the rhythms have reacted.
-PARADIGMS: dict[str, dict[str, Any]] = {
-    "mi": {"window": (0.5, 2.5), "band": (4.0, 40.0), "scaling": "running", "clip": 5.0},
-    "p300": {"window": (0.0, 1.0), "band": (1.0, 40.0), "scaling": 10.0, "clip": 5.0},
-    "ern": {"window": (0.0, 1.3), "band": (1.0, 40.0), "scaling": "running", "clip": 5.0},
-    "image": {"bounds": (0.0, 1.0)},
-}
 
 
 def channel_key(name: str) -> str:
@@ -53,7 +42,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     bounds: the range to which an image is clipped after injection.
     """
 
-    paradigm: Paradigm
+    paradigm: str
     ch_names: tuple[str, ...]
     sfreq: float
     classes: tuple[str, ...]
@@ -64,6 +53,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     bounds: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "paradigm", choose("paradigm", self.paradigm, PARADIGMS))
         if not 1 <= self.n_channels <= MAX_CHANNELS:
             raise InputError(f"expected 1 to {MAX_CHANNELS} channels, got {self.n_channels}")
         if len(set(map(channel_key, self.ch_names))) < self.n_channels:
@@ -97,9 +87,14 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
         cls, paradigm: str, *, ch_names: Sequence[str], sfreq: float, classes: Sequence[str], **own: Any
     ) -> "Task":
         """A task with its paradigm's window and preprocessing, except where `own` gives others."""
-        paradigm = choose("paradigm", paradigm, PARADIGMS)
-        fields = {"paradigm": paradigm, **PARADIGMS[paradigm], **own}
+        kind = PARADIGMS[choose("paradigm", paradigm, PARADIGMS)]
+        usual = {name: getattr(kind, name) for name in ("window", "band", "scaling", "clip", "bounds")}
+        fields = {"paradigm": kind.name, **usual, **own}
         return cls(ch_names=tuple(ch_names), sfreq=float(sfreq), classes=tuple(classes), **fields)
+
+    @property
+    def kind(self) -> Paradigm:
+        return PARADIGMS[self.paradigm]
 
     @property
     def n_channels(self) -> int:
@@ -113,11 +108,6 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     def delay(self) -> int:
         """Samples from a trial's onset to the start of its window."""
         return self.samples(self.window[0])
-
-    @property
-    def usual_budget(self) -> float:
-        """The attack paper's for EEG, and the thesis's for images."""
-        return 0.3 if self.paradigm == "image" else 0.2
 
     def samples(self, seconds: float) -> int:
         return round(seconds * self.sfreq)

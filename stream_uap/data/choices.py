@@ -7,8 +7,9 @@ from typing import Any, cast
 import numpy as np
 
 from stream_uap.core.errors import InputError, choose, names_in
+from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.recording import Split
-from stream_uap.core.task import MAX_SFREQ, PARADIGMS, Task, channel_key
+from stream_uap.core.task import MAX_SFREQ, Task, channel_key
 from stream_uap.data import assembly, samples, splits
 from stream_uap.data.readers import explained
 from stream_uap.data.source import MICROVOLTS, Note, Source
@@ -88,7 +89,7 @@ def task_of(
         raise InputError(f"clip must be above 0, or none; got {own['clip']:g}")
     if own.get("scaling") == "none":
         own.setdefault("clip", None)  # the usual limit is in normalised units, and would flatten microvolts
-    low, high = PARADIGMS[paradigm]["band"]
+    low, high = PARADIGMS[paradigm].band or (0.0, 0.0)
     if "band" not in own and high >= sfreq / 2:
         own["band"] = (low, 0.45 * sfreq) if low < 0.45 * sfreq else None
         note(f"{sfreq:g} Hz is too slow for the usual band up to {high:g} Hz, so it is narrowed")

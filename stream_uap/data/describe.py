@@ -101,7 +101,7 @@ def of_recording(recording: Recording) -> Facts:
     return {
         "kind": "recording",
         **_of_task(task),
-        "unit": None if task.paradigm == "image" else "uV",
+        "unit": None if task.kind.image else "uV",
         "seconds": len(recording.signal) / task.sfreq,
         "trials": sum(split["trials"] for split in splits.values()),
         "splits": splits,

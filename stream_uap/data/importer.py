@@ -15,9 +15,9 @@ import numpy as np
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike, find
+from stream_uap.core.paradigms import PARADIGMS, Scaling
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
-from stream_uap.core.task import PARADIGMS, Scaling
 from stream_uap.data import assembly, choices, epochs, images, samples, splits
 from stream_uap.data.choices import Names
 from stream_uap.data.events import Events, Wanted, is_blank, near_misses, offer, parse

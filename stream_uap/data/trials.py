@@ -97,7 +97,7 @@ def trials_of(
 
 def span_of(trials: Trials, task: Task) -> tuple[float, float] | None:
     """Imagery holds for as long as its annotation lasts, to the half second, and not into the next trial."""
-    if task.paradigm != "mi" or len(trials.onsets) < 2:
+    if task.kind.evoked or len(trials.onsets) < 2:
         return None
     lasting = min(np.quantile(trials.seconds, 0.1), np.quantile(np.diff(trials.onsets), 0.1) / task.sfreq)
     end = math.floor(2 * lasting + 1e-6) / 2

@@ -10,7 +10,7 @@ import numpy as np
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.task import Task
 from stream_uap.defences import recolour, repeats
-from stream_uap.defences.lookout import Lookout
+from stream_uap.defences.lookout import PeriodDetector
 
 MEMORY_SECONDS = 40
 LEAD_SECONDS = (
@@ -47,7 +47,7 @@ class Canceller:
         self._white, self._colour = recolour.colouring(usual_bands)
         self._memory = task.samples(MEMORY_SECONDS) + task.n_times
         self._lead = min(task.samples(LEAD_SECONDS), task.n_times // 2)
-        self._lookout = Lookout(task, self._memory)
+        self._lookout = PeriodDetector(task, self._memory)
         self._mean, self._trials = np.zeros_like(self._usual), 0
         self._coming: dict[int, Survey | None] = {}  # by the trial's end
         self._broad_since: int | None = None

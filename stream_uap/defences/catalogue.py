@@ -44,7 +44,7 @@ DEFENCES = {
 def defence_for(name: str, task: Task) -> Defence:
     """Digits resemble each other and are clipped after injection, so there is no canceller for images."""
     name = choose("defence", name, DEFENCES)
-    if task.paradigm != "image" or not DEFENCES[name].cancel:
+    if not task.kind.image or not DEFENCES[name].cancel:
         return DEFENCES[name]
     if name == "guard":
         return DEFENCES["robust"]

@@ -11,9 +11,9 @@ from stream_uap.core.model import Model
 from stream_uap.core.task import Task
 from stream_uap.defences.catalogue import Defence, defence_for
 from stream_uap.defences.reconstruct import Reconstructor
-from stream_uap.models.architectures import build_network
-from stream_uap.models.network import Network
-from stream_uap.models.own import own_network
+from stream_uap.models.external.network import own_network
+from stream_uap.models.networks.architectures import build_network
+from stream_uap.models.networks.network import Network
 
 
 class Defended(nn.Module):

@@ -16,7 +16,7 @@ from stream_uap.core.task import Task
 from stream_uap.defences.catalogue import defence_for
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.runtime import SHARED_FROM, Session
-from stream_uap.models.own import alike
+from stream_uap.models.external.network import alike
 
 OPSET = 17
 CHECKED_TRIALS = 8

@@ -14,7 +14,7 @@ ALARM_SECONDS = 10  # an alarm stands this long after its last cause
 ALARM_LEVEL = 9.0  # standard deviations
 
 
-class Lookout:
+class PeriodDetector:
     """A search is put off until `search` asks for it, so that it need not delay a decision."""
 
     def __init__(self, task: Task, memory: int) -> None:

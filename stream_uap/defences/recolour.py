@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
 
 def tuning_for(task: Task) -> Tuning:
     """Rhythms wax and wane between runs; evoked responses are slow, and harmed by an attack that is barely louder."""
-    if task.paradigm == "mi":
+    if not task.kind.evoked:
         return Tuning((4, 8, 12, 16, 22, 30, 42), (1.25, 2.0), 2.5)
     return Tuning((2, 4, 6, 8, 12, 16, 22, 30, 42), (1.0, 1.4), 1.0)
 

@@ -9,10 +9,10 @@ from torch.nn.functional import mse_loss
 
 from stream_uap.core.progress import Progress
 from stream_uap.core.task import Task
-from stream_uap.models.fit import Plan, in_batches, minimise, validation_windows
-from stream_uap.models.mnist import as_image
-from stream_uap.models.network import as_maps
-from stream_uap.models.trials import Trials
+from stream_uap.models.networks.mnist import as_image
+from stream_uap.models.networks.network import as_maps
+from stream_uap.models.training.fit import Plan, in_batches, minimise, validation_windows
+from stream_uap.models.training.trials import Trials
 
 NOISE = 0.1
 
@@ -69,7 +69,7 @@ class Reconstructor(nn.Module):
 
     def __init__(self, task: Task, arch: str) -> None:
         super().__init__()
-        self.image, self.shape = task.paradigm == "image", (task.n_channels, task.n_times)
+        self.image, self.shape = task.kind.image, (task.n_channels, task.n_times)
         for_images = _for_fashion if arch == "fashion" else _for_mnist
         self.layers = nn.Sequential(*(for_images() if self.image else _for_eeg(task.n_channels)))
         self.learning_rate = 2e-3 if arch == "fashion" else 3e-2 if self.image else 5e-3

@@ -14,7 +14,7 @@ from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
 from stream_uap.defences.catalogue import USUAL, defence_for
 from stream_uap.defences.nullify import draw_mask
-from stream_uap.models.onnx_file import Graph, OnnxFile
+from stream_uap.models.external.onnx_file import Graph, OnnxFile
 
 SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only names the others
 

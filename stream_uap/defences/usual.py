@@ -7,8 +7,8 @@ from torch import Tensor
 from stream_uap.core.task import Task
 from stream_uap.defences import recolour
 from stream_uap.defences.cancel import MEMORY_SECONDS
-from stream_uap.models.fit import in_batches
-from stream_uap.models.trials import Trials
+from stream_uap.models.training.fit import in_batches
+from stream_uap.models.training.trials import Trials
 
 MOST_STRETCHES = 256
 

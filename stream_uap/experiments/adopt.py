@@ -14,14 +14,15 @@ from stream_uap.core.errors import InputError, ResultWarning, choose, names_in
 from stream_uap.core.files import PathLike
 from stream_uap.core.model import Model, load_model
 from stream_uap.core.own import LAYOUTS, OUTPUTS
+from stream_uap.core.paradigms import Scaling
 from stream_uap.core.recording import Recording
-from stream_uap.core.task import Scaling, Task
+from stream_uap.core.task import Task
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.export import with_graphs
 from stream_uap.experiments.train import train, validated
-from stream_uap.models.own_files import opened
-from stream_uap.models.probe import network_for
-from stream_uap.models.trials import Trials, trials_of
+from stream_uap.models.external.files import opened
+from stream_uap.models.external.probe import network_for
+from stream_uap.models.training.trials import Trials, trials_of
 
 PROBE_TRIALS = 64
 USUAL_SPREAD = (0.1, 8.0)  # normalised units; budgets and defences assume about 1
@@ -134,7 +135,7 @@ def _doubts(model: Model, trials: Trials) -> list[str]:
             "and that --classes, --channels, --window, --band and --scaling are what it was trained on"
         )
     spread = float(np.median(trials.windows().std(2)))
-    if task.paradigm != "image" and spread and not USUAL_SPREAD[0] <= spread <= USUAL_SPREAD[1]:
+    if not task.kind.image and spread and not USUAL_SPREAD[0] <= spread <= USUAL_SPREAD[1]:
         unit = float(f"{spread / float(trials.gains.median()):.1g}")
         gain = unit * float(trials.gains.median()) * model.settings["input_gain"]
         doubts.append(

@@ -14,8 +14,8 @@ from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.template import Template
 from stream_uap.experiments.adopt import as_model
-from stream_uap.experiments.craft import Workshop, noise_like
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.craft import Crafter, noise_like
+from stream_uap.experiments.evaluate import Evaluator
 from stream_uap.experiments.findings import Audit, Cell, audit_warnings, worst_of
 from stream_uap.experiments.train import train
 
@@ -56,12 +56,12 @@ def audit(
     model = as_model(recording, model, defences, seed=seed, device=device, progress=progress)
     names = model.pick(defences)
     chosen = [choose("live schedule", name, LIVE_SCHEDULES) for name in names_in(schedules or LIVE_SCHEDULES)]
-    validation = Rig(
+    validation = Evaluator(
         recording, model, defences=names, split="validation", trials=MOST_VALIDATION_TRIALS, seed=seed
     )
-    test = Rig(recording, model, defences=names, trials=trials, seed=seed)
-    attack = Attack(xi=model.task.usual_budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
-    shop = Workshop(recording, model, device)
+    test = Evaluator(recording, model, defences=names, trials=trials, seed=seed)
+    attack = Attack(xi=model.task.kind.budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
+    shop = Crafter(recording, model, device)
     arch = SUBSTITUTES.get(model.arch) if model.task.n_times >= 47 or model.task.bounds else None
     substitute = train(
         shop.recording,
@@ -101,7 +101,7 @@ def audit(
     progress("auditing", 1, 1)
 
     worst = {name: worst_of(cell for cell in grid if cell["defence"] == name) for name in names}
-    undefended = Rig(recording, model, defences="none", trials=trials, seed=seed).score([None])
+    undefended = Evaluator(recording, model, defences="none", trials=trials, seed=seed).score([None])
     reference = undefended["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
     return {
         **undefended,
@@ -136,7 +136,7 @@ def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
     )
 
 
-def _attackers(shop: Workshop, substitute: Model, names: Sequence[str], attack: Attack) -> Iterator[Attacker]:
+def _attackers(shop: Crafter, substitute: Model, names: Sequence[str], attack: Attack) -> Iterator[Attacker]:
     if not shop.models[0].has_gradients:
         transfer = shop.facing(substitute).craft(attack)
         yield Attacker("noise", noise_like(transfer, seed=attack.seed), names)

@@ -13,8 +13,8 @@ import torch
 from torch import nn
 
 from stream_uap.attacks import deepfool
-from stream_uap.attacks.arena import Arena
-from stream_uap.attacks.judge import Goal, Judge
+from stream_uap.attacks.arena import VictimBatches
+from stream_uap.attacks.judge import Goal, Validator
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.noise import clipped_noise, matched_noise
 from stream_uap.attacks.request import Attack, limits_for, penalty_for
@@ -29,8 +29,8 @@ from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import MASK_BANK, draw_masks
 from stream_uap.defences.usual import Shield
 from stream_uap.experiments.adopt import as_model
-from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.trials import Trials, trials_of
+from stream_uap.models.training.device import pick_device, seeded
+from stream_uap.models.training.trials import Trials, trials_of
 
 TRAINING_WINDOWS = 256  # where trials are fewer, crops make up the number
 VALIDATION_WINDOWS = (60, 512)
@@ -38,7 +38,7 @@ DEEPFOOL_TRIALS = 1000
 NOISE_MARGIN = 0.02
 
 
-class Workshop:
+class Crafter:
     """A recording's training and validation trials and some victims, prepared once for any number of templates."""
 
     def __init__(self, recording: Recording, models: Model | Sequence[Model], device: str = "auto") -> None:
@@ -55,7 +55,7 @@ class Workshop:
             trials_of(self.recording, split, self.device) for split in ("train", "validation")
         )
 
-    def facing(self, model: Model) -> "Workshop":
+    def facing(self, model: Model) -> "Crafter":
         """The same trials with another victim of the same task."""
         other = copy.copy(self)
         other.models = [model]
@@ -64,13 +64,13 @@ class Workshop:
     def craft(self, attack: Attack, progress: Progress = silent) -> Template:
         limits = limits_for(attack, self.task, self._microvolts(), self.device)
         form, target = limits.form, None if attack.target is None else self.task.class_index(attack.target)
-        arena_of = partial(Arena, form=form, **_defences(self.models, attack, self.device))
+        arena_of = partial(VictimBatches, form=form, **_defences(self.models, attack, self.device))
         rng = np.random.default_rng(attack.seed)
         with seeded(attack.seed, self.device):
             started = time.perf_counter()
             training, validation = self._windows(attack, rng)
             arena = arena_of(trials=training, size=attack.batch_size)
-            judge = Judge(
+            judge = Validator(
                 arena_of(trials=validation, size=512 if self.device.type == "cuda" else 128), target, rng
             )
             found = _search(attack, arena, judge, limits, rng, progress)
@@ -103,7 +103,7 @@ class Workshop:
 
     def _microvolts(self) -> float | None:
         """The median worth of one normalised unit over channels and training trials."""
-        return None if self.task.paradigm == "image" else 1 / float(self.train.gains.median())
+        return None if self.task.kind.image else 1 / float(self.train.gains.median())
 
     def _windows(self, attack: Attack, rng: np.random.Generator) -> tuple[Trials, Trials]:
         train, validation = self.train, self.validation
@@ -137,7 +137,12 @@ def _defences(models: Sequence[Model], attack: Attack, device: torch.device) -> 
 
 
 def _search(
-    attack: Attack, arena: Arena, judge: Judge, limits: Limits, rng: np.random.Generator, progress: Progress
+    attack: Attack,
+    arena: VictimBatches,
+    judge: Validator,
+    limits: Limits,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Found:
     if attack.method == "noise":
         noise = clipped_noise((limits.form.rows, limits.form.columns), limits.amplitude, rng)
@@ -190,7 +195,7 @@ def craft(
     attack = Attack.of(options)
     several = model if isinstance(model, list | tuple) else [model]
     models = [as_model(recording, one, attack.against, seed=attack.seed, device=device) for one in several]
-    template = Workshop(recording, models, device).craft(attack, progress)
+    template = Crafter(recording, models, device).craft(attack, progress)
     for doubt in template.warnings:
         warnings.warn(doubt, ResultWarning, stacklevel=2)
     return template

@@ -31,7 +31,7 @@ MINI_PLACEMENTS = 30
 FEWEST_DECISIONS = 45
 
 
-class Rig:
+class Evaluator:
     """A split of a recording and a model's defences, ready to be attacked any number of times."""
 
     def __init__(
@@ -194,7 +194,7 @@ def evaluate(
         from stream_uap.experiments.adopt import as_model  # a stored model needs no torch
 
         model = as_model(recording, model, defences, seed=seed, progress=progress)
-    rig = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    rig = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     if template is None and (schedule or offset or every or placements or gain != 1):
         raise InputError("schedule, offset, every, gain and placements need a template")
     jammer = (
@@ -220,7 +220,7 @@ def evaluate(
     return summary
 
 
-def _reseeded(rig: Rig, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:
+def _reseeded(rig: Evaluator, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:
     for done in range(count):
         yield rig.jammer(jammer.template, jammer.schedule, jammer.gain, jammer.seed + done)
         progress("scoring other placements", done + 1, count)

@@ -12,8 +12,8 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
-from stream_uap.experiments.craft import Workshop
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.craft import Crafter
+from stream_uap.experiments.evaluate import Evaluator
 
 NEAR_CHANCE = 0.05
 RANGE = 2**8  # the largest budget tried over the smallest
@@ -48,7 +48,7 @@ def margin(
     most: the largest budget to try; if None, 1 in L∞ or the L2 norm of a trial of ones.
     options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
     """
-    attack, shop = Attack.of(options), Workshop(recording, model, device)
+    attack, shop = Attack.of(options), Crafter(recording, model, device)
     task, victim = shop.task, shop.models[0]
     broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
     if most is None:
@@ -57,7 +57,7 @@ def margin(
         raise InputError(
             f"expected broken_at between 0 and 1 and most above 0, got {broken_at:g} and {most:g}"
         )
-    validation = Rig(
+    validation = Evaluator(
         recording, victim, defences=attack.against, split="validation", trials=1000, seed=attack.seed
     )
     (clean,) = validation.score([None])["defences"].values()
@@ -81,7 +81,7 @@ def margin(
         low, best = (low, template) if broke else (template.budget.xi, best)
     progress("searching for the margin", 1, 1)
     xi = best.budget.xi if breaks else None
-    test = Rig(recording, victim, defences=attack.against, seed=attack.seed)
+    test = Evaluator(recording, victim, defences=attack.against, seed=attack.seed)
     return {
         "xi": xi,
         "xi_microvolts": xi and best.microvolts and xi * best.microvolts,

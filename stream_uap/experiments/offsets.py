@@ -9,7 +9,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.evaluate import Evaluator
 
 SHARES_OF_A_TRIAL = (0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
 
@@ -31,7 +31,7 @@ def offsets(
     if seconds is None:
         samples = np.round(np.outer((-task.n_times, task.n_times), SHARES_OF_A_TRIAL)).astype(int)
         seconds = (np.unique(samples) / task.sfreq + template.schedule.offset).tolist()
-    rig, scores = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed), {}
+    rig, scores = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed), {}
     for done, offset in enumerate(seconds, 1):
         scores[offset] = rig.score([rig.jammer(template, template.schedule.changed(offset=offset))])
         progress("scoring offsets", done, len(seconds))

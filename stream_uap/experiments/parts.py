@@ -9,18 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from stream_uap.attacks import hardening
-from stream_uap.attacks.sparring import WARM_UP, Sparring
+from stream_uap.attacks.sparring import WARM_UP, UniversalAdversary
 from stream_uap.core.errors import InputError
 from stream_uap.core.progress import Progress
 from stream_uap.defences.defended import build_part
 from stream_uap.defences.nullify import draw_masks
 from stream_uap.defences.reconstruct import Reconstructor, calibrate, fit_reconstructor
 from stream_uap.defences.usual import Shield, describe_usual
-from stream_uap.models.classical import Classical
-from stream_uap.models.fit import Plan, fit
-from stream_uap.models.network import Network
-from stream_uap.models.own import OwnNetwork
-from stream_uap.models.trials import Trials
+from stream_uap.models.external.network import OwnNetwork
+from stream_uap.models.networks.classical import Classical
+from stream_uap.models.networks.network import Network
+from stream_uap.models.training.fit import Plan, fit
+from stream_uap.models.training.trials import Trials
 
 GUARD_STEPS = 800  # it starts from the plain classifier
 
@@ -87,7 +87,7 @@ class PartTrainer:
             network.capturable = False  # the shield's eigendecomposition waits for the host
             network.load_state_dict(self.parts["plain"].state_dict())
             plan = replace(plan, steps=min(plan.steps, GUARD_STEPS))
-        opponent = Sparring(
+        opponent = UniversalAdversary(
             training, self.settings["robust_xi"], np.random.default_rng(self.settings["seed"]), shield
         )
         loss = hardening.attacked_loss if guarded else hardening.trades_loss

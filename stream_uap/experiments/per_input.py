@@ -25,8 +25,8 @@ from stream_uap.core.score import Summary
 from stream_uap.core.task import Task
 from stream_uap.defences.defended import restore
 from stream_uap.defences.nullify import MASK_BANK, draw_masks
-from stream_uap.experiments.evaluate import Rig, score_twins
-from stream_uap.models.device import pick_device, seeded
+from stream_uap.experiments.evaluate import Evaluator, score_twins
+from stream_uap.models.training.device import pick_device, seeded
 
 # Each method with its settings and their defaults. A budget of None is the usual one for images or for EEG.
 METHODS: dict[str, tuple[Callable[..., Tensor], dict[str, float | None]]] = {
@@ -74,7 +74,7 @@ class Method:
             per_input.load_foolbox()
 
     def settings(self, task: Task) -> dict[str, float]:
-        usual = task.usual_budget
+        usual = task.kind.budget
         return {
             name: next(value for value in (getattr(self, name), default, usual) if value is not None)
             for name, default in METHODS[self.method][1].items()
@@ -112,7 +112,7 @@ class Attacker:
             return run(self._victim, x, labels, self._task.bounds, **settings).contiguous().cpu().numpy()
 
 
-def play(rig: Rig, attacker: Attacker) -> Iterator[Verdict]:
+def play(rig: Evaluator, attacker: Attacker) -> Iterator[Verdict]:
     """The verdicts on the rig's trials, each attacked after it is cut. Memory holds one batch at a time."""
 
     def verdicts(decoders: Mapping[str, Decoder], **more: Any) -> Iterator[Verdict]:
@@ -155,7 +155,7 @@ def attack(
         raise InputError(
             "the models differ in channels, classes, window or preprocessing; train them on one import"
         )
-    rig = Rig(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    rig = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     attacker = Attacker(
         source or model, method, against=against, classifier_only=classifier_only, seed=seed, device=device
     )

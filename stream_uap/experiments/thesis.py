@@ -16,8 +16,8 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import SPLITS, load_recording
 from stream_uap.experiments.thesis_recipe import Recipe, read_recipe
 from stream_uap.experiments.thesis_work import OUTCOMES, Bench, fingerprint
-from stream_uap.models.architectures import architecture_for
-from stream_uap.models.device import pick_device
+from stream_uap.models.networks.architectures import architecture_for
+from stream_uap.models.training.device import pick_device
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def thesis(
     plan, folder, device = read_recipe(recipe), Path(folder).expanduser(), str(pick_device(device))
     path = _recording(recording, plan)
     data = load_recording(path)
-    if data.task.paradigm != "image":
+    if not data.task.kind.image:
         raise InputError(
             f"the thesis's tables are about images, but {path} is EEG; use `stream-uap attack` on it"
         )

@@ -14,14 +14,14 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import SPLITS, Recording, load_recording
 from stream_uap.defences.defended import restore
 from stream_uap.defences.export import export_graph
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.evaluate import Evaluator
 from stream_uap.experiments.parts import PartTrainer
 from stream_uap.experiments.per_input import Attacker, play
 from stream_uap.experiments.thesis_recipe import ADMIT, CLEAN, Job, Percent, Recipe
 from stream_uap.experiments.train import train
-from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.fit import Plan
-from stream_uap.models.trials import trials_of
+from stream_uap.models.training.device import pick_device, seeded
+from stream_uap.models.training.fit import Plan
+from stream_uap.models.training.trials import trials_of
 
 OUTCOMES = ("correct", "wrong", "rejected", "rejected_correct")
 
@@ -73,7 +73,7 @@ class Bench:
         (job, defences), recipe = task, self.recipe
         model, attacker = load_model(self.model_file(job.nullify)), None
         data = load_recording(self.recording)
-        rig = Rig(data, model, defences=defences, trials=recipe.trials(job.attack), seed=recipe.seed)
+        rig = Evaluator(data, model, defences=defences, trials=recipe.trials(job.attack), seed=recipe.seed)
         if job.attack != CLEAN:
             attacker = Attacker(
                 load_model(self.model_file(None)) if job.substitute else model,

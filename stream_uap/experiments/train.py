@@ -18,11 +18,11 @@ from stream_uap.defences.catalogue import DEFENCES, USUAL, Defence, defence_for
 from stream_uap.defences.export import CHECKED_TRIALS, with_graphs
 from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.parts import PartTrainer
-from stream_uap.models.architectures import architecture_for
-from stream_uap.models.device import pick_device, seeded
-from stream_uap.models.fit import Plan
-from stream_uap.models.own import own_network
-from stream_uap.models.trials import Trials, trials_of
+from stream_uap.models.external.network import own_network
+from stream_uap.models.networks.architectures import architecture_for
+from stream_uap.models.training.device import pick_device, seeded
+from stream_uap.models.training.fit import Plan
+from stream_uap.models.training.trials import Trials, trials_of
 
 COMPACT_FROM = 500_000
 COMPACT_LEVELS = 31
@@ -64,7 +64,7 @@ def train(
     own = own_network(start) if start else None
     if own and not list(own.parameters()):
         _refuse_retraining(specs)
-    robust_xi = Budget(task.usual_budget if robust_xi is None else robust_xi).xi
+    robust_xi = Budget(task.kind.budget if robust_xi is None else robust_xi).xi
     nullification.check_percent(nullify)
     if not 0 < false_rejects < 1:
         raise InputError(f"false_rejects must be between 0 and 1, got {false_rejects:g}")

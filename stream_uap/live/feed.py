@@ -92,7 +92,7 @@ class Feed:
         if not self._outbox.connected:
             return
         # An image goes out with the score that names it.
-        image = self._task.paradigm == "image"
+        image = self._task.kind.image
         if now >= self._score_due:
             self._score_due = now + SCORE_SECONDS
             if self._twins.damaged != self._damaged:
@@ -113,7 +113,7 @@ class Feed:
     def _score(self, board: Scoreboard, **own: Any) -> Score:
         task = self._task
         shape = f"{task.n_channels}x{task.n_times}"
-        if task.paradigm != "image":
+        if not task.kind.image:
             shape = f"{task.n_channels} ch, {task.sfreq:g} Hz"
         return self._digest.score(
             board,
@@ -125,7 +125,7 @@ class Feed:
         )
 
     def _view(self, twins: Twins) -> View | None:
-        task, image = self._task, self._task.paradigm == "image"
+        task, image = self._task, self._task.kind.image
         clean, jammed = twins.latest_trial if image else twins.latest_samples()
         if clean is None:
             return None

@@ -158,7 +158,7 @@ class Outlet:
             info = pylsl.StreamInfo(name, "Control", 1, pylsl.IRREGULAR_RATE, pylsl.cf_string, "")
         else:
             channels = header.channels()
-            kind = "Image" if header.task.paradigm == "image" else "EEG"
+            kind = "Image" if header.task.kind.image else "EEG"
             info = pylsl.StreamInfo(name, kind, len(channels), header.task.sfreq, pylsl.cf_double64, "")
             listing = info.desc().append_child("channels")
             for channel in channels:

@@ -58,7 +58,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 
     def channels(self) -> list[tuple[str, str, str]]:
         """The label, type and unit of each column."""
-        image = self.task.paradigm == "image"
+        image = self.task.kind.image
         normalised = self.attack is not None and self.attack.tap == "preprocessed"
         kind, unit = "misc" if image else "eeg", "none" if image or normalised else "microvolts"
         return [(name, kind, unit) for name in self.task.ch_names] + [

@@ -1,1 +1,1 @@
-"""The victims, one per file, and the loop that fits them."""
+"""The victims, built in or brought by a user, and their training."""

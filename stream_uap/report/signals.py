@@ -26,7 +26,7 @@ def trial(example: Example, task: Task, about: str) -> Picture:
     story = f"{truth}Decision: {said[0]} when clean, {said[1]} when attacked."
     if said[0] != said[1]:
         story += " It is the first trial whose decision the attack changes."
-    if task.paradigm == "image":
+    if task.kind.image:
         return Picture(
             "images",
             f"An image before and after the attack ({about}). {story}",
@@ -186,7 +186,7 @@ def templates(named: Mapping[str, Template]) -> Picture:
         left.set_xlabel(f"time (s); traces {gap:.2g} normalised units apart")
         right.set_xlabel("time (s)")
 
-    if task.paradigm == "image":
+    if task.kind.image:
         return Picture("templates", "The first fold's templates." + first_of(len(named)), draw_images)
     return Picture(
         "templates", "Waveforms and spectrograms of the first fold's templates." + first_of(len(named)), draw

@@ -14,11 +14,12 @@ import torch
 from stream_uap.attacks import request
 from stream_uap.attacks.request import METHODS, Attack
 from stream_uap.core.errors import InputError, choose
-from stream_uap.core.task import PARADIGMS, Task
+from stream_uap.core.paradigms import PARADIGMS
+from stream_uap.core.task import Task
 from stream_uap.core.template import Budget
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.nullify import check_percent
-from stream_uap.models.architectures import architecture_for, build_network
+from stream_uap.models.networks.architectures import architecture_for, build_network
 from stream_uap.study import design
 from stream_uap.study.design import AXES, BLOCKS, REPEATS, Condition, DataSet, Design, Grid
 from stream_uap.study.plan import SEEDS, attack_of
@@ -156,7 +157,7 @@ def _settled(own: Condition, task: Task) -> Condition:
     if own["method"] == "none":
         return own
     attack = Attack(**attack_of(own, task))
-    limits = request.limits_for(attack, task, None if task.paradigm == "image" else 1.0, torch.device("cpu"))
+    limits = request.limits_for(attack, task, None if task.kind.image else 1.0, torch.device("cpu"))
     request.penalty_for(attack.penalty, attack.alpha)
     if limits.form.schedule.changed(own["play"], own["offset"]).name == "epoch" and attack.tap == "raw":
         raise InputError("the schedule epoch adds to filtered trials; play locked at the raw tap")

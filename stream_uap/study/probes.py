@@ -11,13 +11,13 @@ from stream_uap.core.lane import Verdict
 from stream_uap.core.outcome import Decision
 from stream_uap.defences.defended import restore
 from stream_uap.defences.runtime import Session
-from stream_uap.experiments.evaluate import Rig
+from stream_uap.experiments.evaluate import Evaluator
 from stream_uap.study.store import Example
 
 QUANTILES = (np.arange(100) + 0.5) / 100
 
 
-def detector_scores(rig: Rig, jammer: Jammer | None) -> list[list[float]]:
+def detector_scores(rig: Evaluator, jammer: Jammer | None) -> list[list[float]]:
     """The detector's score of every test trial as the defence meets it, clean and then attacked."""
     ((name, decoder),) = rig.decoders.items()
     session = Session(rig.model, name, rig.seed)
@@ -35,7 +35,7 @@ def detector_scores(rig: Rig, jammer: Jammer | None) -> list[list[float]]:
     return scores
 
 
-def example(rig: Rig, jammer: Jammer | None) -> Example:
+def example(rig: Evaluator, jammer: Jammer | None) -> Example:
     """The first test trial whose decision the attack changes, or the last if it changes none."""
     (name,) = rig.decoders
     for twins in _whole(rig, jammer):
@@ -59,6 +59,6 @@ def example(rig: Rig, jammer: Jammer | None) -> Example:
     )
 
 
-def _whole(rig: Rig, jammer: Jammer | None) -> Iterator[tuple[Verdict, Verdict]]:
+def _whole(rig: Evaluator, jammer: Jammer | None) -> Iterator[tuple[Verdict, Verdict]]:
     twins = zip(rig.play(), rig.play(jammer), strict=True)
     return (pair for pair in twins if all(verdict.decisions for verdict in pair))

@@ -14,7 +14,7 @@ from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import PathLike, bundled, find
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.models.device import pick_device
+from stream_uap.models.training.device import pick_device
 from stream_uap.study import expand, plan, pools, sources
 from stream_uap.study.design import Design
 from stream_uap.study.plan import Job

@@ -15,8 +15,8 @@ from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
 from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.experiments.craft import Workshop, noise_like
-from stream_uap.experiments.evaluate import Rig, evaluate
+from stream_uap.experiments.craft import Crafter, noise_like
+from stream_uap.experiments.evaluate import Evaluator, evaluate
 from stream_uap.experiments.train import train
 from stream_uap.study import folds, probes
 from stream_uap.study.plan import Job
@@ -54,7 +54,7 @@ def _perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[
     if job.kind == "victim":
         return train(recording, device=device, **job.options)
     if job.kind == "template":
-        workshop = _latest["workshop"] = _latest.get("workshop") or Workshop(recording, inputs[0], device)
+        workshop = _latest["workshop"] = _latest.get("workshop") or Crafter(recording, inputs[0], device)
         return workshop.facing(inputs[0]).craft(Attack(**job.options))
     model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
     if template and job.options["matched"]:
@@ -76,8 +76,8 @@ def _split(job: Job, recordings: Sequence[Recording]) -> Recording:
 
 def _rigged(
     recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
-) -> tuple[Rig, Jammer | None]:
-    rig = Rig(recording, model, defences=[options["defence"]], seed=options["seed"])
+) -> tuple[Evaluator, Jammer | None]:
+    rig = Evaluator(recording, model, defences=[options["defence"]], seed=options["seed"])
     if template is None:
         return rig, None
     return rig, rig.jammer(

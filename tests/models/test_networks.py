@@ -5,18 +5,19 @@ import pytest
 import torch
 
 import stream_uap
+from stream_uap.core.paradigms import IMAGE, MI
 from stream_uap.defences.defended import restore
 from stream_uap.defences.runtime import Session
-from stream_uap.models.architectures import FOR_EEG, FOR_IMAGES
-from stream_uap.models.trials import trials_of
+from stream_uap.models.networks.architectures import ARCHITECTURES
+from stream_uap.models.training.trials import trials_of
 
-SHAPES = dict.fromkeys(FOR_EEG, (5, 101)) | dict.fromkeys(FOR_IMAGES, (28, 28))
+SHAPES = dict.fromkeys(MI.victims, (5, 101)) | dict.fromkeys(IMAGE.victims, (28, 28))
 
 
 def built(name):
     """With batch norms that are far from the identity, so that a wrong fold shows."""
     torch.manual_seed(0)
-    network = (FOR_EEG | FOR_IMAGES)[name](*SHAPES[name], 3).double()
+    network = ARCHITECTURES[name](*SHAPES[name], 3).double()
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             for tensor in (layer.weight, layer.bias, layer.running_mean, layer.running_var):
@@ -26,7 +27,7 @@ def built(name):
 
 @pytest.mark.parametrize(("name", "count"), [("eegnet", 1972), ("deep", 155_879), ("shallow", 40_644)])
 def test_parameter_counts_are_the_papers(name, count):
-    assert sum(weight.numel() for weight in FOR_EEG[name](22, 256, 4).parameters()) == count
+    assert sum(weight.numel() for weight in ARCHITECTURES[name](22, 256, 4).parameters()) == count
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -63,7 +64,7 @@ def test_stems_are_affine(name):
     torch.testing.assert_close(network.stem(x + v), network.stem(x) + network.stem(v) - network.stem(0 * v))
 
 
-@pytest.mark.parametrize("name", FOR_EEG)
+@pytest.mark.parametrize("name", MI.victims)
 def test_every_victim_trains_is_stored_and_runs_as_in_torch(name, tiny_recording, tmp_path):
     stream_uap.train(tiny_recording, arch=name, steps=150, device="cpu").save(tmp_path / "m.npz")
     model = stream_uap.load_model(tmp_path / "m.npz")
@@ -85,4 +86,4 @@ def test_xdawn_and_class_weights_find_a_rare_evoked_response():
 
 def test_trials_too_short_for_a_network_are_refused():
     with pytest.raises(stream_uap.InputError, match="at least 76 samples, got 50"):
-        FOR_EEG["deep"](4, 50, 2)
+        ARCHITECTURES["deep"](4, 50, 2)

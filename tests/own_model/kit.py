@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from stream_uap.defences.runtime import Session
-from stream_uap.models.trials import trials_of
+from stream_uap.models.training.trials import trials_of
 
 
 class Net(nn.Module):

@@ -18,7 +18,7 @@ from torch.testing import assert_close
 
 from stream_uap import InputError, adopt, audit, craft, load_model
 from stream_uap.defences.defended import restore
-from stream_uap.models.pt2 import read_pt2
+from stream_uap.models.external.pt2 import read_pt2
 from tests.own_model.kit import Net, our_logits, save_onnx, save_pt2, trained, windows
 
 PATH = "tests.own_model.kit:Net"

@@ -68,12 +68,12 @@ def test_only_new_or_damaged_work_is_done(tmp_path):
 
 
 def test_a_failure_takes_only_its_own_cells_and_is_tried_again(cli, tmp_path, monkeypatch, finished):
-    def failing(self, attack, craft=work.Workshop.craft):
+    def failing(self, attack, craft=work.Crafter.craft):
         return craft(self, attack) if attack.method == "tlm" else 1 / 0
 
     command = ("study", kit.recipe(tmp_path), "--workers", 0, "--device", "cpu", "--json")
     with monkeypatch.context() as patch:
-        patch.setattr(work.Workshop, "craft", failing)
+        patch.setattr(work.Crafter, "craft", failing)
         code, out, err = cli(*command)
     assert (code, json.loads(out)["failed"]) == (1, {"template": 4, "cell": 4})
     assert "4 of 12 cells failed" in err

@@ -9,7 +9,7 @@ from stream_uap import InputError
 from stream_uap.attacks import per_input
 from stream_uap.defences.defended import restore
 from stream_uap.experiments.per_input import METHODS, Method
-from stream_uap.models.trials import trials_of
+from stream_uap.models.training.trials import trials_of
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from stream_uap.core.progress import silent
 from stream_uap.defences.reconstruct import Reconstructor, fit_reconstructor
 from stream_uap.experiments.thesis_recipe import read_recipe
 from stream_uap.experiments.thesis_work import renullified
-from stream_uap.models.device import seeded
-from stream_uap.models.fit import Plan
-from stream_uap.models.trials import trials_of
+from stream_uap.models.training.device import seeded
+from stream_uap.models.training.fit import Plan
+from stream_uap.models.training.trials import trials_of
 
 RECIPE = """
 recording = "d.rec.npz"

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
-from stream_uap.models.network import Network, as_maps, check_length
+from stream_uap.models.networks.network import Network, as_maps, check_length
 
 
 class SameConv(nn.Conv2d):

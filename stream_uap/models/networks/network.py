@@ -32,11 +32,7 @@ class Network(nn.Module):
 
     def twins(self, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
         """Logits for two versions of a batch that meet the same dropout, so only their difference sets them apart."""
-        both = torch.cat((x, other))
-        if not isinstance(self.head, nn.Sequential):
-            both = self(both)
-            return both[: len(x)], both[len(x) :]
-        both = self.stem(both)
+        both = self.stem(torch.cat((x, other)))
         for layer in self.head:
             if isinstance(layer, nn.Dropout | nn.Dropout2d):
                 mask = layer(

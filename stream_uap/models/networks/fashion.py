@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from stream_uap.models.mnist import as_image
-from stream_uap.models.network import Network, check_length
+from stream_uap.models.networks.mnist import as_image
+from stream_uap.models.networks.network import Network, check_length
 
 
 class FashionCNN(Network):

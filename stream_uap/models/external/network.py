@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from stream_uap.core.errors import InputError
 from stream_uap.core.model import Model
 from stream_uap.core.own import Own, Ports
-from stream_uap.models.network import Network
-from stream_uap.models.onnx_file import OnnxFile
-from stream_uap.models.program import Interpreter, Program
-from stream_uap.models.pt2 import read_pt2
+from stream_uap.models.external.onnx_file import OnnxFile
+from stream_uap.models.external.program import Interpreter, Program
+from stream_uap.models.external.pt2 import read_pt2
+from stream_uap.models.networks.network import Network
 
 Inner = nn.Module | OnnxFile
 

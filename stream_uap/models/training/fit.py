@@ -11,11 +11,10 @@ from torch.nn.functional import cross_entropy
 
 from stream_uap.core.errors import RunError
 from stream_uap.core.progress import Progress, silent
-from stream_uap.core.task import Task
-from stream_uap.models.classical import MOST_TRIALS, Classical
-from stream_uap.models.graphs import Graphed
-from stream_uap.models.network import Network
-from stream_uap.models.trials import Trials
+from stream_uap.models.networks.classical import MOST_TRIALS, Classical
+from stream_uap.models.networks.network import Network
+from stream_uap.models.training.cuda_graphs import Graphed
+from stream_uap.models.training.trials import Trials
 
 VALIDATION_WINDOWS = (128, 4096)
 
@@ -32,14 +31,17 @@ class Plan:
     check_every: int = 50
     patience: int = 8
     fewest: int = 0  # steps before the first check
+    most_rate: float = math.inf  # of a classifier's learning
 
     @classmethod
     def for_trials(cls, trials: Trials, steps: int | None = None) -> "Plan":
-        image = trials.task.paradigm == "image"
+        image = trials.task.kind.image
         batch = (64 if image else 32) * (2 if len(trials) > 4096 else 1)
         epoch = math.ceil(len(trials) / batch)
         steps = steps or max(1500, (12 if image else 30) * epoch)
-        return cls(steps, batch, check_every=min(steps, max(50, epoch // 2)))
+        # Given too few steps to get anywhere at its paradigm's rate, a classifier may learn faster.
+        rate = max(trials.task.kind.learning_rate or math.inf, 1.5 / steps)
+        return cls(steps, batch, check_every=min(steps, max(50, epoch // 2)), most_rate=rate)
 
 
 def minimise(
@@ -121,14 +123,6 @@ def in_batches(function: Callable[[Tensor], Tensor], trials: Trials) -> Tensor:
     )
 
 
-def _most_rate(task: Task, plan: Plan) -> float:
-    """MI trains at the attack paper's rate, or faster if it is given too few steps to get anywhere at that.
-
-    EEGNet decodes real MI no better at a higher one, and becomes a different victim from the paper's.
-    """
-    return max(1e-3, 1.5 / plan.steps) if task.paradigm == "mi" else math.inf
-
-
 def fit(
     network: Network,
     train: Trials,
@@ -158,7 +152,7 @@ def fit(
         ),
         trials=train,
         plan=plan,
-        learning_rate=min(network.learning_rate, _most_rate(train.task, plan)),
+        learning_rate=min(network.learning_rate, plan.most_rate),
         job=job,
         progress=progress,
     )

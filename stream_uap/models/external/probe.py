@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from stream_uap.core.errors import InputError, ResultWarning
 from stream_uap.core.own import LAYOUTS, Ports
 from stream_uap.core.score import balanced_accuracy
-from stream_uap.models.onnx_file import OnnxFile
-from stream_uap.models.own import Inner, OwnNetwork, alike, exported, first_line, outputs_of
-from stream_uap.models.program import Interpreter, Step, shape_text
-from stream_uap.models.trials import Trials
+from stream_uap.models.external.network import Inner, OwnNetwork, alike, exported, first_line, outputs_of
+from stream_uap.models.external.onnx_file import OnnxFile
+from stream_uap.models.external.program import Interpreter, Step, shape_text
+from stream_uap.models.training.trials import Trials
 
 CLEAR_LEAD = 0.2  # of balanced accuracy
 LOUD = 100.0

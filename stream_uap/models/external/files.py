@@ -17,9 +17,9 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.imports import imported
 from stream_uap.core.task import Task
-from stream_uap.models.onnx_file import OnnxFile
-from stream_uap.models.own import Inner, copied, first_line, quiet
-from stream_uap.models.pt2 import read_pt2
+from stream_uap.models.external.network import Inner, copied, first_line, quiet
+from stream_uap.models.external.onnx_file import OnnxFile
+from stream_uap.models.external.pt2 import read_pt2
 
 MOST_ONNX_BYTES = 2**31  # protobuf's limit
 CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")

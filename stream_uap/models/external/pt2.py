@@ -15,7 +15,7 @@ from torch import Tensor
 
 from stream_uap.core.archive import check_size
 from stream_uap.core.errors import InputError
-from stream_uap.models.program import Argument, Interpreter, Program, Step, operator_for
+from stream_uap.models.external.program import Argument, Interpreter, Program, Step, operator_for
 
 Json = dict[str, Any]
 

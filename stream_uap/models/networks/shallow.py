@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from stream_uap.models.network import Network, check_length, merged
+from stream_uap.models.networks.network import Network, check_length, merged
 
 
 class LogPower(nn.Module):

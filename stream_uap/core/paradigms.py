@@ -1,0 +1,42 @@
+"""What sets one kind of decoding problem apart from another. Code asks a record, and never compares names."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Scaling = Literal["running", "ems", "none"] | float
+
+NETWORKS = ("eegnet", "deep", "shallow")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paradigm:
+    """
+    window, band, scaling, clip, bounds: the defaults of a `Task`, which explains them.
+    victims: the architectures that suit it, the default first.
+    budget: the usual budget of an attack, in normalised units.
+    image: its trials are pictures, with no unit, no filter and no stream between them.
+    evoked: the class shows in a wave that is locked to the onset, rather than in a rhythm that lasts.
+    learning_rate: the most that its classifiers train at, if they must stay under their own.
+    """
+
+    name: str
+    window: tuple[float, float] | None = None
+    band: tuple[float, float] | None = None
+    scaling: Scaling = "none"
+    clip: float | None = None
+    bounds: tuple[float, float] | None = None
+    victims: tuple[str, ...] = (*NETWORKS, "csp", "xdawn")
+    budget: float = 0.2
+    image: bool = False
+    evoked: bool = False
+    learning_rate: float | None = None
+
+
+# The bands, windows, budget and learning rate are the attack paper's, and the image budget is the thesis's.
+# MI starts half a second after the cue, when the rhythms have reacted.
+MI = Paradigm(name="mi", window=(0.5, 2.5), band=(4.0, 40.0), scaling="running", clip=5.0, learning_rate=1e-3)
+P300 = Paradigm(name="p300", window=(0.0, 1.0), band=(1.0, 40.0), scaling=10.0, clip=5.0, evoked=True)
+ERN = Paradigm(name="ern", window=(0.0, 1.3), band=(1.0, 40.0), scaling="running", clip=5.0, evoked=True)
+IMAGE = Paradigm(name="image", bounds=(0.0, 1.0), victims=("mnist", "fashion"), budget=0.3, image=True)
+
+PARADIGMS = {paradigm.name: paradigm for paradigm in (MI, P300, ERN, IMAGE)}

@@ -1,0 +1,1 @@
+"""A user's own classifier: opened, probed, and kept as data."""

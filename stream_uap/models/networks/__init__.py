@@ -1,0 +1,1 @@
+"""The built-in victims, one to a file."""

@@ -1,0 +1,35 @@
+"""The victims by name."""
+
+from collections.abc import Callable
+
+from stream_uap.core.errors import choose
+from stream_uap.core.task import Task
+from stream_uap.models.networks.classical import CSP, Xdawn
+from stream_uap.models.networks.deep import DeepCNN
+from stream_uap.models.networks.eegnet import EEGNet
+from stream_uap.models.networks.fashion import FashionCNN
+from stream_uap.models.networks.mnist import MnistCNN
+from stream_uap.models.networks.network import Network
+from stream_uap.models.networks.shallow import ShallowCNN
+
+Build = Callable[[int, int, int], Network]
+
+ARCHITECTURES: dict[str, Build] = {
+    "eegnet": EEGNet,
+    "deep": DeepCNN,
+    "shallow": ShallowCNN,
+    "csp": CSP,
+    "xdawn": Xdawn,
+    "mnist": MnistCNN,
+    "fashion": FashionCNN,
+}
+
+
+def architecture_for(task: Task, name: str | None) -> str:
+    """The architecture that `name` means for this task; the usual one if it is None."""
+    victims = task.kind.victims
+    return choose(f"{task.paradigm} architecture", name, victims) if name else victims[0]
+
+
+def build_network(task: Task, name: str) -> Network:
+    return ARCHITECTURES[architecture_for(task, name)](task.n_channels, task.n_times, len(task.classes))

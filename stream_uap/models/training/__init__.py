@@ -1,0 +1,1 @@
+"""Trials as tensors, and the loop that fits a module to them."""
