@@ -16,7 +16,7 @@ from stream_uap.core.errors import ResultWarning
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.data.importer import playable
+from stream_uap.data.importing.importer import playable
 from stream_uap.defences import recolour
 from stream_uap.defences.cancel import Canceller
 from stream_uap.defences.catalogue import USUAL

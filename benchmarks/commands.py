@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from stream_uap.data.physionet import FISTS_FEET, IV_2A_CHANNELS
+from stream_uap.data.datasets.physionet import FISTS_FEET, IV_2A_CHANNELS
 
 COMMANDS = (
     "train {0}.rec.npz",

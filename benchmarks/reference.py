@@ -17,8 +17,8 @@ WEAK_MI = [f"left-right-{subject}" for subject in (3, 4, 5)]
 
 
 def main(data, folder):
-    from stream_uap.data import physionet
-    from stream_uap.data.importer import import_recording
+    from stream_uap.data.datasets import physionet
+    from stream_uap.data.importing.importer import import_recording
 
     folder.mkdir(exist_ok=True)
     recordings = {MI: physionet.reference_task(folder=data)}

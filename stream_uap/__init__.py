@@ -12,7 +12,7 @@ _HOMES = {
     "Recording": "core.recording",
     "Task": "core.task",
     "Template": "core.template",
-    "import_recording": "data.importer",
+    "import_recording": "data.importing.importer",
     "load_model": "core.model",
     "load_recording": "core.recording",
     "load_template": "core.template",

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from stream_uap.cli import data_options, options
-from stream_uap.data.catalogue import SETS
+from stream_uap.data.datasets.catalogue import SETS
 
 
 @click.command("download", short_help="Fetch a public data set as a recording.")
@@ -37,7 +37,7 @@ def command(
             print_listing(list(sets.items()))
         return
 
-    from stream_uap.data.public import fetch
+    from stream_uap.data.datasets.public import fetch
     from stream_uap.ui.progress import progress_bars
 
     stem = name.casefold().rpartition(":")[2] + ("" if subject is None else f"-{subject}")

@@ -30,7 +30,7 @@ def command(files: tuple[str, ...], out: str | None, overwrite: bool, as_json: b
     Without --events it shows what the files hold, and the command to run.
     """
     from stream_uap.data.describe import of_sources
-    from stream_uap.data.importer import EventsNeeded, import_recording
+    from stream_uap.data.importing.importer import EventsNeeded, import_recording
     from stream_uap.ui.info import print_facts
     from stream_uap.ui.progress import progress_bars
 

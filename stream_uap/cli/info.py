@@ -18,7 +18,7 @@ def command(file: str | None, as_json: bool, **hints: Any) -> None:
     Without FILE, list the bundled files.
     """
     from stream_uap.data.describe import bundle, describe
-    from stream_uap.data.source import Hints
+    from stream_uap.data.readers.source import Hints
     from stream_uap.ui.info import print_bundle, print_facts
 
     facts: dict[str, Any] = describe(options.located(file), Hints(**hints)) if file else {"files": bundle()}

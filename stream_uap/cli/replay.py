@@ -73,6 +73,6 @@ def _opened(path: Path, reading: dict[str, Any], note: Callable[[str], None]) ->
                 f"{path} is already imported, so --{next(iter(given))} does not apply; leave it out"
             )
         return load_recording(path)
-    from stream_uap.data.importer import playable
+    from stream_uap.data.importing.importer import playable
 
     return playable(path, note=note, **given)

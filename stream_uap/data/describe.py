@@ -15,10 +15,10 @@ from stream_uap.core.recording import Recording, load_recording
 from stream_uap.core.task import Task
 from stream_uap.core.template import load_template
 from stream_uap.data import images, samples
-from stream_uap.data.readers import explained, open_source
-from stream_uap.data.source import MICROVOLTS, Hints, Source
+from stream_uap.data.importing.trials import codes_in, likely_paradigm
+from stream_uap.data.readers.opening import explained, open_source
+from stream_uap.data.readers.source import MICROVOLTS, Hints, Source
 from stream_uap.data.splits import IN_ORDER
-from stream_uap.data.trials import codes_in, likely_paradigm
 
 Facts = dict[str, Any]
 

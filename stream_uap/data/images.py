@@ -12,7 +12,7 @@ from stream_uap.core.archive import check_size
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording, Split
 from stream_uap.core.task import Task
-from stream_uap.data.events import Wanted, parse
+from stream_uap.data.markers import Wanted, parse
 from stream_uap.data.splits import IN_ORDER, SHARES, Stretch, runs_over
 
 IMAGES_A_SECOND = 5

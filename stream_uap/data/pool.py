@@ -9,8 +9,8 @@ import numpy as np
 from stream_uap.core.archive import blocks_of
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.recording import Recording, Split
+from stream_uap.data.buffer import disk_buffer
 from stream_uap.data.splits import IN_ORDER, check_apart
-from stream_uap.data.spool import spool
 
 # What each role makes of a recording's own train, validation and test runs.
 ROLES: dict[str, tuple[Split, ...]] = {
@@ -48,7 +48,7 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
     if all(part.signal.dtype.kind != "f" and part.gain == first.gain for part in parts):
         signal, gain = np.concatenate([part.signal for part in parts]), first.gain
     else:
-        with spool(first.task.n_channels) as pooled:
+        with disk_buffer(first.task.n_channels) as pooled:
             for part in parts:
                 for block in blocks_of(part.signal):
                     pooled.add(block * part.gain)

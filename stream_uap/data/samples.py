@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stream_uap.core.errors import InputError, choose
-from stream_uap.data.source import BLOCK_VALUES, MICROVOLTS, Source, unit_of
+from stream_uap.data.readers.source import BLOCK_VALUES, MICROVOLTS, Source, unit_of
 
 HIGHEST_KEPT_RATE = 520.0
 MOST_FACTOR = 128

@@ -63,7 +63,8 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
 
 
 def _fetch(source: str, progress: Progress) -> Recording:
-    from stream_uap.data import physionet, public, simulate
+    from stream_uap.data import simulate
+    from stream_uap.data.datasets import physionet, public
 
     if source == "physionet":
         return physionet.reference_task(progress=progress)

@@ -11,8 +11,8 @@ import numpy as np
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.task import Task
 from stream_uap.data import samples
-from stream_uap.data.events import code_name, event_pairs, matching_codes
-from stream_uap.data.source import MICROVOLTS, Source
+from stream_uap.data.markers import code_name, event_pairs, matching_codes
+from stream_uap.data.readers.source import MICROVOLTS, Source
 from stream_uap.live.regular import Grid, Resampler
 
 PROBE_SECONDS = 0.5

@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_uap.core.errors import InputError, names_in
 from stream_uap.core.task import Task, channel_key
-from stream_uap.data.events import code_name
-from stream_uap.data.source import kind_of, numbered, unit_of
+from stream_uap.data.markers import code_name
+from stream_uap.data.readers.source import kind_of, numbered, unit_of
 from stream_uap.live import lsl
 from stream_uap.live.adaptor import Layout
 from stream_uap.live.node import POLL_SECONDS, Node

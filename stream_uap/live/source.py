@@ -16,7 +16,7 @@ from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.data import samples
-from stream_uap.data.source import MICROVOLTS, unit_of
+from stream_uap.data.readers.source import MICROVOLTS, unit_of
 from stream_uap.live import lsl, wire
 from stream_uap.live.adaptor import Adaptor, Labels
 from stream_uap.live.address import rig_file

@@ -10,9 +10,9 @@ from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled
 from stream_uap.core.progress import Progress
 from stream_uap.core.recording import Recording
-from stream_uap.data.catalogue import IMAGE_SETS, SETS
-from stream_uap.data.importer import import_recording
-from stream_uap.data.public import fetch
+from stream_uap.data.datasets.catalogue import IMAGE_SETS, SETS
+from stream_uap.data.datasets.public import fetch
+from stream_uap.data.importing.importer import import_recording
 from stream_uap.data.simulate import simulate
 from stream_uap.study.design import DataSet
 from stream_uap.study.plan import fingerprint

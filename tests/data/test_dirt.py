@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from stream_uap import InputError, import_recording
 from stream_uap.data import samples
-from stream_uap.data.events import parse
+from stream_uap.data.markers import parse
 from stream_uap.data.timeline import Timeline
 from tests.data import made
 from tests.data.made import ONSETS, OPTIONS, SFREQ, SIGNAL, TRIGGERS, assert_is_the_original

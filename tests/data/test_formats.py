@@ -4,7 +4,7 @@ import pytest
 from scipy.io import savemat
 
 from stream_uap import InputError, import_recording, load_recording
-from stream_uap.data.importer import playable
+from stream_uap.data.importing.importer import playable
 from tests.data import made
 from tests.data.made import (
     CODES,

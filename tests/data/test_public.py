@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 from stream_uap import InputError
-from stream_uap.data import catalogue, public
+from stream_uap.data.datasets import catalogue, public
 from tests.data import made
 
 

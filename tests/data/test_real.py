@@ -9,8 +9,8 @@ import pytest
 import pyxdf
 
 from stream_uap import import_recording
-from stream_uap.data import physionet, public
-from stream_uap.data.importer import playable
+from stream_uap.data.datasets import physionet, public
+from stream_uap.data.importing.importer import playable
 from stream_uap.data.splits import IN_ORDER
 
 FILES = {

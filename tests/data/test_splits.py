@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from stream_uap import InputError, import_recording, load_recording
 from stream_uap.core import archive
-from stream_uap.data import images, splits, spool
-from stream_uap.data.importer import playable
+from stream_uap.data import buffer, images, splits
+from stream_uap.data.importing.importer import playable
 from stream_uap.data.pool import pool
 from stream_uap.data.simulate import simulate
 from stream_uap.data.splits import IN_ORDER
@@ -77,7 +77,7 @@ def test_pooling_matches_channels_and_classes_by_name():
 
 
 def test_a_long_signal_is_mapped_and_its_damage_is_still_noticed(tmp_path, monkeypatch):
-    for module in (archive, spool):
+    for module in (archive, buffer):
         monkeypatch.setattr(module, "MAPPED_BYTES", 1000)
     monkeypatch.setattr(archive, "BLOCK_BYTES", 5000)
     path = tmp_path / "a.rec.npz"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_uap import InputError, import_recording
-from stream_uap.data import layout
+from stream_uap.data.readers import layout
 from tests.data import made
 from tests.data.made import NAMES, ONSETS, OPTIONS, SFREQ, SIGNAL, TRIGGERS, assert_is_the_original
 

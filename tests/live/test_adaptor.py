@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stream_uap.core.chunk import UNLABELLED
 from stream_uap.core.errors import InputError
 from stream_uap.data import samples
-from stream_uap.data.source import Source, reader_of
+from stream_uap.data.readers.source import Source, reader_of
 from stream_uap.live import wire
 from stream_uap.live.adaptor import Adaptor, Labels, Layout
 from stream_uap.live.regular import Resampler

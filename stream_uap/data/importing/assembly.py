@@ -11,12 +11,13 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.progress import Progress
 from stream_uap.core.recording import Split
 from stream_uap.core.task import Task, channel_key, channel_rows
-from stream_uap.data import epochs, samples, splits
-from stream_uap.data.readers import explained
-from stream_uap.data.source import Note, Source
+from stream_uap.data import samples, splits
+from stream_uap.data.buffer import disk_buffer
+from stream_uap.data.importing import epochs
+from stream_uap.data.importing.trials import Trials, chosen, trials_of
+from stream_uap.data.readers.opening import explained
+from stream_uap.data.readers.source import Note, Source
 from stream_uap.data.splits import IN_ORDER, Stretch
-from stream_uap.data.spool import spool
-from stream_uap.data.trials import Trials, chosen, trials_of
 
 GAP_SECONDS = 1.0
 
@@ -73,7 +74,7 @@ def assemble(
     check_size(4 * total * task.n_channels, "the signal")
     stretches, found = [], []
     rows: dict[int, list[int]] = {}  # the epochs of a file share their list of names
-    with spool(task.n_channels) as signal:
+    with disk_buffer(task.n_channels) as signal:
         for source, microvolts, split in parts:
             if id(source.ch_names) not in rows:
                 rows[id(source.ch_names)] = channel_rows(task.ch_names, source.ch_names, owner=source.name)

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.recording import Recording
 from stream_uap.core.task import MAX_CHANNELS, Task
-from stream_uap.data.head import Head, Place, places_of, spread_evenly
+from stream_uap.data.simulate.head import Head, Place, places_of, spread_evenly
 from stream_uap.data.splits import IN_ORDER, Stretch, runs_over
 
 IV_2A_CHANNELS = "Fz,FC3,FC1,FCz,FC2,FC4,C5,C3,C1,Cz,C2,C4,C6,CP3,CP1,CPz,CP2,CP4,P1,Pz,P2,POz"

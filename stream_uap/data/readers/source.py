@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_uap.core.archive import release
 from stream_uap.core.errors import InputError
-from stream_uap.data.events import Events
+from stream_uap.data.markers import Events
 from stream_uap.data.timeline import Timeline
 
 Note = Callable[[str], None]

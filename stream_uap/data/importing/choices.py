@@ -10,9 +10,10 @@ from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.recording import Split
 from stream_uap.core.task import MAX_SFREQ, Task, channel_key
-from stream_uap.data import assembly, samples, splits
-from stream_uap.data.readers import explained
-from stream_uap.data.source import MICROVOLTS, Note, Source
+from stream_uap.data import samples, splits
+from stream_uap.data.importing import assembly
+from stream_uap.data.readers.opening import explained
+from stream_uap.data.readers.source import MICROVOLTS, Note, Source
 
 Names = str | Sequence[str]
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.source import kind_of, numbered, unit_of
+from stream_uap.data.readers.source import kind_of, numbered, unit_of
 
 HEAD_LINES = 400
 BLOCK_CHARACTERS = 2**21

@@ -8,9 +8,9 @@ import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import find
-from stream_uap.data import arrays
-from stream_uap.data.events import Events
-from stream_uap.data.source import Source
+from stream_uap.data.markers import Events
+from stream_uap.data.readers import arrays
+from stream_uap.data.readers.source import Source
 
 # By priority, as a BIDS table may have both trial_type and value.
 _CODES = (
@@ -76,7 +76,7 @@ def _of_samples(samples: np.ndarray, source: Source) -> np.ndarray:
 def _of_table(path: Path, source: Source) -> Events | np.ndarray:
     import pandas as pd
 
-    from stream_uap.data.layout import layout_of
+    from stream_uap.data.readers.layout import layout_of
 
     layout = layout_of(path)
     table = pd.concat([pd.DataFrame(columns=range(layout.width)), *layout.blocks()]).infer_objects()

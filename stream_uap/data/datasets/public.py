@@ -14,9 +14,9 @@ from stream_uap.core.errors import InputError, RunError, choose
 from stream_uap.core.files import written_whole
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.data import physionet
-from stream_uap.data.catalogue import IMAGE_SETS, MOABB_SETS, SETS, ImageSet
-from stream_uap.data.importer import import_recording
+from stream_uap.data.datasets import physionet
+from stream_uap.data.datasets.catalogue import IMAGE_SETS, MOABB_SETS, SETS, ImageSet
+from stream_uap.data.importing.importer import import_recording
 
 IDX_FILES = [
     f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")

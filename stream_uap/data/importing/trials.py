@@ -10,8 +10,8 @@ import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
-from stream_uap.data.events import Events
-from stream_uap.data.source import Source
+from stream_uap.data.markers import Events
+from stream_uap.data.readers.source import Source
 
 _BAD = re.compile(r"bad([_ ].*)?|(edge )?boundary|new segment/.*", re.IGNORECASE)
 

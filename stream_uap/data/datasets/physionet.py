@@ -7,8 +7,8 @@ from typing import Any
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.data.importer import import_recording
-from stream_uap.data.simulate import IV_2A_CHANNELS
+from stream_uap.data.importing.importer import import_recording
+from stream_uap.data.simulate.session import IV_2A_CHANNELS
 
 CREDIT = (
     "PhysioNet EEG Motor Movement/Imagery 1.0.0 (Schalk, McFarland, Hinterberger, Birbaumer, Wolpaw 2004; "

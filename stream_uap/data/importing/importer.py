@@ -18,13 +18,14 @@ from stream_uap.core.files import PathLike, find
 from stream_uap.core.paradigms import PARADIGMS, Scaling
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
-from stream_uap.data import assembly, choices, epochs, images, samples, splits
-from stream_uap.data.choices import Names
-from stream_uap.data.events import Events, Wanted, is_blank, near_misses, offer, parse
+from stream_uap.data import images, samples, splits
+from stream_uap.data.importing import assembly, choices, epochs
+from stream_uap.data.importing.choices import Names
+from stream_uap.data.importing.trials import codes_in, likely_paradigm, span_of
+from stream_uap.data.markers import Events, Wanted, is_blank, near_misses, offer, parse
 from stream_uap.data.pool import pool
-from stream_uap.data.readers import open_source
-from stream_uap.data.source import Hints, Note, Source
-from stream_uap.data.trials import codes_in, likely_paradigm, span_of
+from stream_uap.data.readers.opening import open_source
+from stream_uap.data.readers.source import Hints, Note, Source
 
 Pair = tuple[float, float]
 logged: Note = logging.getLogger("stream_uap").warning

@@ -13,9 +13,9 @@ import numpy as np
 import pyxdf
 
 from stream_uap.core.errors import InputError, choose
-from stream_uap.data.events import Events, code_name
-from stream_uap.data.source import Hints, Source, kind_of, numbered, reader_of, unit_of, whole_channel
-from stream_uap.data.spool import Spool, spool
+from stream_uap.data.buffer import DiskBuffer, disk_buffer
+from stream_uap.data.markers import Events, code_name
+from stream_uap.data.readers.source import Hints, Source, kind_of, numbered, reader_of, unit_of, whole_channel
 from stream_uap.data.timeline import Timeline, usual_period
 
 Stream = dict[str, Any]
@@ -82,7 +82,7 @@ def read(path: Path, hints: Hints) -> Source:
 
 def _load(path: Path) -> dict[str, Stream]:
     """The streams by name. Numbers are spooled as they are read; pyxdf would hold them all twice."""
-    spools: dict[int, Spool] = {}
+    spools: dict[int, DiskBuffer] = {}
     with gzip.open(path) if path.suffix.lower() == ".xdfz" else path.open("rb") as file, ExitStack() as stack:
 
         def divert(
@@ -90,7 +90,7 @@ def _load(path: Path) -> dict[str, Stream]:
         ) -> tuple[Any, np.ndarray, Stream]:
             if isinstance(values, np.ndarray):
                 if number not in spools:
-                    spools[number] = stack.enter_context(spool(values.shape[1]))
+                    spools[number] = stack.enter_context(disk_buffer(values.shape[1]))
                 spools[number].add(values)
                 values = np.empty((len(values), 0))
             return values, stamps, header

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.events import Events, code_name
-from stream_uap.data.layout import Layout, layout_of
-from stream_uap.data.source import (
+from stream_uap.data.buffer import disk_buffer
+from stream_uap.data.markers import Events, code_name
+from stream_uap.data.readers.layout import Layout, layout_of
+from stream_uap.data.readers.source import (
     RATE_NAMES,
     Hints,
     Source,
@@ -20,7 +21,6 @@ from stream_uap.data.source import (
     unit_of,
     whole_channel,
 )
-from stream_uap.data.spool import spool
 from stream_uap.data.timeline import Timeline, usual_period
 
 _TIME = re.compile(r"(lsl|unix)?[ _]?time.*|t|seconds|ms", re.IGNORECASE)
@@ -111,7 +111,7 @@ def _rows(
     stamps = []
     hollow: list[int] = []
     marks: dict[int, list[pd.Series]] = {column: [] for column in marked}
-    with spool(len(columns)) as samples:
+    with disk_buffer(len(columns)) as samples:
         for frame in layout.blocks(hollow):
             values = np.column_stack([layout.numbers(frame[column]) for column in columns])
             # Mind Monitor gives a marker a row of its own, which is no sample.

@@ -12,8 +12,17 @@ import mne
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.events import Events
-from stream_uap.data.source import MICROVOLTS, Cut, Hints, Source, kind_of, reader_of, unit_of, whole_channel
+from stream_uap.data.markers import Events
+from stream_uap.data.readers.source import (
+    MICROVOLTS,
+    Cut,
+    Hints,
+    Source,
+    kind_of,
+    reader_of,
+    unit_of,
+    whole_channel,
+)
 
 BDF_TRIGGER_BITS = 0xFFFF  # the higher bits of BioSemi's Status report on the amplifier
 

@@ -11,7 +11,7 @@ from stream_uap.core.archive import MAPPED_BYTES, check_size
 from stream_uap.core.errors import RunError
 
 
-class Spool:
+class DiskBuffer:
     """Rows of float32 in a temporary file, which `array` reads if it is short and maps if it is long."""
 
     def __init__(self, file: IO[Any], n_columns: int) -> None:
@@ -38,6 +38,6 @@ class Spool:
 
 
 @contextmanager
-def spool(n_columns: int) -> Iterator[Spool]:
+def disk_buffer(n_columns: int) -> Iterator[DiskBuffer]:
     with TemporaryFile() as file:
-        yield Spool(file, n_columns)
+        yield DiskBuffer(file, n_columns)

@@ -13,9 +13,9 @@ import numpy as np
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import find
 from stream_uap.core.task import MAX_CHANNELS, MAX_SFREQ, channel_key
-from stream_uap.data import arrays, sidecar
-from stream_uap.data.events import Events
-from stream_uap.data.source import Hints, Source, kind_of
+from stream_uap.data.markers import Events
+from stream_uap.data.readers import arrays, sidecar
+from stream_uap.data.readers.source import Hints, Source, kind_of
 
 _READERS = {
     **dict.fromkeys(arrays.SUFFIXES, "arrays"),
@@ -37,7 +37,9 @@ def open_source(item: object, hints: Hints) -> Source:
         found = item if isinstance(item, dict) else {"array": item}
         source = arrays.of_arrays(dict(arrays.flattened(found, "")), hints, "the array")
     else:
-        source = import_module("stream_uap.data.mne_files").of_object(item, f"the {type(item).__name__}")
+        source = import_module("stream_uap.data.readers.mne_files").of_object(
+            item, f"the {type(item).__name__}"
+        )
     if not source.n_samples or not source.eeg_rows() or len(source.ch_names) > 2 * MAX_CHANNELS:
         raise InputError(
             f"expected samples of 1 to {MAX_CHANNELS} channels in {source.name}, "
@@ -65,7 +67,7 @@ def _of_file(path: Path, hints: Hints) -> Source:
         if not path.stat().st_size:
             raise InputError(f"{path} is empty")
         reader = _READERS.get(path.suffix.lower(), "mne_files")
-        source = import_module(f"stream_uap.data.{reader}").read(path, hints)
+        source = import_module(f"stream_uap.data.readers.{reader}").read(path, hints)
     bids = path.with_name(path.name.rpartition("_eeg.")[0] + "_events.tsv")
     if "_eeg." in path.name and bids.is_file() and not hints.triggers:
         with explained(str(bids)):

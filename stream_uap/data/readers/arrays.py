@@ -11,8 +11,8 @@ import numpy as np
 
 from stream_uap.core.archive import Members, check_size
 from stream_uap.core.errors import InputError, choose
-from stream_uap.data.events import Events
-from stream_uap.data.source import (
+from stream_uap.data.markers import Events
+from stream_uap.data.readers.source import (
     RATE_NAMES,
     Cut,
     Hints,

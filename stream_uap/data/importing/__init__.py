@@ -1,0 +1,1 @@
+"""From sources to a recording: channels, trials, splits, and the checks before it is written."""
