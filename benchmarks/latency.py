@@ -22,7 +22,7 @@ import psutil
 import stream_uap
 from stream_uap.core.template import Budget
 from stream_uap.data.simulate import simulate
-from stream_uap.live.loopback import LSL_SETTINGS
+from stream_uap.live.transport.loopback import LSL_SETTINGS
 
 SPACING = 50  # samples between onsets
 WARM_UP_TRIALS = 10

@@ -47,9 +47,9 @@ def command(
         from stream_uap.core.log import logging_to
         from stream_uap.core.model import load_model
         from stream_uap.defences.runtime import decoders
-        from stream_uap.live.classify import Classifier
-        from stream_uap.live.feed import Feed
-        from stream_uap.ui.dashboard_summary import print_run
+        from stream_uap.live.nodes.classify import ClassifyNode
+        from stream_uap.live.nodes.feed import DashboardFeed
+        from stream_uap.ui.dashboard.summary import print_run
 
         victim = load_model(options.located(model))
         ready = decoders(victim, defence, seed=seed)
@@ -57,8 +57,8 @@ def command(
             logging_to(log, overwrite=overwrite) as write,
             live_options.sourced(node, victim.task, source) as fed,
         ):
-            classifier = Classifier(
-                fed, victim.task, ready, Feed(link), grace=grace, trials=trials, seed=seed, log=write
+            classifier = ClassifyNode(
+                fed, victim.task, ready, DashboardFeed(link), grace=grace, trials=trials, seed=seed, log=write
             )
             try:
                 classifier.run()

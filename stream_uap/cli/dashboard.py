@@ -27,11 +27,11 @@ def command(
     Into a pipe it prints plain lines, and ends with the run.
     """
     with stop_on_signals() as stop:
-        from stream_uap.live.address import parse_url
-        from stream_uap.live.playback import Playback
-        from stream_uap.live.watch import Watch
-        from stream_uap.ui.dashboard import is_interactive, show
-        from stream_uap.ui.dashboard_summary import print_run
+        from stream_uap.live.transport.address import parse_url
+        from stream_uap.ui.dashboard.display import is_interactive, show
+        from stream_uap.ui.dashboard.playback import Playback
+        from stream_uap.ui.dashboard.summary import print_run
+        from stream_uap.ui.dashboard.watch import RigWatcher
 
         stays = is_interactive() and not as_json
         if speed and not log:
@@ -39,7 +39,7 @@ def command(
         watch = (
             Playback(options.located(log), speed or (1.0 if stays else math.inf))
             if log
-            else Watch(rig, parse_url(broker) if broker else None)
+            else RigWatcher(rig, parse_url(broker) if broker else None)
         )
         with closing(watch):
             state = watch.state

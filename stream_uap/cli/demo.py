@@ -60,11 +60,11 @@ def command(
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
     from stream_uap.core.template import load_template
-    from stream_uap.live.address import parse_url
-    from stream_uap.live.launcher import Nodes, lively_speed
-    from stream_uap.live.watch import Watch
-    from stream_uap.ui.dashboard import show
-    from stream_uap.ui.dashboard_summary import print_run
+    from stream_uap.live.nodes.launcher import NodeProcesses, lively_speed
+    from stream_uap.live.transport.address import parse_url
+    from stream_uap.ui.dashboard.display import show
+    from stream_uap.ui.dashboard.summary import print_run
+    from stream_uap.ui.dashboard.watch import RigWatcher
 
     # What can be refused is refused before the screen is taken over.
     address = parse_url(broker) if broker else None
@@ -103,8 +103,8 @@ def command(
     # The URL may hold a password, and every user can read a process's arguments.
     with (
         stop_on_signals() as stop,
-        closing(Watch(rig, address)) as watch,
-        closing(Nodes(commands, STREAM_UAP_BROKER=broker or "", STREAM_UAP_PEERS="")) as nodes,
+        closing(RigWatcher(rig, address)) as watch,
+        closing(NodeProcesses(commands, STREAM_UAP_BROKER=broker or "", STREAM_UAP_PEERS="")) as nodes,
     ):
         show(watch, lambda: stop.requested or nodes.are_done(), quiet=as_json)
     if as_json and address and watch.state.trouble:  # there was no dashboard to show it

@@ -41,9 +41,9 @@ def command(as_json: bool, rig: str, broker: str | None, peers: str | None) -> N
 
     It exits with 1 if discovery does not work, or if a --broker cannot be used.
     """
-    from stream_uap.live import checkup, lsl
-    from stream_uap.live.address import parse_url
-    from stream_uap.live.loopback import peer_addresses
+    from stream_uap.live.transport import checkup, lsl
+    from stream_uap.live.transport.address import parse_url
+    from stream_uap.live.transport.loopback import peer_addresses
 
     address = parse_url(broker) if broker else None
     facts = {

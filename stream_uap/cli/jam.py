@@ -40,12 +40,12 @@ def command(
     """
     with live_options.running("jam", rig, broker, timeout, peers) as (node, _):
         from stream_uap.core.template import load_template
-        from stream_uap.live.attacker import Attacker
-        from stream_uap.live.jam import jam
+        from stream_uap.live.nodes.jam import jam
+        from stream_uap.live.nodes.steering import SteeredJammer
 
         loaded = [load_template(options.located(name)) for name in template]
-        attacker = Attacker(loaded, schedule=schedule, offset=offset, every=every, gain=gain, seed=seed)
+        jammer = SteeredJammer(loaded, schedule=schedule, offset=offset, every=every, gain=gain, seed=seed)
         with live_options.sourced(
             node, loaded[0].task, source, needs_channels=loaded[0].layout == "fixed"
         ) as fed:
-            jam(fed, attacker)
+            jam(fed, jammer)

@@ -16,8 +16,8 @@ from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Node, check_rig, stop_on_
 
 if TYPE_CHECKING:
     from stream_uap.core.task import Task
-    from stream_uap.live.messages import NodeName
-    from stream_uap.live.mqtt import Link
+    from stream_uap.live.transport.messages import NodeName
+    from stream_uap.live.transport.mqtt import BrokerLink
 
 
 class Speed(click.ParamType):
@@ -104,27 +104,27 @@ def sourced(
         raise InputError(
             "sliding windows take the place of markers; leave out --hop, or --markers and --events"
         )
-    from stream_uap.live.headset import Wanted
-    from stream_uap.live.source import attached
+    from stream_uap.live.headset.relay import attached
+    from stream_uap.live.headset.streams import SourceOptions
 
-    return attached(node, Wanted(**chosen), task, needs_channels=needs_channels)
+    return attached(node, SourceOptions(**chosen), task, needs_channels=needs_channels)
 
 
 @contextmanager
 def running(
     name: "NodeName", rig: str, broker: str | None, timeout: float, peers: str | None
-) -> Iterator[tuple[Node, "Link"]]:
+) -> Iterator[tuple[Node, "BrokerLink"]]:
     """A node that stops cleanly on a signal, and whose words reach both its terminal and the dashboards."""
     # Before NumPy loads: a chunk is too small to share out, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with stop_on_signals() as stop:
         from msgspec.structs import replace
 
-        from stream_uap.live.address import parse_url
         from stream_uap.live.children import follow_parent
-        from stream_uap.live.loopback import peer_addresses
-        from stream_uap.live.messages import Status
-        from stream_uap.live.mqtt import Link
+        from stream_uap.live.transport.address import parse_url
+        from stream_uap.live.transport.loopback import peer_addresses
+        from stream_uap.live.transport.messages import Status
+        from stream_uap.live.transport.mqtt import BrokerLink
 
         def tell(text: str) -> None:
             with suppress(OSError):  # the terminal may have been closed
@@ -136,7 +136,7 @@ def running(
         follow_parent(stop)
         hosts, orders, status = peer_addresses(peers), deque[Any](maxlen=64), Status(name, "starting")
         address = parse_url(broker) if broker else None
-        with closing(Link(rig, address, orders.append, f"steer/{name}", complain)) as link:
+        with closing(BrokerLink(rig, address, orders.append, f"steer/{name}", complain)) as link:
 
             def post(**changes: Any) -> None:
                 nonlocal status

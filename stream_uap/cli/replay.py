@@ -49,7 +49,7 @@ def command(
     plays too, whole, with its events as classes.
     """
     with live_options.running("replay", rig, broker, timeout, peers) as (node, _):
-        from stream_uap.live.replay import replay
+        from stream_uap.live.nodes.replay import replay
 
         replay(
             node,

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from stream_uap import Model, Recording, Task, Template
 from stream_uap.core.recording import Run
 from stream_uap.core.template import Budget
-from stream_uap.live.loopback import LSL_SETTINGS
+from stream_uap.live.transport.loopback import LSL_SETTINGS
 
 PATIENCE = float(os.environ.get("STREAM_UAP_PATIENCE", 60))  # seconds for any one wait
 TASK = Task.of(

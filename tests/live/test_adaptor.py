@@ -11,9 +11,9 @@ from stream_uap.core.chunk import UNLABELLED
 from stream_uap.core.errors import InputError
 from stream_uap.data import samples
 from stream_uap.data.readers.source import Source, reader_of
-from stream_uap.live import wire
-from stream_uap.live.adaptor import Adaptor, Labels, Layout
-from stream_uap.live.regular import Resampler
+from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels, SourceLayout
+from stream_uap.live.headset.regular import Resampler
+from stream_uap.live.transport import wire
 from tests.live.kit import TASK
 
 SECONDS, EPOCH = 12, 5000.0
@@ -29,8 +29,10 @@ def adapt(sfreq=100, size=10, *, late=0.0, stamps=None, keep=slice(None), data=N
     data = signal(sfreq) if data is None else data
     truth = EPOCH + np.arange(len(data)) / sfreq
     data, stamps, truth = data[keep], (truth if stamps is None else stamps)[keep], truth[keep]
-    said, layout = [], Layout(sfreq, 4, [2, 0, 1], own.pop("stated", None), own.pop("trigger", None))
-    adaptor = Adaptor(TASK, layout, Labels(TASK, own.pop("events", None), said.append), said.append, **own)
+    said, layout = [], SourceLayout(sfreq, 4, [2, 0, 1], own.pop("stated", None), own.pop("trigger", None))
+    adaptor = Adaptor(
+        TASK, layout, MarkerLabels(TASK, own.pop("events", None), said.append), said.append, **own
+    )
     markers = [(EPOCH + time, TASK.classes[at % 3]) for at, time in enumerate(times)]
     chunks, trials = [], 0
     for low in range(0, len(data), size):
@@ -160,7 +162,7 @@ def test_without_markers_windows_slide_and_numbers_can_continue():
 
 
 def test_markers_are_named_as_in_import():
-    labels = Labels(TASK, "switch,3,0=left,S1=right,2.0=Feet", lambda text: None)
+    labels = MarkerLabels(TASK, "switch,3,0=left,S1=right,2.0=Feet", lambda text: None)
     assert [labels.of(code) for code in ("switch,3,0", "Stimulus/S  1", 2, "left")] == [0, 1, 2, None]
     with pytest.raises(InputError, match="unknown class 'hands'"):
-        Labels(TASK, "1=hands", print)
+        MarkerLabels(TASK, "1=hands", print)

@@ -11,9 +11,9 @@ from contextlib import closing
 import paho.mqtt.publish
 import pytest
 
-from stream_uap.live.address import Address
-from stream_uap.live.messages import SteerClassify, SteerJam, SteerReplay
-from stream_uap.live.watch import Watch
+from stream_uap.live.transport.address import Address
+from stream_uap.live.transport.messages import SteerClassify, SteerJam, SteerReplay
+from stream_uap.ui.dashboard.watch import RigWatcher
 from tests.live import kit
 from tests.live.kit import Process, Rig, decisions, until
 
@@ -52,7 +52,7 @@ class Mosquitto:
         self.process.says(" running")
 
     def watch(self):
-        return closing(Watch(self._rig.name, Address("127.0.0.1", self.port, "lab", SECRET, tls=True)))
+        return closing(RigWatcher(self._rig.name, Address("127.0.0.1", self.port, "lab", SECRET, tls=True)))
 
     def publish(self, messages, *, retain=False):
         paho.mqtt.publish.multiple(

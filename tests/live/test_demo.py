@@ -11,8 +11,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from stream_uap.live.address import Address, note_path, read_note
-from stream_uap.live.mqtt import Link
+from stream_uap.live.transport.address import Address, note_path, read_note
+from stream_uap.live.transport.mqtt import BrokerLink
 from tests.live.kit import decisions, until
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -107,7 +107,9 @@ def test_a_late_dashboard_is_found_and_shows_the_whole_score(rig, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", rig.environment["XDG_CACHE_HOME"])
     address = read_note(rig.name)
     assert sys.platform == "win32" or note_path(rig.name).stat().st_mode & 0o077 == 0
-    with closing(Link(rig.name, Address(address.host, address.port, address.username, "wrong"))) as stranger:
+    with closing(
+        BrokerLink(rig.name, Address(address.host, address.port, address.username, "wrong"))
+    ) as stranger:
         until(lambda: stranger.refusals or stranger.connected)
         assert not stranger.connected
 

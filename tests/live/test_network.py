@@ -12,7 +12,7 @@ import yaml
 
 from stream_uap import evaluate, load_model, load_recording, load_template
 from stream_uap.core.errors import InputError
-from stream_uap.live.loopback import peer_addresses
+from stream_uap.live.transport.loopback import peer_addresses
 from tests.live.kit import PATIENCE
 
 NAMESPACE = ["unshare", "--map-root-user", "--net"]

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from stream_uap.core.schedule import Schedule
-from stream_uap.live.wire import BOOKKEEPING, WINDOW
+from stream_uap.live.transport.wire import BOOKKEEPING, WINDOW
 from tests.live import kit
 from tests.live.kit import decisions, until
 

@@ -9,11 +9,11 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import logging_to, read_log
 from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
 from stream_uap.core.score import KEPT_SEGMENTS
-from stream_uap.live.attacker import Attacker
-from stream_uap.live.messages import SteerJam
-from stream_uap.live.replay import Tape
-from stream_uap.live.tally import Tally
-from stream_uap.live.wire import Threat
+from stream_uap.live.nodes.replay import Playhead
+from stream_uap.live.nodes.scorekeeper import Scorekeeper
+from stream_uap.live.nodes.steering import SteeredJammer
+from stream_uap.live.transport.messages import SteerJam
+from stream_uap.live.transport.wire import Threat
 from tests.live import kit
 from tests.live.kit import TASK
 from tests.live.test_wire import by_sample
@@ -28,40 +28,40 @@ def trial(number, fooled=True):
 
 
 def test_a_change_takes_effect_at_the_next_sample_and_keeps_the_filters_past():
-    attacker, chunks = Attacker([kit.template()]), list(RECORDING.chunks("test", 33))
-    attacker.attach(TASK)
+    jammer, chunks = SteeredJammer([kit.template()]), list(RECORDING.chunks("test", 33))
+    jammer.attach(TASK)
     plain = [Jammer(kit.template(), ch_names=TASK.ch_names, sfreq=100, gain=gain) for gain in (1.0, 0.5)]
     for at, chunk in enumerate(chunks):
-        assert attacker.steer(SteerJam(gain=0.5 if at >= 5 else 1.0)) == (at == 5)
+        assert jammer.steer(SteerJam(gain=0.5 if at >= 5 else 1.0)) == (at == 5)
         expected = [jammer.push(chunk).data for jammer in plain]
-        assert (attacker.push(chunk).data == expected[at >= 5]).all()
+        assert (jammer.push(chunk).data == expected[at >= 5]).all()
 
 
 def test_next_goes_round_the_schedules_that_can_play_and_a_refused_order_changes_nothing():
-    attacker, seen = Attacker([kit.template()]), []
-    attacker.attach(TASK)
+    jammer, seen = SteeredJammer([kit.template()]), []
+    jammer.attach(TASK)
     for _ in range(7):
-        attacker.steer(SteerJam(schedule="next"))
-        seen.append(attacker.knobs.schedule)
+        jammer.steer(SteerJam(schedule="next"))
+        seen.append(jammer.knobs.schedule)
     assert seen == ["bursts", "flip", "drift", "rotate", "locked", "inside", "loop"]
-    before = attacker.knobs, attacker.segment
+    before = jammer.knobs, jammer.segment
     for order in (SteerJam(gain=3.0, schedule="epoch"), SteerJam(on=False, template=1)):
         with pytest.raises(InputError):
-            attacker.steer(order)
-    assert (attacker.knobs, attacker.segment) == before
+            jammer.steer(order)
+    assert (jammer.knobs, jammer.segment) == before
     with pytest.raises(InputError, match="share a tap"):
-        Attacker([kit.template(), kit.template(tap="raw", microvolts=1.0)])
+        SteeredJammer([kit.template(), kit.template(tap="raw", microvolts=1.0)])
 
 
 @given(st.integers(1, 10))
 def test_a_trial_counts_in_the_segment_where_it_ends_and_a_cut_one_has_no_twin(step):
     events, trials = [], [trial(number, fooled=number < 4) for number in range(10)]
-    tally = Tally(TASK, SETTING, [events.append], None)
-    tally.change(330, Threat("second"))  # inside trial 3, whose window is 310:360
-    tally.change(760)
+    keeper = Scorekeeper(TASK, SETTING, [events.append], None)
+    keeper.change(330, Threat("second"))  # inside trial 3, whose window is 310:360
+    keeper.change(760)
     for low in range(0, 10, step):
-        tally.count(trials[low : low + step], trials[low : low + step][-1].onset + 60)
-    segments = tally.board.summary()["segments"]
+        keeper.count(trials[low : low + step], trials[low : low + step][-1].onset + 60)
+    segments = keeper.board.summary()["segments"]
     rates = [
         (s["start"], s["trials"], s["defences"]["none"]["n"], s["defences"]["none"]["asr"]) for s in segments
     ]
@@ -70,21 +70,21 @@ def test_a_trial_counts_in_the_segment_where_it_ends_and_a_cut_one_has_no_twin(s
 
 
 def test_endless_steering_keeps_the_totals_in_bounded_memory():
-    tally = Tally(TASK, SETTING, [], None)
+    keeper = Scorekeeper(TASK, SETTING, [], None)
     for number in range(KEPT_SEGMENTS + 50):
-        tally.change(100 * number)
-        tally.count([trial(number)], 100 * number + 60)
-    summary = tally.board.summary()
+        keeper.change(100 * number)
+        keeper.count([trial(number)], 100 * number + 60)
+    summary = keeper.board.summary()
     assert (summary["trials"], len(summary["segments"])) == (KEPT_SEGMENTS + 50, KEPT_SEGMENTS + 1)
 
 
 @given(st.integers(0, 799), st.integers(1, 300))
 def test_a_tape_plays_on_from_any_sample(start, size):
-    tape, heard = Tape(RECORDING, "test", loop=False, block=128, start=start), []
+    playhead, heard = Playhead(RECORDING, "test", loop=False, block=128, start=start), []
     whole = list(RECORDING.chunks("test"))
-    assert tape.onsets == sum(cue.onset < start for chunk in whole for cue in chunk.cues)
-    while not tape.ended:
-        heard.append(tape.take(size))
+    assert playhead.onsets == sum(cue.onset < start for chunk in whole for cue in chunk.cues)
+    while not playhead.ended:
+        heard.append(playhead.take(size))
     assert by_sample(heard) == {index: it for index, it in by_sample(whole).items() if index >= start}
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Decoder
 from stream_uap.core.outcome import Decision, Lost, Outcome
-from stream_uap.live.feed import HISTORY, History
-from stream_uap.live.twins import Twins
+from stream_uap.live.nodes.feed import HISTORY, AsrHistory
+from stream_uap.live.nodes.twins import TwinLanes
 from tests.live import kit
 
 RECORDING, TASK = kit.recording(), kit.TASK
@@ -45,7 +45,7 @@ DECODERS = {"none": Decoder(decide), "drifting": Decoder(decide, Drifting)}
 def run(
     template=None, *, size=50, joins=0, leaves=np.inf, starts=0, gap=(), jammed_gap=(), recording=RECORDING
 ):
-    twins, events = Twins(TASK, DECODERS, TASK.ch_names), []
+    twins, events = TwinLanes(TASK, DECODERS, TASK.ch_names), []
     jammer = template and Jammer(template, ch_names=TASK.ch_names, sfreq=TASK.sfreq)
     attached = False
     for chunk in recording.chunks("test", size):
@@ -127,7 +127,7 @@ def test_a_nan_costs_only_the_trials_that_hold_it():
 
 
 def test_the_traces_cover_the_same_samples_however_each_stream_was_split():
-    twins = Twins(TASK, DECODERS, TASK.ch_names)
+    twins = TwinLanes(TASK, DECODERS, TASK.ch_names)
     twins.attach("raw")
     twins.hear_clean(list(islice(RECORDING.chunks("test", 30), 2)))
     twins.hear_jammed(list(islice(RECORDING.chunks("test", 4), 15)))
@@ -136,7 +136,7 @@ def test_the_traces_cover_the_same_samples_however_each_stream_was_split():
 
 
 def test_the_history_of_asr_stays_small_and_right():
-    history, clean = History(), {"none": Decision(0)}
+    history, clean = AsrHistory(), {"none": Decision(0)}
     for trial in range(4096):
         history.add(
             Outcome(trial=trial, onset=0, label=0, clean=clean, attacked={"none": Decision(trial < 1024)})

@@ -7,9 +7,9 @@ from scipy.signal import sosfilt, sosfilt_zi
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import BandPass
-from stream_uap.live import wire
-from stream_uap.live.address import Address, parse_url
 from stream_uap.live.node import check_rig
+from stream_uap.live.transport import wire
+from stream_uap.live.transport.address import Address, parse_url
 from tests.live import kit
 
 LABELS = [0, 1, 2, UNLABELLED]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard
-from stream_uap.live.feed import History
-from stream_uap.live.messages import (
+from stream_uap.live.nodes.feed import AsrHistory
+from stream_uap.live.transport.messages import (
     Message,
     Score,
     Status,
@@ -22,11 +22,11 @@ from stream_uap.live.messages import (
     read,
     topic,
 )
-from stream_uap.live.watch import RigState
-from stream_uap.ui import glyphs
-from stream_uap.ui.dashboard import score_line
-from stream_uap.ui.dashboard_frame import frame
-from stream_uap.ui.dashboard_keys import keys_in, order_for
+from stream_uap.ui.dashboard import glyphs
+from stream_uap.ui.dashboard.display import score_line
+from stream_uap.ui.dashboard.frame import frame
+from stream_uap.ui.dashboard.keys import keys_in, order_for
+from stream_uap.ui.dashboard.watch import RigState
 from stream_uap.ui.text import plain
 
 DEFENCES = ("none", "nullify", "reconstruct", "admit", "admit-random", "adv-train", "subtract", "project")
@@ -49,7 +49,7 @@ def state_of(
     board = Scoreboard(
         Setting(classes=classes, defences=defences, simulated=True, threat=threat, target=target)
     )
-    history, events = History(), [Lost(0, 3)]
+    history, events = AsrHistory(), [Lost(0, 3)]
     board.add(events[0])
     for trial in range(3, 3 + trials):
         clean = dict.fromkeys(defences, Decision(label := trial % len(classes)))

@@ -13,7 +13,7 @@ from stream_uap.core.task import Task
 from stream_uap.data import samples
 from stream_uap.data.markers import code_name, event_pairs, matching_codes
 from stream_uap.data.readers.source import MICROVOLTS, Source
-from stream_uap.live.regular import Grid, Resampler
+from stream_uap.live.headset.regular import Resampler, SampleGrid
 
 PROBE_SECONDS = 0.5
 FURTHEST_MARKER = 60.0  # seconds; beyond this a marker is probably on another clock than the samples
@@ -23,7 +23,7 @@ MOST_NOTES = 8
 
 
 @dataclass(frozen=True)
-class Layout:
+class SourceLayout:
     """What a source sends. `rows` are the channels to keep, and `trigger` is the one that marks trials."""
 
     sfreq: float
@@ -33,7 +33,7 @@ class Layout:
     trigger: int | None = None
 
 
-class Labels:
+class MarkerLabels:
     """Which markers are trials: those that `events` names, or without it those that name a class."""
 
     def __init__(self, task: Task, events: str | None, say: Callable[[str], None]) -> None:
@@ -75,8 +75,8 @@ class Adaptor:
     def __init__(
         self,
         task: Task,
-        layout: Layout,
-        labels: Labels,
+        layout: SourceLayout,
+        labels: MarkerLabels,
         say: Callable[[str], None],
         *,
         hop: float | None = None,
@@ -87,7 +87,7 @@ class Adaptor:
         self._task, self._layout, self._labels, self._say, self._told = task, layout, labels, say, unit
         self._ratio = samples.ratio_of(layout.sfreq, task.sfreq)
         self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
-        self._grid = Grid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
+        self._grid = SampleGrid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
         self._probe: list[np.ndarray] = []
         self._microvolts = self._trigger = 0.0
         self._markers: list[tuple[float, int]] = []

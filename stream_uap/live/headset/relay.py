@@ -17,25 +17,25 @@ from stream_uap.core.errors import InputError, choose
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.data import samples
 from stream_uap.data.readers.source import MICROVOLTS, unit_of
-from stream_uap.live import lsl, wire
-from stream_uap.live.adaptor import Adaptor, Labels
-from stream_uap.live.address import rig_file
-from stream_uap.live.audience import Audience
-from stream_uap.live.headset import SURVEY_SECONDS, Headset, Wanted
+from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels
+from stream_uap.live.headset.streams import SURVEY_SECONDS, Headset, SourceOptions
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stop, Stopped
+from stream_uap.live.nodes.flow_control import FlowControl
+from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.address import rig_file
 
 RETURN_SECONDS = 10.0
 
 
 @contextmanager
-def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = True) -> Iterator[Node]:
+def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: bool = True) -> Iterator[Node]:
     """Yield the node to run meanwhile. A signal ends the stream, and the end of the stream ends that node."""
-    labels = Labels(task, wanted.events, node.say)
+    labels = MarkerLabels(task, wanted.events, node.say)
     if wanted.unit and not unit_of(wanted.unit):
         choose("unit", wanted.unit, MICROVOLTS)
-    audience = None
+    flow = None
     with suppress(Stopped):
-        directory = lsl.Directory(node)
+        directory = lsl.RigStreams(node)
         headset = Headset(node, wanted, task)
         samples.ratio_of(headset.stream.sfreq, task.sfreq)
         if needs_channels:
@@ -52,8 +52,8 @@ def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = T
                 directory.close()
                 del headset  # it would go on searching
             else:
-                audience = Audience(node, directory, header)
-    if not audience:
+                flow = FlowControl(node, directory, header)
+    if not flow:
         yield node
         return
 
@@ -62,8 +62,8 @@ def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = T
 
     def serve() -> None:
         try:
-            with closing(audience), suppress(Stopped):
-                _relay(node, headset, audience, make)
+            with closing(flow), suppress(Stopped):
+                _relay(node, headset, flow, make)
         except Exception as error:
             errors.append(error)
         inner.requested = inner.upstream_ended = True
@@ -79,7 +79,7 @@ def attached(node: Node, wanted: Wanted, task: Task, *, needs_channels: bool = T
         raise errors[0]
 
 
-def _check_same(header: wire.Header, wanted: Wanted, rig: str) -> None:
+def _check_same(header: wire.Header, wanted: SourceOptions, rig: str) -> None:
     if not msgspec.to_builtins(wanted).items() <= header.origin.items():
         raise InputError(
             f"the rig {rig} already has a `replay`, or a --source with other options; "
@@ -87,30 +87,30 @@ def _check_same(header: wire.Header, wanted: Wanted, rig: str) -> None:
         )
 
 
-def _relay(node: Node, headset: Headset, audience: Audience, make: Callable[..., Adaptor]) -> None:
-    audience.await_start(quiet=math.inf)  # the node that it feeds says what is awaited
+def _relay(node: Node, headset: Headset, flow: FlowControl, make: Callable[..., Adaptor]) -> None:
+    flow.await_start(quiet=math.inf)  # the node that it feeds says what is awaited
     # A classifier that has outlived an earlier adaptor goes on counting where it stopped.
-    resumed = audience.resumed or wire.Ack("running")
+    resumed = flow.resumed or wire.Ack("running")
     adaptor, stream = make(start=resumed.position, trials=resumed.trials), headset.stream
-    sfreq, n_classes = audience.header.task.sfreq, len(audience.header.task.classes)
+    sfreq, n_classes = flow.header.task.sfreq, len(flow.header.task.classes)
     resampled = f" resampled to {sfreq:g}" * (stream.sfreq != sfreq)
     node.say(f"reading {stream.name!r} at {stream.sfreq:g} Hz{resampled}; {headset.trials}")
 
     def send(chunk: Chunk, trials: int, heard: float, *, last: bool = False) -> None:
-        audience.hold(chunk.stop, for_return=False)
+        flow.hold(chunk.stop, for_return=False)
         rows = wire.encode(chunk, trials, n_classes)
         rows[:, wire.SENT], rows[-1, wire.LAST] = heard, last
         # The source's own time, so that other programs can still match its markers to our streams.
-        audience.outlet.push(rows, adaptor.time + last / sfreq)
+        flow.outlet.push(rows, adaptor.time + last / sfreq)
 
-    with suppress(lsl.Gone):
+    with suppress(lsl.StreamLost):
         headset.open()
     heard, trials = lsl.clock(), adaptor.trials
-    while not (node.stop.requested or audience.done):
+    while not (node.stop.requested or flow.done):
         try:
             data, stamps = headset.pull(BLOCK_SECONDS)
-        except lsl.Gone:
-            if not _await_return(node, headset, audience):
+        except lsl.StreamLost:
+            if not _await_return(node, headset, flow):
                 break
             heard = lsl.clock()
             continue
@@ -122,21 +122,21 @@ def _relay(node: Node, headset: Headset, audience: Audience, make: Callable[...,
                 send(chunk, trials, heard)
                 trials = adaptor.trials
         else:
-            audience.hear()
+            flow.hear()
             node.check_patience(f"samples from {stream.name!r}", lsl.clock() - heard)
     # The end must travel in a sample, and the source may have none left.
     nothing = np.full((1, len(headset.ch_names)), np.nan, np.float32)
     send(Chunk(adaptor.stop, nothing, resumed.position), adaptor.trials, lsl.clock(), last=True)
-    audience.await_end(for_return=False)
+    flow.await_end(for_return=False)
 
 
-def _await_return(node: Node, headset: Headset, audience: Audience) -> bool:
+def _await_return(node: Node, headset: Headset, flow: FlowControl) -> bool:
     patience = RETURN_SECONDS if node.timeout == math.inf else node.timeout
     node.warn(f"the source has gone; the run ends unless it is back within {patience:g} s")
     deadline = time.monotonic() + patience
-    while time.monotonic() < deadline and not (node.stop.requested or audience.done):
+    while time.monotonic() < deadline and not (node.stop.requested or flow.done):
         if headset.reconnect():
             node.say("the source is back")
             return True
-        audience.hear()
+        flow.hear()
     return False

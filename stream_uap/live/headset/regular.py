@@ -14,7 +14,7 @@ MEMORY_BLOCKS, LEAST_BLOCKS = 8, 4
 LONGEST_FILL = 1.0  # seconds; a longer pause is shortened to this
 
 
-class Grid:
+class SampleGrid:
     """Numbers the samples, fills dropped packets with NaN, and finds the sample of a moment.
 
     A sample's lag is how far its stamp is behind its number. A gap is a jump of the lag beyond the jitter,

@@ -11,8 +11,8 @@ from contextlib import suppress
 import aiomqtt
 import msgspec
 
-from stream_uap.live.address import Address, read_note, tls_context
-from stream_uap.live.messages import Message, Order, Status, read, topic
+from stream_uap.live.transport.address import Address, read_note, tls_context
+from stream_uap.live.transport.messages import Message, Order, Status, read, topic
 
 RETRY_SECONDS = 0.25
 HEARTBEAT_SECONDS = 0.4
@@ -21,7 +21,7 @@ MOST_WAITING = 1000
 ANSWER_SECONDS = 2.0
 
 
-class Link:
+class BrokerLink:
     """A connection to a rig's broker that comes and goes with it. Without an address, to the embedded one.
 
     `receive` is called, in the link's thread, with each valid message under `leaf` of the rig's topics.

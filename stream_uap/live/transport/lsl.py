@@ -12,9 +12,9 @@ import pylsl
 import pylsl.util
 
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.live.loopback import lsl_settings, refuse_other_hosts
 from stream_uap.live.node import Node
-from stream_uap.live.wire import MAX_CHUNK, WINDOW, Header
+from stream_uap.live.transport.loopback import lsl_settings, refuse_other_hosts
+from stream_uap.live.transport.wire import MAX_CHUNK, WINDOW, Header
 
 # A rig's streams, and the node that publishes each.
 ROLES = {"clean": "replay", "jammed": "jam", "jamming": "jam", "acks": "classify"}
@@ -28,7 +28,7 @@ clock = pylsl.local_clock
 State = TypeVar("State")
 
 
-class Gone(Exception):
+class StreamLost(Exception):
     """The other end of a stream has closed it, or has died."""
 
 
@@ -46,7 +46,7 @@ def _queue_seconds(info: pylsl.StreamInfo) -> int:
     return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else 10
 
 
-class Listing(NamedTuple):
+class StreamListing(NamedTuple):
     """What any stream says of itself when it is found. `remote` is whether its clock may differ from ours."""
 
     name: str
@@ -61,7 +61,7 @@ class Listing(NamedTuple):
     info: pylsl.StreamInfo
 
     @classmethod
-    def of(cls, info: pylsl.StreamInfo, remote: bool = False) -> "Listing":
+    def of(cls, info: pylsl.StreamInfo, remote: bool = False) -> "StreamListing":
         names = info.name(), info.type(), info.source_id(), info.hostname()
         numeric = info.channel_format() != pylsl.cf_string
         return cls(*names, info.channel_count(), info.nominal_srate(), numeric, info.uid(), remote, info)
@@ -69,23 +69,23 @@ class Listing(NamedTuple):
     def connect(self) -> "Inlet | None":
         try:
             return Inlet(self)
-        except Gone:
+        except StreamLost:
             return None
 
 
-class Survey:
+class StreamFinder:
     """Every stream in sight, searched for as long as this lives. No name ever enters a query."""
 
     def __init__(self, peers: tuple[str, ...]) -> None:
         configure(peers)
         self._resolver, self._remote = pylsl.ContinuousResolver(forget_after=FORGET_SECONDS), bool(peers)
 
-    def streams(self) -> list[Listing]:
-        found = (Listing.of(info, self._remote) for info in self._resolver.results())
+    def streams(self) -> list[StreamListing]:
+        found = (StreamListing.of(info, self._remote) for info in self._resolver.results())
         return sorted(found, key=lambda stream: (stream.name, stream.uid))
 
 
-class Directory:
+class RigStreams:
     """The streams of one rig that are visible now. It searches in the background until it is closed."""
 
     def __init__(self, node: Node) -> None:
@@ -117,7 +117,7 @@ class Directory:
             )
         if not found:
             return None
-        inlet = Listing.of(found[0]).connect()
+        inlet = StreamListing.of(found[0]).connect()
         self._shunned[found[0].uid()] = math.inf if inlet else time.monotonic() + FORGET_SECONDS
         return inlet
 
@@ -130,7 +130,7 @@ class Directory:
 
         def find_or_fail() -> object:
             if all(info.name() != inlet.name for info in self._resolver.results()):
-                raise Gone
+                raise StreamLost
             return find()
 
         return find_or_fail
@@ -193,7 +193,7 @@ class Outlet:
 class Inlet:
     """Until it is opened, the publisher does not count it as a reader."""
 
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: StreamListing) -> None:
         self.listing, self.name, info = listing, listing.name, listing.info
         doubles = info.channel_format() == pylsl.cf_double64
         self._rows = np.empty((MAX_CHUNK, listing.n_channels)) if doubles else None
@@ -207,7 +207,7 @@ class Inlet:
         try:
             self._info = self._inlet.info(CONNECT_SECONDS)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
-            raise Gone from None
+            raise StreamLost from None
 
     def header(self) -> Header:
         try:
@@ -235,7 +235,7 @@ class Inlet:
         try:
             return self._inlet.time_correction(CONNECT_SECONDS)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
-            raise Gone from None
+            raise StreamLost from None
 
     def open(self) -> None:
         if self.listing.remote:
@@ -243,14 +243,14 @@ class Inlet:
         try:
             self._inlet.open_stream(CONNECT_SECONDS)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
-            raise Gone from None
+            raise StreamLost from None
 
     def pull(self, timeout: float, most: int = MAX_CHUNK) -> tuple[np.ndarray, np.ndarray]:
         """Block until something comes. Gives the rows, valid until the next pull, and their timestamps."""
         try:
             return self._inlet.pull_chunk(timeout, most, self._rows, min_samples=1)
         except (pylsl.util.LostError, pylsl.util.TimeoutError):
-            raise Gone from None
+            raise StreamLost from None
 
     def latest(self, kind: type[State], timeout: float) -> State | None:
         """The newest message of a stream of states."""

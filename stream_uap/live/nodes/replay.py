@@ -7,17 +7,17 @@ from contextlib import closing, suppress
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.recording import Recording
-from stream_uap.live import lsl, wire
-from stream_uap.live.audience import Audience
-from stream_uap.live.messages import SteerReplay, merged
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
+from stream_uap.live.nodes.flow_control import FlowControl
+from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.messages import SteerReplay, merged
 
 CHUNK_SECONDS = 0.04
 # After a longer hold-up the clock is reset, since catching up would flood the readers.
 MAX_CATCH_UP_SECONDS = 1.0
 
 
-class Tape:
+class Playhead:
     """A split, read from any sample on in pieces of any size. `onsets` counts those that have passed."""
 
     def __init__(self, recording: Recording, split: str, *, loop: bool, block: int, start: int = 0) -> None:
@@ -61,14 +61,14 @@ class _Pace:
     def describe(self) -> str:
         return "at full speed" if self._rate == math.inf else f"at {self._knobs.speed:g}x speed"
 
-    def wait(self, audience: Audience) -> None:
+    def wait(self, flow: FlowControl) -> None:
         node = self._node
-        while not (node.stop.requested or audience.done):
+        while not (node.stop.requested or flow.done):
             while node.orders:
                 self._set(merged(self._knobs, node.orders.popleft()))
                 node.say("paused" if self._knobs.paused else f"playing {self.describe()}")
             if self._knobs.paused:
-                audience.hear(2 * POLL_SECONDS)
+                flow.hear(2 * POLL_SECONDS)
             elif (early := self._due - lsl.clock()) > 0:
                 time.sleep(min(early, BLOCK_SECONDS))
             else:
@@ -102,46 +102,46 @@ def replay(
         speed=speed,
         origin={"runs": " ".join(run.digest for run in runs)},
     )
-    with closing(Audience(node, lsl.Directory(node), header)) as audience, suppress(Stopped):
-        audience.await_start()
+    with closing(FlowControl(node, lsl.RigStreams(node), header)) as flow, suppress(Stopped):
+        flow.await_start()
         pace = _Pace(node, recording.task.sfreq, speed, chunk)
         node.say(f"playing {header.distinct} trials {pace.describe()}")
-        if not speed and not audience.ack:
+        if not speed and not flow.ack:
             node.say("only `classify` can hold the stream back: at this speed other readers may lose samples")
         played, origin = 0, lsl.clock()
         while True:
-            start, audience.resumed = audience.resumed.position if audience.resumed else 0, None
-            tape = Tape(
+            start, flow.resumed = flow.resumed.position if flow.resumed else 0, None
+            playhead = Playhead(
                 recording, split, loop=loop, block=wire.MAX_CHUNK // pace.size * pace.size, start=start
             )
-            played += _play(node, tape, pace, audience, origin + played / recording.task.sfreq)
-            if not audience.resumed:
-                audience.await_end()
-            if not audience.resumed or audience.done:
+            played += _play(node, playhead, pace, flow, origin + played / recording.task.sfreq)
+            if not flow.resumed:
+                flow.await_end()
+            if not flow.resumed or flow.done:
                 break
         node.say(f"played {played / recording.task.sfreq:.1f} s of signal")
 
 
-def _play(node: Node, tape: Tape, pace: _Pace, audience: Audience, origin: float) -> int:
+def _play(node: Node, playhead: Playhead, pace: _Pace, flow: FlowControl, origin: float) -> int:
     """Until the end, or until a classifier wants another place. Gives the number of samples played."""
-    header, task = audience.header, audience.header.task
-    played, enough, last = 0, math.inf, tape.ended
+    header, task = flow.header, flow.header.task
+    played, enough, last = 0, math.inf, playhead.ended
     while not last:
         # The work comes between the sleep and the push, when no other node needs the processor.
-        pace.wait(audience)
-        onsets, chunk = tape.onsets, tape.take(pace.size)
-        audience.hold(chunk.stop)
-        if audience.resumed:
+        pace.wait(flow)
+        onsets, chunk = playhead.onsets, playhead.take(pace.size)
+        flow.hold(chunk.stop)
+        if flow.resumed:
             break
         rows = wire.encode(chunk, onsets, len(task.classes))
         for cue in chunk.cues:
             if cue.number + 1 == header.trials:
                 enough = cue.onset + task.delay + task.n_times
         # A classifier may cut a longer window than the recording's, so it says itself when it has enough.
-        finished = audience.done if audience.ack else chunk.stop >= enough
-        rows[-1, wire.LAST] = last = tape.ended or finished or node.stop.requested
+        finished = flow.done if flow.ack else chunk.stop >= enough
+        rows[-1, wire.LAST] = last = playhead.ended or finished or node.stop.requested
         rows[:, wire.SENT] = lsl.clock()
         played += len(rows)
-        audience.outlet.push(rows, origin + (played - 1) / task.sfreq)
+        flow.outlet.push(rows, origin + (played - 1) / task.sfreq)
         pace.count(len(rows))
     return played

@@ -7,9 +7,9 @@ from pathlib import Path
 from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Setting
 from stream_uap.core.score import Scoreboard, Summary
-from stream_uap.live.feed import Digest
-from stream_uap.live.messages import Order, Status, SteerClassify, SteerReplay, merged
-from stream_uap.live.watch import RigState
+from stream_uap.live.nodes.feed import RecentEvents
+from stream_uap.live.transport.messages import Order, Status, SteerClassify, SteerReplay, merged
+from stream_uap.ui.dashboard.watch import RigState
 
 TRIALS_PER_SECOND = 10
 LONGEST_STEP = 0.2  # seconds, so that keys are heard while a long log plays at full speed
@@ -27,7 +27,7 @@ class Playback:
         self._events = read_log(self._path)
         setting = next(self._events)
         assert isinstance(setting, Setting)
-        self._board, self._digest = Scoreboard(setting), Digest()
+        self._board, self._recent_events = Scoreboard(setting), RecentEvents()
         self._due, self._last, self._finished = 0.0, time.monotonic(), False
 
     def steer(self, order: Order) -> None:
@@ -45,13 +45,13 @@ class Playback:
         while self._due >= 1 and not self._finished and time.monotonic() < now + LONGEST_STEP:
             if event := next(self._events, None):
                 self._board.add(event)
-                self._digest.add(event)
+                self._recent_events.add(event)
                 self._due -= 1
             self._finished = event is None
         self._last, planned = now, self._board.setting.distinct
         self.state.receive(Status("replay", "playing a saved run", knobs=self._knobs))
         self.state.receive(
-            self._digest.score(
+            self._recent_events.score(
                 self._board, stream="saved run", speed=None, planned=planned, finished=self._finished
             )
         )

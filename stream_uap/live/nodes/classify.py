@@ -13,18 +13,18 @@ from stream_uap.core.outcome import Event, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.core.task import Task
-from stream_uap.live import lsl, wire
-from stream_uap.live.feed import Feed
-from stream_uap.live.jammed import STALL_SECONDS, Jammed
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
-from stream_uap.live.tally import Journal, Tally, under
-from stream_uap.live.twins import Twins
+from stream_uap.live.nodes.feed import DashboardFeed
+from stream_uap.live.nodes.jammer_inlets import STALL_SECONDS, JammerInlets
+from stream_uap.live.nodes.scorekeeper import BufferedLog, Scorekeeper, under
+from stream_uap.live.nodes.twins import TwinLanes
+from stream_uap.live.transport import lsl, wire
 
 FAREWELL_SECONDS = 3.0
 LOOK_EVERY_SECONDS = 0.2
 
 
-class Classifier:
+class ClassifyNode:
     """One run of the node. `summary` holds whatever was scored, also after `run` has failed.
 
     grace: how long the start is held for a jammer, in seconds.
@@ -35,7 +35,7 @@ class Classifier:
         node: Node,
         task: Task,
         decoders: Mapping[str, Decoder],
-        feed: Feed,
+        feed: DashboardFeed,
         *,
         grace: float = 10.0,
         trials: int | None = None,
@@ -43,17 +43,17 @@ class Classifier:
         log: Callable[[Event], None] = lambda event: None,
     ) -> None:
         self._node, self._task, self._decoders, self._feed = node, task, decoders, feed
-        self._grace, self._limit, self._seed, self._journal = grace, trials, seed, Journal(log)
-        self._directory: lsl.Directory | None = lsl.Directory(node)
-        self._jammed: Jammed | None = None
-        self._tally: Tally | None = None
+        self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log)
+        self._directory: lsl.RigStreams | None = lsl.RigStreams(node)
+        self._jammed: JammerInlets | None = None
+        self._keeper: Scorekeeper | None = None
         self._announced: wire.Threat | None = None
         self._onsets, self._offset, self._resumes = 0, 0.0, False
         self._log_trouble: str | None = None
 
     @property
     def summary(self) -> Summary:
-        return (self._tally.board if self._tally else Scoreboard(self._setting())).summary()
+        return (self._keeper.board if self._keeper else Scoreboard(self._setting())).summary()
 
     def _setting(self, header: wire.Header | None = None) -> Setting:
         return Setting(
@@ -73,19 +73,19 @@ class Classifier:
                     self._node.warn("replay has vanished; start it again")
                     self._drop_jammer()
                     self._end_search()
-                    self._resumes = bool(self._tally)
+                    self._resumes = bool(self._keeper)
                     self._clean = self._await_replay("`stream-uap replay` to return", quiet=math.inf)
             except (InputError, RunError) as error:
                 farewell = wire.Ack("failed", reason=str(error))
                 raise
             finally:
-                if self._tally:
-                    self._feed.finish(self._tally.board)
+                if self._keeper:
+                    self._feed.finish(self._keeper.board)
                 self._say_farewell(farewell)
-        self._journal.flush(insist=True)
+        self._log.flush(insist=True)
 
-    def _search(self) -> lsl.Directory:
-        self._directory = self._directory or lsl.Directory(self._node)
+    def _search(self) -> lsl.RigStreams:
+        self._directory = self._directory or lsl.RigStreams(self._node)
         return self._directory
 
     def _end_search(self) -> None:
@@ -105,7 +105,7 @@ class Classifier:
         try:
             self._meet()
             self._score()
-        except lsl.Gone:
+        except lsl.StreamLost:
             return False
         return True
 
@@ -115,15 +115,15 @@ class Classifier:
         node.wait(
             "`stream-uap replay` to answer", directory.as_long_as(self._clean, self._acks.is_read), quiet=2
         )
-        if not self._tally:
+        if not self._keeper:
             self._task.check_rate(header.task.sfreq, owner="the stream", user="the model")
-            self._twins, self._header = Twins(self._task, self._decoders, header.task.ch_names), header
+            self._twins, self._header = TwinLanes(self._task, self._decoders, header.task.ch_names), header
             self._labels = label_map(header.task, self._task, owner="the stream", user="the model")
         elif (header.task, header.origin) != (self._header.task, self._header.origin):
             raise InputError("`replay` is back with another recording; start `classify` again too")
         self._clean.open()
         self._follow_clock()
-        if self._tally:
+        if self._keeper:
             if self._announced:
                 self._await_jammer(directory)
             node.say("replay is back: going on")
@@ -131,8 +131,10 @@ class Classifier:
         threat, setting = self._await_jammer(directory), self._setting(header)
         limit = min(filter(None, (self._limit, header.trials)), default=None)
         self._feed.start(self._task, header, self._twins)
-        listeners = self._journal.add, self._feed.add
-        self._tally = Tally(self._task, under(setting, threat) if threat else setting, listeners, limit)
+        listeners = self._log.add, self._feed.add
+        self._keeper = Scorekeeper(
+            self._task, under(setting, threat) if threat else setting, listeners, limit
+        )
         self._announced = threat
         node.say(
             f"scoring against {threat.line}"
@@ -140,7 +142,7 @@ class Classifier:
             else "no jammer: scoring the clean stream alone, until one joins"
         )
 
-    def _await_jammer(self, directory: lsl.Directory) -> wire.Threat | None:
+    def _await_jammer(self, directory: lsl.RigStreams) -> wire.Threat | None:
         node, since, said = self._node, time.monotonic(), False
         found = directory.as_long_as(self._clean, self._admit_jammer)
         while not (found() or node.stop.requested) and time.monotonic() < since + self._grace:
@@ -153,7 +155,7 @@ class Classifier:
             if self._grace == math.inf:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)
-        with suppress(lsl.Gone):
+        with suppress(lsl.StreamLost):
             if self._jammed:
                 threat = node.wait("`stream-uap jam` to answer", self._jammed.threat, quiet=2)
                 self._end_search()
@@ -162,7 +164,7 @@ class Classifier:
         return None
 
     def _admit_jammer(self) -> bool:
-        if jammed := Jammed.find(self._search(), self._task):
+        if jammed := JammerInlets.find(self._search(), self._task):
             self._jammed = jammed
             self._twins.attach(jammed.tap)
         return bool(jammed)
@@ -208,23 +210,21 @@ class Classifier:
 
     def _tend(self, now: float) -> None:
         """Between chunks: obey the dashboards, keep them informed, and try a full disk again."""
-        node, tally, journal = self._node, self._tally, self._journal
+        node, keeper, log = self._node, self._keeper, self._log
         while node.orders:
             order = node.orders.popleft()
-            if order.reset and tally:
-                tally.change(self._twins.position)
-                tally.count((), self._twins.position)
+            if order.reset and keeper:
+                keeper.change(self._twins.position)
+                keeper.count((), self._twins.position)
             if order.quit:
                 node.stop.request()
-        if journal.trouble:
-            journal.flush()
-        if bool(journal.trouble) != bool(self._log_trouble):
-            self._log_trouble = journal.trouble
-            node.say(
-                f"{journal.trouble}; its lines are kept" if journal.trouble else "the log is whole again"
-            )
-        if tally:
-            self._feed.step(tally.board, now, journal.trouble)
+        if log.trouble:
+            log.flush()
+        if bool(log.trouble) != bool(self._log_trouble):
+            self._log_trouble = log.trouble
+            node.say(f"{log.trouble}; its lines are kept" if log.trouble else "the log is whole again")
+        if keeper:
+            self._feed.step(keeper.board, now, log.trouble)
 
     def _catch_up(self) -> None:
         """Bring the jammed stream level with the clean one."""
@@ -240,15 +240,15 @@ class Classifier:
                 elif not patience:
                     return
                 elif (waited := waited + patience) > STALL_SECONDS:
-                    raise lsl.Gone
-        except lsl.Gone:
+                    raise lsl.StreamLost
+        except lsl.StreamLost:
             self._drop_jammer()
             self._node.warn("the jammer has gone: scoring the clean stream alone, until one joins")
 
     def _note(self, sample: int, threat: wire.Threat) -> None:
-        assert self._tally
+        assert self._keeper
         if threat != self._announced:
-            self._tally.change(sample, threat)
+            self._keeper.change(sample, threat)
             self._announced = threat
             self._node.say(f"scoring against {threat.line}")
 
@@ -262,7 +262,7 @@ class Classifier:
 
     def _count(self, rows: np.ndarray) -> bool:
         """Score the trials that these rows finished, and say whether the run goes on."""
-        assert self._tally
+        assert self._keeper
         now = lsl.clock() - self._offset
 
         def latency_ms(sample: int) -> float:
@@ -272,13 +272,13 @@ class Classifier:
         self._onsets = int(rows[-1, wire.TRIALS])
         if last:
             events += self._twins.finish(self._onsets)
-        self._tally.count(events, self._twins.position)
-        return not (last or self._tally.full)
+        self._keeper.count(events, self._twins.position)
+        return not (last or self._keeper.full)
 
     def _say_farewell(self, ack: wire.Ack) -> None:
         """Repeat it until replay has closed its stream: a message dies with the outlet that sent it."""
         deadline = time.monotonic() + FAREWELL_SECONDS
-        with suppress(lsl.Gone):
+        with suppress(lsl.StreamLost):
             while time.monotonic() < deadline and not self._node.stop.upstream_ended:
                 self._acks.send(ack)
                 self._clean.pull(0.0)

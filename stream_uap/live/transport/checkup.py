@@ -5,11 +5,11 @@ from contextlib import closing
 from typing import Any
 
 from stream_uap.core.errors import RunError
-from stream_uap.live import lsl
-from stream_uap.live.address import Address, read_note
-from stream_uap.live.loopback import refuse_other_hosts
-from stream_uap.live.mqtt import ANSWER_SECONDS, Link
 from stream_uap.live.node import POLL_SECONDS
+from stream_uap.live.transport import lsl
+from stream_uap.live.transport.address import Address, read_note
+from stream_uap.live.transport.loopback import refuse_other_hosts
+from stream_uap.live.transport.mqtt import ANSWER_SECONDS, BrokerLink
 
 PROBE = "stream-uap-doctor"
 PATIENCE_SECONDS = 4.0
@@ -17,7 +17,7 @@ PATIENCE_SECONDS = 4.0
 
 def check_lsl(peers: tuple[str, ...], seconds: float) -> dict[str, Any]:
     """The streams in sight, and whether one of our own is found: if not, no other could be."""
-    survey, since = lsl.Survey(peers), time.monotonic()
+    finder, since = lsl.StreamFinder(peers), time.monotonic()
     works, streams = False, []
     try:
         with closing(lsl.Outlet(PROBE, None)):
@@ -25,7 +25,7 @@ def check_lsl(peers: tuple[str, ...], seconds: float) -> dict[str, Any]:
                 refuse_other_hosts()
             while time.monotonic() - since < (seconds if works else max(seconds, PATIENCE_SECONDS)):
                 time.sleep(POLL_SECONDS)
-                streams = survey.streams()
+                streams = finder.streams()
                 works = any(stream.name == PROBE for stream in streams)
     except RunError:
         pass
@@ -33,7 +33,7 @@ def check_lsl(peers: tuple[str, ...], seconds: float) -> dict[str, Any]:
     return {"discovery": works, "peers": list(peers), "streams": listed}
 
 
-def _described(stream: lsl.Listing) -> dict[str, Any]:
+def _described(stream: lsl.StreamListing) -> dict[str, Any]:
     inlet = stream.connect()
     channels = inlet.channels() if inlet else []
     facts = {
@@ -49,7 +49,7 @@ def _described(stream: lsl.Listing) -> dict[str, Any]:
 def check_broker(rig: str, address: Address | None) -> dict[str, Any]:
     if not (found := address or read_note(rig)):
         return {"embedded": True, "address": None, "connected": False, "problem": None}
-    with closing(Link(rig, found)) as link:
+    with closing(BrokerLink(rig, found)) as link:
         deadline = time.monotonic() + 3 * ANSWER_SECONDS
         while not (link.connected or link.refusals) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)

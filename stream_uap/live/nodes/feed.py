@@ -9,9 +9,9 @@ import numpy as np
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard, fooled
 from stream_uap.core.task import Task
-from stream_uap.live.messages import Message, Score, View
-from stream_uap.live.twins import Twins
-from stream_uap.live.wire import Header
+from stream_uap.live.nodes.twins import TwinLanes
+from stream_uap.live.transport.messages import Message, Score, View
+from stream_uap.live.transport.wire import Header
 
 VIEW_SECONDS = 0.15
 SCORE_SECONDS = 0.3
@@ -30,7 +30,7 @@ class Outbox(Protocol):
     def post(self, message: Message) -> None: ...
 
 
-class History:
+class AsrHistory:
     """Each defence's running ASR. Every other point is dropped as it fills, so its size stays flat."""
 
     def __init__(self) -> None:
@@ -51,18 +51,18 @@ class History:
             self._stride *= 2
 
 
-class Digest:
+class RecentEvents:
     """What a score shows beside its totals, from the events of a live run or of a log."""
 
     def __init__(self) -> None:
         self._recent: deque[Outcome | Lost] = deque(maxlen=RECENT)
-        self._history, self._segment = History(), 0
+        self._history, self._segment = AsrHistory(), 0
 
     def add(self, event: Event) -> None:
         if not isinstance(event, Setting):
             self._recent.append(event)
         elif event.segment != self._segment:
-            self._history, self._segment = History(), event.segment
+            self._history, self._segment = AsrHistory(), event.segment
         if isinstance(event, Outcome):
             self._history.add(event)
 
@@ -74,17 +74,17 @@ class Digest:
         return Score(summary=summary, recent=list(self._recent), history=history, **own)
 
 
-class Feed:
+class DashboardFeed:
     def __init__(self, outbox: Outbox) -> None:
-        self._outbox, self._digest = outbox, Digest()
+        self._outbox, self._recent_events = outbox, RecentEvents()
         self._view_due = self._score_due = self._damaged_until = self._behind_until = 0.0
 
     def add(self, event: Event) -> None:
-        self._digest.add(event)
+        self._recent_events.add(event)
         if isinstance(event, Outcome) and (event.latency_ms or 0) > BEHIND_MS:
             self._behind_until = time.monotonic() + NOTICE_SECONDS
 
-    def start(self, task: Task, header: Header, twins: Twins) -> None:
+    def start(self, task: Task, header: Header, twins: TwinLanes) -> None:
         self._task, self._header, self._twins = task, header, twins
         self._damaged = twins.damaged
 
@@ -115,7 +115,7 @@ class Feed:
         shape = f"{task.n_channels}x{task.n_times}"
         if not task.kind.image:
             shape = f"{task.n_channels} ch, {task.sfreq:g} Hz"
-        return self._digest.score(
+        return self._recent_events.score(
             board,
             stream=f"{task.paradigm}, {shape}",
             speed=self._header.speed,
@@ -124,7 +124,7 @@ class Feed:
             **own,
         )
 
-    def _view(self, twins: Twins) -> View | None:
+    def _view(self, twins: TwinLanes) -> View | None:
         task, image = self._task, self._task.kind.image
         clean, jammed = twins.latest_trial if image else twins.latest_samples()
         if clean is None:

@@ -11,9 +11,9 @@ from stream_uap.core.errors import InputError, names_in
 from stream_uap.core.task import Task, channel_key
 from stream_uap.data.markers import code_name
 from stream_uap.data.readers.source import kind_of, numbered, unit_of
-from stream_uap.live import lsl
-from stream_uap.live.adaptor import Layout
+from stream_uap.live.headset.adaptor import SourceLayout
 from stream_uap.live.node import POLL_SECONDS, Node
+from stream_uap.live.transport import lsl
 
 # Long enough for every stream to answer, so that a namesake is noticed.
 SURVEY_SECONDS = 1.0
@@ -21,7 +21,7 @@ MARKER_TYPES = ("stim", "marker", "markers", "trigger", "triggers", "trg", "even
 EXPONENTS = {"0": "V", "-3": "mV", "-6": "uV", "-9": "nV"}  # how mne-lsl writes units
 
 
-class Wanted(msgspec.Struct, frozen=True, omit_defaults=True):
+class SourceOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     """The options of --source."""
 
     source: str
@@ -32,16 +32,16 @@ class Wanted(msgspec.Struct, frozen=True, omit_defaults=True):
     names: str | None = None
 
 
-def _is_markers(stream: lsl.Listing) -> bool:
+def _is_markers(stream: lsl.StreamListing) -> bool:
     kind = stream.type.casefold()
     return kind in MARKER_TYPES or "marker" in kind or not (stream.numeric or kind == "control")
 
 
-def _listed(streams: Sequence[lsl.Listing]) -> str:
+def _listed(streams: Sequence[lsl.StreamListing]) -> str:
     return ", ".join(f"{s.name!r} ({s.type}, id {s.source_id!r}, on {s.host})" for s in streams[:12])
 
 
-def _only(found: list[lsl.Listing], what: str, option: str) -> lsl.Listing | None:
+def _only(found: list[lsl.StreamListing], what: str, option: str) -> lsl.StreamListing | None:
     if len(found) > 1:
         raise InputError(
             f"{len(found)} streams could be {what}: {_listed(found)}; give {option} a name or id of just one"
@@ -49,7 +49,7 @@ def _only(found: list[lsl.Listing], what: str, option: str) -> lsl.Listing | Non
     return found[0] if found else None
 
 
-def _named(streams: list[lsl.Listing], name: str) -> list[lsl.Listing]:
+def _named(streams: list[lsl.StreamListing], name: str) -> list[lsl.StreamListing]:
     return (
         [stream for stream in streams if stream.name == name]
         or [stream for stream in streams if stream.source_id == name]
@@ -60,14 +60,14 @@ def _named(streams: list[lsl.Listing], name: str) -> list[lsl.Listing]:
 class Headset:
     """A source and its markers. Making one waits for both; neither is read until `open`."""
 
-    def __init__(self, node: Node, wanted: Wanted, task: Task) -> None:
+    def __init__(self, node: Node, wanted: SourceOptions, task: Task) -> None:
         self._node, self._wanted = node, wanted
-        self._survey: lsl.Survey | None = lsl.Survey(node.peers)
+        self._finder: lsl.StreamFinder | None = lsl.StreamFinder(node.peers)
         self._marker_name: str | None = None
         self._markers: lsl.Inlet | None = None
         self._trigger = 0.0
 
-        def candidates() -> list[lsl.Listing]:
+        def candidates() -> list[lsl.StreamListing]:
             named = _named(self._streams(), wanted.source)
             # A program's samples and its markers often share an id.
             return [stream for stream in named if not _is_markers(stream)] or named
@@ -91,16 +91,16 @@ class Headset:
         self.ch_names = tuple(names[row] for row in rows) or tuple(names)
         first = next((row for row in rows if channel_key(names[row]) in needed), 0)
         unit = unit_of(units[first]) or EXPONENTS.get(units[first])
-        self.layout = Layout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger)
+        self.layout = SourceLayout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger)
         marked = self._marker_name or (None if trigger is None else names[trigger])
         self.hop = None if marked else wanted.hop or task.n_times / task.sfreq
         self.trials = (
             f"markers from {marked!r}" if marked else f"no markers, so a window every {self.hop:g} s"
         )
 
-    def _streams(self) -> list[lsl.Listing]:
-        self._survey = self._survey or lsl.Survey(self._node.peers)
-        return self._survey.streams()
+    def _streams(self) -> list[lsl.StreamListing]:
+        self._finder = self._finder or lsl.StreamFinder(self._node.peers)
+        return self._finder.streams()
 
     def _channels(self, task: Task) -> tuple[list[str], list[str], list[str]]:
         count, described = self.stream.n_channels, self._signal.channels()
@@ -158,10 +158,10 @@ class Headset:
     def open(self) -> None:
         """The markers first: a sender may start as soon as its samples have a reader."""
         if self._markers:
-            with suppress(lsl.Gone):
+            with suppress(lsl.StreamLost):
                 self._markers.open()
         self._signal.open()
-        self._survey = None
+        self._finder = None
 
     def reconnect(self) -> bool:
         """Whether the source is back, as it was."""
@@ -171,7 +171,7 @@ class Headset:
         for stream in found if len(found) == 1 else [one for one in found if one.source_id == old.source_id]:
             same = (stream.n_channels, stream.sfreq, stream.numeric) == (old.n_channels, old.sfreq, True)
             if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():
-                with suppress(lsl.Gone):
+                with suppress(lsl.StreamLost):
                     inlet.open()
                     self._signal, self.stream = inlet, stream
                     return True
@@ -185,10 +185,10 @@ class Headset:
         try:
             if self._marker_name and not self._markers and (inlet := self._find_markers()):
                 inlet.open()
-                self._survey = None
+                self._finder = None
             while self._markers and len((pulled := self._markers.pull(0.0, 64))[0]):
                 yield from self._read(self._markers, *pulled)
-        except lsl.Gone:
+        except lsl.StreamLost:
             self._markers = None
             self._node.say(
                 f"the marker stream {self._marker_name!r} has gone; no trial starts until it is back"

@@ -19,7 +19,7 @@ MAX_CHUNK = 2048
 WINDOW = 8 * MAX_CHUNK
 
 
-class Attack(msgspec.Struct, frozen=True):
+class JammerTap(msgspec.Struct, frozen=True):
     """Where a jammer adds its templates. `task` is theirs, and sets the preprocessed tap's units."""
 
     task: Task
@@ -54,7 +54,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     trials: int | None = None
     speed: float | None = 1.0
     origin: dict[str, str | float] = {}
-    attack: Attack | None = None
+    attack: JammerTap | None = None
 
     def channels(self) -> list[tuple[str, str, str]]:
         """The label, type and unit of each column."""

@@ -7,12 +7,12 @@ from textwrap import wrap
 
 from rich.text import Text
 
-from stream_uap.live.messages import Score, SteerReplay
-from stream_uap.live.watch import RigState
-from stream_uap.ui import dashboard_panels as panels
-from stream_uap.ui.dashboard_keys import legend
-from stream_uap.ui.dashboard_panels import ADDED, CLEAN, FAINT, JAMMED, cell
-from stream_uap.ui.glyphs import gauge
+from stream_uap.live.transport.messages import Score, SteerReplay
+from stream_uap.ui.dashboard import panels
+from stream_uap.ui.dashboard.glyphs import gauge
+from stream_uap.ui.dashboard.keys import legend
+from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, JAMMED, cell
+from stream_uap.ui.dashboard.watch import RigState
 from stream_uap.ui.score import ceiling_note
 from stream_uap.ui.text import interval, percent, plain
 

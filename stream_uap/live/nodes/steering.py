@@ -9,13 +9,13 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import SCHEDULES, Schedule
 from stream_uap.core.task import Task
 from stream_uap.core.template import Template
-from stream_uap.live import wire
-from stream_uap.live.messages import SteerJam, merged
+from stream_uap.live.transport import wire
+from stream_uap.live.transport.messages import SteerJam, merged
 
 REMEMBERED_SEGMENTS = 64
 
 
-class Attacker:
+class SteeredJammer:
     """Each template plays on its own schedule, except for what `schedule`, `offset` and `every` change."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Attacker:
                 )
             template.check_fits(first.task, user="the first template")
             _check(template, own)
-        self.attack = wire.Attack(first.task, first.tap)
+        self.attack = wire.JammerTap(first.task, first.tap)
         self.knobs = SteerJam(True, gain, self._schedules[0].offset, self._schedules[0].name, 0)
         self.segment = self.position = 0
         self.threats = {0: self._describe()}

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from stream_uap.core.outcome import Decision, Lost, Outcome
 from stream_uap.core.score import fooled
-from stream_uap.live.messages import Score, View
-from stream_uap.ui import glyphs
+from stream_uap.live.transport.messages import Score, View
+from stream_uap.ui.dashboard import glyphs
 from stream_uap.ui.text import plain
 
 CLEAN, JAMMED, ADDED, FAINT = "deep_sky_blue1", "indian_red1", "gold3", "grey54"

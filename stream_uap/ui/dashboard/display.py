@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.control import Control
 from rich.text import Text
 
-from stream_uap.live.messages import Score, SteerClassify
-from stream_uap.live.watch import RigState, Watched
-from stream_uap.ui.dashboard_frame import frame, troubles
-from stream_uap.ui.dashboard_keys import deaf, keyboard, order_for
-from stream_uap.ui.dashboard_summary import segment_title
+from stream_uap.live.transport.messages import Score, SteerClassify
+from stream_uap.ui.dashboard.frame import frame, troubles
+from stream_uap.ui.dashboard.keys import deaf, keyboard, order_for
+from stream_uap.ui.dashboard.summary import segment_title
+from stream_uap.ui.dashboard.watch import RigState, Watched
 from stream_uap.ui.text import interval, percent, plain
 
 FRAME_SECONDS = 0.15

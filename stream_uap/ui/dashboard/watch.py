@@ -5,10 +5,20 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from stream_uap.core.errors import RunError
-from stream_uap.live.address import Address
 from stream_uap.live.children import Child
-from stream_uap.live.messages import Knobs, Message, Order, Score, Status, SteerJam, SteerReplay, View, merged
-from stream_uap.live.mqtt import HEARTBEAT_SECONDS, Link
+from stream_uap.live.transport.address import Address
+from stream_uap.live.transport.messages import (
+    Knobs,
+    Message,
+    Order,
+    Score,
+    Status,
+    SteerJam,
+    SteerReplay,
+    View,
+    merged,
+)
+from stream_uap.live.transport.mqtt import HEARTBEAT_SECONDS, BrokerLink
 
 SILENT_SECONDS = 1.5
 # How long an order counts as obeyed, so that quick key presses add up before the node has answered.
@@ -86,14 +96,14 @@ class Watched(Protocol):
     def steer(self, order: Order) -> None: ...
 
 
-class Watch:
+class RigWatcher:
     """Listens to a rig. Given no address, it joins the rig's embedded broker, or starts one."""
 
     def __init__(self, rig: str, address: Address | None) -> None:
         self.state = RigState(rig)
         self._address = address
         self._broker: Child | None = None
-        self._link = Link(rig, address, self.state.receive)
+        self._link = BrokerLink(rig, address, self.state.receive)
         # Its echo tells a frozen broker from silent nodes.
         self._link.post(Status("dashboard", "watching"))
         self._silent_looks = 0
@@ -127,7 +137,7 @@ class Watch:
                 raise RunError(f"the embedded broker failed ({self._broker.last_words}); try --broker")
             self._broker = None
         if unreachable and not self._broker:
-            self._broker = Child("stream_uap.live.broker", state.rig)
+            self._broker = Child("stream_uap.live.transport.broker", state.rig)
 
     def close(self) -> None:
         self._link.close()

@@ -22,7 +22,7 @@ def lively_speed(recording: Recording) -> float:
     return float(np.clip(round(spacing * LIVELY_TRIALS_PER_SECOND), 1, LIVELY_MAX_SPEED))
 
 
-class Nodes:
+class NodeProcesses:
     """`commands` gives each node's arguments; classify's must ask for --json."""
 
     def __init__(self, commands: Mapping[str, Sequence[object]], **environment: str) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
-from stream_uap.live import lsl, wire
 from stream_uap.live.node import BLOCK_SECONDS
+from stream_uap.live.transport import lsl, wire
 
 STALL_SECONDS = 5.0
 
 
-class Jammed:
-    """Both of a jammer's streams, open. Any method may raise `lsl.Gone`."""
+class JammerInlets:
+    """Both of a jammer's streams, open. Any method may raise `lsl.StreamLost`."""
 
     def __init__(self, samples: lsl.Inlet, news: lsl.Inlet, task: Task) -> None:
         if not (attack := samples.header().attack):
@@ -27,12 +27,12 @@ class Jammed:
         samples.open()
 
     @classmethod
-    def find(cls, directory: lsl.Directory, task: Task) -> "Jammed | None":
+    def find(cls, directory: lsl.RigStreams, task: Task) -> "JammerInlets | None":
         if not (directory.all("jammed") and directory.all("jamming")):
             return None
         samples, news = directory.connect("jammed"), directory.connect("jamming")
         if samples and news:
-            with suppress(lsl.Gone):
+            with suppress(lsl.StreamLost):
                 return cls(samples, news, task)
         for inlet in filter(None, (samples, news)):
             directory.offer_again(inlet)
@@ -57,4 +57,4 @@ class Jammed:
             if segment in self._state.threats:
                 return self._state.threats[segment]
             self._state = self._news.latest(wire.Jamming, BLOCK_SECONDS) or self._state
-        raise lsl.Gone
+        raise lsl.StreamLost

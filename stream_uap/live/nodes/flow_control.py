@@ -3,20 +3,20 @@
 import time
 
 from stream_uap.core.errors import RunError
-from stream_uap.live import lsl, wire
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
+from stream_uap.live.transport import lsl, wire
 
 
-class Audience:
+class FlowControl:
     """Without a classifier, nothing holds the stream back.
 
     `resumed` is set when a classifier starts after a crash, its own or the publisher's; it says where that
     classifier stands.
     """
 
-    def __init__(self, node: Node, directory: lsl.Directory, header: wire.Header) -> None:
+    def __init__(self, node: Node, directory: lsl.RigStreams, header: wire.Header) -> None:
         self._node, self.header, self.outlet = node, header, directory.publish("clean", header)
-        self._directory: lsl.Directory | None = directory
+        self._directory: lsl.RigStreams | None = directory
         self._inlet: lsl.Inlet | None = None
         self.ack: wire.Ack | None = None
         self.resumed: wire.Ack | None = None
@@ -42,9 +42,9 @@ class Audience:
                     self.resumed, self._vanished = ack, False
                     self._node.say("the classifier is here: going on")
                 self.ack, self._heard = ack, time.monotonic()
-        except lsl.Gone:
+        except lsl.StreamLost:
             if self._inlet:
-                self._directory, self._vanished = lsl.Directory(self._node), True
+                self._directory, self._vanished = lsl.RigStreams(self._node), True
                 self._inlet = self.ack = None
                 self._heard = time.monotonic()
                 self._node.warn("classify has vanished; start it again")

@@ -53,7 +53,7 @@ class _Tail:
         return np.concatenate([chunk.data for chunk in self._chunks])[-self._length :].T
 
 
-class Twins:
+class TwinLanes:
     """Step by step: `hear_clean`, then `hear_jammed` while `behind`, then `events`.
 
     The jammed lane is forked from the clean one, as a victim hears the clean stream until a jammer starts.

@@ -9,12 +9,12 @@ from stream_uap.core.errors import RunError
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard
 from stream_uap.core.task import Task
-from stream_uap.live.wire import Threat
+from stream_uap.live.transport.wire import Threat
 
 MOST_UNWRITTEN = 200_000
 
 
-class Journal:
+class BufferedLog:
     """Keeps the lines that a full disk refuses, and writes them, in order, once there is room again."""
 
     def __init__(self, write: Callable[[Event], None]) -> None:
@@ -38,7 +38,7 @@ class Journal:
                 raise RunError(f"{error}; it lacks the last {len(self._unwritten)} lines") from error
 
 
-class Tally:
+class Scorekeeper:
     """Counts each trial in the segment in which it ends, and tells `listeners` of every event.
 
     A trial that a change cuts through has met two attacks, so only its clean twin counts.

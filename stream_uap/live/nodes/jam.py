@@ -7,22 +7,22 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.live import lsl, wire
-from stream_uap.live.attacker import Attacker
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stopped
+from stream_uap.live.nodes.steering import SteeredJammer
+from stream_uap.live.transport import lsl, wire
 
 # How long the classifier may take to answer a search, before the rig is given up as ended.
 ANSWER_SECONDS = 2.0
 
 
-def jam(node: Node, attacker: Attacker) -> None:
+def jam(node: Node, jammer: SteeredJammer) -> None:
     """Relay until the clean stream ends. If it only breaks off, wait for it as long as the classifier does."""
-    directory = lsl.Directory(node)
-    with ExitStack() as outlets, suppress(Stopped, lsl.Gone):
+    directory = lsl.RigStreams(node)
+    with ExitStack() as outlets, suppress(Stopped, lsl.StreamLost):
         source = node.wait("`stream-uap replay`", lambda: directory.connect("clean"), quiet=node.quiet)
         header = source.header()
-        attacker.attach(header.task)
-        jammed = msgspec.structs.replace(header, attack=attacker.attack)
+        jammer.attach(header.task)
+        jammed = msgspec.structs.replace(header, attack=jammer.attack)
         outlet = outlets.enter_context(closing(directory.publish("jammed", jammed)))
         news = outlets.enter_context(closing(directory.publish("jamming")))
 
@@ -33,24 +33,24 @@ def jam(node: Node, attacker: Attacker) -> None:
         )
         while True:
             directory.close()
-            if _relay(node, source, attacker, outlet, news):
+            if _relay(node, source, jammer, outlet, news):
                 break
-            news.send(wire.Jamming(False, attacker.threats))
-            source = _await_return(node, directory := lsl.Directory(node))
+            news.send(wire.Jamming(False, jammer.threats))
+            source = _await_return(node, directory := lsl.RigStreams(node))
             if (returned := source.header()).task != header.task or returned.origin != header.origin:
                 raise InputError("`replay` is back with another recording; start `jam` again too")
-            attacker.attach(header.task)
+            jammer.attach(header.task)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 
 
-def _await_return(node: Node, directory: lsl.Directory) -> lsl.Inlet:
+def _await_return(node: Node, directory: lsl.RigStreams) -> lsl.Inlet:
     deadline, said = time.monotonic() + ANSWER_SECONDS, False
 
     def find() -> lsl.Inlet | None:
         nonlocal said
         if not directory.all("acks"):
             if time.monotonic() > deadline:
-                raise lsl.Gone
+                raise lsl.StreamLost
         elif not said:
             said = True
             node.warn("replay has vanished; start it again")
@@ -59,41 +59,43 @@ def _await_return(node: Node, directory: lsl.Directory) -> lsl.Inlet:
     return node.wait("`stream-uap replay` to return", find, quiet=float("inf"))
 
 
-def _relay(node: Node, source: lsl.Inlet, attacker: Attacker, outlet: lsl.Outlet, news: lsl.Outlet) -> bool:
+def _relay(
+    node: Node, source: lsl.Inlet, jammer: SteeredJammer, outlet: lsl.Outlet, news: lsl.Outlet
+) -> bool:
     """Gives whether the stream came to its proper end."""
     labels = range(len(source.header().task.classes) + 1)
     heard, told, ended = time.monotonic(), 0.0, False
-    with suppress(lsl.Gone):
+    with suppress(lsl.StreamLost):
         source.open()
-        node.show(attacker.knobs)
-        node.say(f"jamming: {attacker.threat.line}")
+        node.show(jammer.knobs)
+        node.say(f"jamming: {jammer.threat.line}")
         while not node.stop.requested:
-            if node.orders and _obey(node, attacker):
+            if node.orders and _obey(node, jammer):
                 told = 0.0
             # A segment is announced before its first sample, and then repeated for late readers.
-            if (now := time.monotonic()) - told > BLOCK_SECONDS / (1 if attacker.position else 8):
+            if (now := time.monotonic()) - told > BLOCK_SECONDS / (1 if jammer.position else 8):
                 told = now
-                news.send(wire.Jamming(True, attacker.threats))
-            rows, stamps = source.pull(BLOCK_SECONDS / (1 if attacker.position else 5))
+                news.send(wire.Jamming(True, jammer.threats))
+            rows, stamps = source.pull(BLOCK_SECONDS / (1 if jammer.position else 5))
             if not len(rows):
                 node.check_patience("samples from `stream-uap replay`", time.monotonic() - heard)
                 continue
-            jammed = [attacker.push(chunk).data for chunk in wire.decode(rows, labels)]
+            jammed = [jammer.push(chunk).data for chunk in wire.decode(rows, labels)]
             rows[:, : wire.STIM] = jammed[0] if len(jammed) == 1 else np.concatenate(jammed)
-            if attacker.segment:
-                rows[:, wire.SEGMENT] = attacker.segment
+            if jammer.segment:
+                rows[:, wire.SEGMENT] = jammer.segment
             outlet.push(rows, stamps[-1])
             heard, ended = time.monotonic(), bool(rows[-1, wire.LAST])
     return ended or node.stop.requested
 
 
-def _obey(node: Node, attacker: Attacker) -> bool:
-    before = attacker.segment
+def _obey(node: Node, jammer: SteeredJammer) -> bool:
+    before = jammer.segment
     while node.orders:
         try:
-            if attacker.steer(node.orders.popleft()):
-                node.say(f"jamming: {attacker.threat.line}")
+            if jammer.steer(node.orders.popleft()):
+                node.say(f"jamming: {jammer.threat.line}")
         except InputError as error:
             node.say(f"not steered: {error}")
-    node.show(attacker.knobs)
-    return attacker.segment != before
+    node.show(jammer.knobs)
+    return jammer.segment != before

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 
 from rich.text import Text
 
-from stream_uap.live.messages import Order, SteerClassify, SteerJam, SteerReplay
-from stream_uap.live.watch import RigState
-from stream_uap.ui.dashboard_panels import CLEAN, FAINT
+from stream_uap.live.transport.messages import Order, SteerClassify, SteerJam, SteerReplay
+from stream_uap.ui.dashboard.panels import CLEAN, FAINT
+from stream_uap.ui.dashboard.watch import RigState
 
 GAIN_STEP, OFFSET_STEP = 0.25, 0.05
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)

@@ -1,4 +1,4 @@
-"""The embedded MQTT broker, run as `python -m stream_uap.live.broker RIG`: loopback only, and one user's."""
+"""The embedded MQTT broker, run as `python -m stream_uap.live.transport.broker RIG`: loopback only, and one user's."""
 
 import asyncio
 import logging
@@ -12,9 +12,9 @@ from amqtt.broker import Broker
 from amqtt.plugins.base import BaseAuthPlugin
 from amqtt.session import Session
 
-from stream_uap.live.address import Address, note_path, read_note, write_note
 from stream_uap.live.children import follow_parent
 from stream_uap.live.node import BLOCK_SECONDS, Stop, stop_on_signals
+from stream_uap.live.transport.address import Address, note_path, read_note, write_note
 
 
 class PasswordCheck(BaseAuthPlugin):
@@ -29,7 +29,7 @@ class PasswordCheck(BaseAuthPlugin):
 
 async def serve(rig: str, stop: Stop) -> None:
     password = secrets.token_urlsafe()
-    plugins = {"stream_uap.live.broker.PasswordCheck": {"password": password}}
+    plugins = {"stream_uap.live.transport.broker.PasswordCheck": {"password": password}}
     broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
     await broker.start()
 

@@ -1,0 +1,1 @@
+"""`--source`: another program's LSL stream, made into a rig's clean stream."""

@@ -1,0 +1,1 @@
+"""The replay, jam and classify nodes, and their parts."""

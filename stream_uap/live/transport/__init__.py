@@ -1,0 +1,1 @@
+"""LSL for samples and decisions, MQTT for dashboards and steering."""

@@ -1,0 +1,1 @@
+"""The terminal dashboard of a live rig or a saved run."""
