@@ -24,6 +24,7 @@ class _Header(msgspec.Struct):
     validation: dict[str, float | None]
     seen: tuple[str, ...]
     own: Own | None = None
+    amplitude: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class Model:
         It is empty where ONNX cannot express a user's classifier, which then runs in torch.
     validation: each defence's clean balanced accuracy on the validation split.
     seen: digests of the runs it was trained and validated on.
+    amplitude: that of its training data (see `core.amplitude`); None for images and in version 1.
     own, computation: for a user's own classifier, its kind, and its program, ONNX graph or module.
     """
 
@@ -48,6 +50,7 @@ class Model:
     seen: tuple[str, ...] = ()
     own: Own | None = None
     computation: Any = None
+    amplitude: float | None = None
 
     def __repr__(self) -> str:
         return f"<Model: {self.arch} for {self.task.paradigm}, defences {', '.join(self.defences)}>"

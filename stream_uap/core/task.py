@@ -1,10 +1,11 @@
 """What a recording, a model and a template must agree on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.paradigms import PARADIGMS, Paradigm, Scaling
@@ -32,6 +33,12 @@ def _some(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def _fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {name: np.asarray(value).tolist() for name, value in options.items() if value is not None}
+    fields |= {name: None for name in ("band", "clip") if fields.get(name) == "none"}
+    return ({"measured": False} if "scaling" in fields else {}) | fields
+
+
 class Task(msgspec.Struct, frozen=True, kw_only=True):
     """The channels, the trials and the preprocessing of one decoding problem.
 
@@ -40,6 +47,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     scaling: "running", "ems", "none", or the microvolts that make one unit (see `preprocess`).
     clip: the largest magnitude after scaling, so that one artefact cannot swamp a trial.
     bounds: the range to which an image is clipped after injection.
+    measured: the scaling is the amplitude of the training split, so it follows the data's unit.
+    unit_known: the signal is known to be in microvolts. If not, show no figure in them.
     """
 
     paradigm: str
@@ -51,6 +60,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     scaling: Scaling = "none"
     clip: float | None = None
     bounds: tuple[float, float] | None = None
+    measured: bool = False
+    unit_known: bool = True
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "paradigm", choose("paradigm", self.paradigm, PARADIGMS))
@@ -76,11 +87,13 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
                 f"got {self.band[0]:g},{self.band[1]:g}"
             )
         if self.scaling not in ("running", "ems", "none") and (
-            isinstance(self.scaling, str) or not self.scaling > 0
+            isinstance(self.scaling, str) or not 1e-12 < self.scaling < 1e12
         ):
             raise InputError(
                 f"scaling must be running, ems, none or microvolts above 0, got {self.scaling!r}"
             )
+        if self.clip is not None and not 0 < self.clip < math.inf:
+            raise InputError(f"clip must be above 0, or none; got {self.clip:g}")
 
     @classmethod
     def of(
@@ -91,6 +104,18 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
         usual = {name: getattr(kind, name) for name in ("window", "band", "scaling", "clip", "bounds")}
         fields = {"paradigm": kind.name, **usual, **own}
         return cls(ch_names=tuple(ch_names), sfreq=float(sfreq), classes=tuple(classes), **fields)
+
+    def changed(self, **given: Any) -> "Task":
+        """This task with a user's options: None keeps a field, and "none" clears the band or the clip."""
+        try:
+            return msgspec.convert(msgspec.structs.asdict(self) | _fields(given), Task)
+        except msgspec.ValidationError as error:
+            raise InputError(str(error)) from error
+
+    @property
+    def fixed_unit(self) -> float | None:
+        """The microvolts that make one unit, or None if the scaler adapts."""
+        return {"none": 1.0}.get(self.scaling) if isinstance(self.scaling, str) else self.scaling
 
     @property
     def kind(self) -> Paradigm:
@@ -117,9 +142,11 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 
     def describe_preprocessing(self) -> str:
         band = f"{self.band[0]:g}-{self.band[1]:g} Hz" if self.band else "no filter"
-        scaling = (
-            f"{self.scaling} scaling" if isinstance(self.scaling, str) else f"{self.scaling:g} µV a unit"
-        )
+        if isinstance(self.scaling, str):
+            scaling = f"{self.scaling} scaling"
+        else:
+            scaling = f"{self.scaling:g} µV a unit" if self.unit_known else f"divided by {self.scaling:g}"
+            scaling += " (measured)" if self.measured else ""
         return f"{band}, {scaling.replace('none', 'no')}" + (
             f", clipped at {self.clip:g}" if self.clip else ""
         )
@@ -127,7 +154,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     def check_tap(self, tap: str, victim: "Task", *, user: str = "the model") -> None:
         """Refuse a victim whose tap carries other units than a template of this task was made for."""
         ours, theirs = self.describe_preprocessing(), victim.describe_preprocessing()
-        if tap == "preprocessed" and ours != theirs:
+        alike = self.scaling == victim.scaling or (self.measured and victim.measured)
+        if tap == "preprocessed" and not (alike and (self.band, self.clip) == (victim.band, victim.clip)):
             raise InputError(
                 f"the template is added at the preprocessed tap after {ours}, but {user} expects {theirs}; "
                 "craft it for this model, or with --tap raw"

@@ -1,5 +1,10 @@
-"""A file's events, and the way from their codes to a task's classes."""
+"""Events, and the way from their codes to a task's classes, for files and live streams alike.
 
+A live stream pushes its trigger channel through one `Trigger`, or what it pulls from a marker stream through
+one `MarkerStream`. It names classes with `event_pairs` and `matching_codes`.
+"""
+
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -7,13 +12,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import reduce
 from numbers import Integral
+from operator import or_
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_uap.core.errors import InputError, names_in
+from stream_uap.data.channels import named_kind
 
 Wanted = str | Mapping[Any, Any] | Iterable[Any]
 
@@ -42,9 +50,11 @@ class Events:
     def of_channel(cls, values: np.ndarray) -> "Events":
         """An event wherever a trigger channel takes a value other than 0, or, if mostly empty, any value."""
         empty = np.isnan(values)
-        active = ~empty if empty.mean() > 0.5 else ~empty & (values != 0)
-        onsets = np.flatnonzero(active & np.r_[True, values[1:] != values[:-1]])
-        return cls.at(onsets, values[onsets])
+        if empty.mean() > 0.5:
+            onsets = np.flatnonzero(~empty & np.r_[True, values[1:] != values[:-1]])
+            return cls.at(onsets, values[onsets])
+        found = Trigger().push(np.r_[values, [math.nan] * Trigger.AHEAD])
+        return cls.at([place for place, _ in found], [code for _, code in found])
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
@@ -59,6 +69,98 @@ class Events:
 
     def counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.codes).items(), key=lambda item: _natural(item[0])))
+
+
+class Trigger:
+    """The events of a trigger channel, in chunks of any size: wherever it takes a new value other than 0.
+
+    A port's lines do not switch at once, so a code is read when it has settled: 0,1,3,3,2,0 is one 3.
+    A key that is pressed during a pulse does not repeat it: 0,1,1,9,9,1,1,0 is a 1 and a 9.
+    """
+
+    AHEAD = 2  # samples that must follow an event before it is given
+    LONGEST_PULSE = 128
+
+    def __init__(self) -> None:
+        self._kept, self._first = np.zeros(self.AHEAD), -self.AHEAD
+        self._code, self._pulse = 0.0, (0.0, 0)
+
+    def push(self, values: np.ndarray) -> list[tuple[int, float]]:
+        """(sample since the first push, code). A missing value is taken for the one before it."""
+        values = np.r_[self._kept, values]
+        values = values[np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))]
+        found = []
+        for at in np.flatnonzero(np.diff(values[: -self.AHEAD], prepend=0)).tolist():
+            if at < self.AHEAD or (code := self._settled(*values[at - 2 : at + 3].tolist())) == self._code:
+                continue
+            place, (pulse, since) = self._first + at, self._pulse
+            if not self._code:
+                self._pulse = (code, place)
+            resumed = code == pulse and place - since < self.LONGEST_PULSE and _within(code, self._code)
+            if code and not resumed:
+                found.append((place, code))
+            self._code = code
+        self._kept = values[-2 * self.AHEAD :]
+        self._first += len(values) - len(self._kept)
+        return found
+
+    @staticmethod
+    def _settled(earlier: float, before: float, now: float, after: float, later: float) -> float:
+        rising = now and after and after == later and _within(now, after, before)
+        falling = not after and before == earlier and _within(now, before)
+        return after if rising or falling else now
+
+
+def _within(code: float, *others: float) -> bool:
+    """Whether each line of a code is high in one of the others too."""
+    whole = all(value >= 0 and value % 1 == 0 for value in (code, *others))
+    return whole and not int(code) & ~reduce(or_, map(int, others))
+
+
+def is_marker_type(kind: str) -> bool:
+    """Whether an LSL stream's type, such as "Markers" or "stim", says that it holds events."""
+    return named_kind(kind) == "stim" or "marker" in kind.casefold()
+
+
+class MarkerStream:
+    """The events of an LSL marker stream, from its type, its nominal rate and its channels' labels.
+
+    Many declare a rate and yet send a sample for each stimulus. Only one that keeps its rate is a trigger.
+    """
+
+    SURELY_SAMPLED = 0.03  # seconds; no stimuli come so fast
+
+    def __init__(self, kind: str, sfreq: float, labels: Sequence[str]) -> None:
+        self._annotations, self._sfreq, self._labels = kind == "annotations", sfreq, labels
+        self._stamp, self._code, self._rests = math.nan, 0.0, False
+
+    def push(self, rows: Any, stamps: np.ndarray) -> list[tuple[float, str]]:
+        """(timestamp, code). `rows` is (samples, channels), of numbers or of strings."""
+        if not len(stamps) or isinstance(rows[0][0], str):
+            return list(zip(stamps.tolist(), map(",".join, rows), strict=True))
+        labels = self._labels if len(self._labels) == rows.shape[1] else [""] * rows.shape[1]
+        if self._annotations and all(labels):  # mne-lsl: a channel for each description
+            return [
+                (stamp, labels[at]) for stamp, at in zip(stamps.tolist(), abs(rows).argmax(1), strict=True)
+            ]
+        rows = rows[:, [at for at, label in enumerate(labels) if named_kind(label) != "misc"] or slice(None)]
+        if self._sfreq:
+            fresh = self._fresh(rows[:, 0], stamps)
+            rows, stamps = rows[fresh, :1], stamps[fresh]
+        return [
+            (stamp, ",".join(map(code_name, row))) for stamp, row in zip(stamps.tolist(), rows, strict=True)
+        ]
+
+    def _fresh(self, codes: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+        waits = np.diff(stamps, prepend=self._stamp)
+        if math.isnan(waits[0]):
+            waits[0] = waits[1] if len(waits) > 1 else 0
+        self._rests |= bool(np.any(codes == 0))
+        wait = np.median(waits)  # a packet's samples may share a stamp
+        sampled = wait < self.SURELY_SAMPLED or (self._rests and abs(wait * self._sfreq - 1) < 0.25)
+        changed = (codes != 0) & (codes != np.r_[self._code, codes[:-1]])
+        self._stamp, self._code = stamps[-1], codes[-1]
+        return changed if sampled else np.ones(len(codes), bool)
 
 
 def _natural(code: str) -> list[Any]:
@@ -138,4 +240,6 @@ def offer(found: Collection[str]) -> str:
     if not found:
         return "no events were found: name their channel, stream or side-car file with --triggers"
     shown = [repr(code[:40]) for code in list(found)[:12]]
-    return f"the events are {', '.join(shown)}" + " and more (see `stream-uap info`)" * (len(found) > 12)
+    return f"the events are {', '.join(shown)}" + (
+        " and more (see `stream-uap info`)" if len(found) > 12 else ""
+    )

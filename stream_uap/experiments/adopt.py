@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
 import torch
 
@@ -107,17 +106,15 @@ def stated(task: Task, **given: Any) -> Task:
             f"the model takes {sfreq:g} Hz, but the recording has {task.sfreq:g} Hz; "
             f"import it again with --resample {sfreq:g}"
         )
-    if clip not in (None, "none") and not 0 < float(clip or 0) < math.inf:
-        raise InputError(f"clip must be above 0, or none; got {clip}")
-    own: dict[str, Any] = {"scaling": scaling, "clip": None} if scaling is not None else {}
-    for key, names in (("ch_names", given.get("channels")), ("classes", given.get("classes"))):
-        own |= {} if names is None else {key: tuple(names_in(names))}
-    for key in ("window", "band", "clip"):
-        own |= {} if given.get(key) is None else {key: None if given[key] == "none" else given[key]}
-    try:
-        return msgspec.convert(msgspec.structs.asdict(task) | own, Task)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)) from error
+    channels, classes = (given.get(key) and names_in(given[key]) for key in ("channels", "classes"))
+    return task.changed(
+        ch_names=channels,
+        classes=classes,
+        window=given.get("window"),
+        band=given.get("band"),
+        scaling=scaling,
+        clip="none" if clip is None and scaling is not None else clip,
+    )
 
 
 def _some_trials(recording: Recording) -> Trials:

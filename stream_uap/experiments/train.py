@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from stream_uap.core.amplitude import checked_amplitude
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
@@ -70,7 +71,7 @@ def train(
         raise InputError(f"false_rejects must be between 0 and 1, got {false_rejects:g}")
     if steps is not None and steps < 1:
         raise InputError(f"steps must be at least 1, got {steps}")
-    where = pick_device(device)
+    where, amplitude = pick_device(device), checked_amplitude(recording)
     training, validation = (
         trials_of(recording, split, where).labelled() for split in ("train", "validation")
     )
@@ -101,6 +102,7 @@ def train(
         simulated=recording.simulated,
         settings=settings,
         seen=tuple(run.digest for run in recording.runs if run.split != "test"),
+        amplitude=amplitude,
         own=start.own if start else None,
         computation=start.computation if start else None,
     )

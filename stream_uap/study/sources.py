@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled
@@ -107,4 +109,6 @@ def _beside(recording: Recording, others: Mapping[str, Recording]) -> Recording:
 def _digest(recording: Recording) -> str:
     arrays = archive.digest(recording.signal, recording.onsets, recording.labels)
     runs = [(run.start, run.stop, run.split) for run in recording.runs]
-    return fingerprint(recording.task, arrays, runs, recording.gain, recording.span, recording.simulated)
+    task = msgspec.to_builtins(recording.task)
+    del task["measured"], task["unit_known"]  # they change no result, and older study folders lack them
+    return fingerprint(task, arrays, runs, recording.gain, recording.span, recording.simulated)

@@ -10,12 +10,10 @@ import numpy as np
 
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.task import Task
-from stream_uap.data import samples
-from stream_uap.data.markers import code_name, event_pairs, matching_codes
-from stream_uap.data.readers.source import MICROVOLTS, Source
+from stream_uap.data import samples, units
+from stream_uap.data.markers import Trigger, code_name, event_pairs, matching_codes
 from stream_uap.live.headset.regular import Resampler, SampleGrid
 
-PROBE_SECONDS = 0.5
 FURTHEST_MARKER = 60.0  # seconds; beyond this a marker is probably on another clock than the samples
 MOST_WAITING = 100_000
 MOST_CODES = 256
@@ -89,7 +87,7 @@ class Adaptor:
         self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
         self._grid = SampleGrid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
         self._probe: list[np.ndarray] = []
-        self._microvolts = self._trigger = 0.0
+        self._microvolts, self._trigger = 0.0, Trigger()
         self._markers: list[tuple[float, int]] = []
         self._onsets: deque[tuple[int, int]] = deque()
         self._hop = max(1, task.samples(hop)) if hop else None
@@ -131,23 +129,21 @@ class Adaptor:
         """The first half second is held, to see whether the unit is one that EEG can have."""
         if not self._microvolts:
             self._probe.append(piece)
-            piece, length = np.concatenate(self._probe), max(8, round(PROBE_SECONDS * self._layout.sfreq))
-            if len(piece) < length:
+            piece = np.concatenate(self._probe)
+            if not (size := units.size_of(piece, self._layout.sfreq)) and len(piece) < 5 * self._layout.sfreq:
                 return piece[:0]
-            unit, note = _unit_of(piece[:length], self._layout.unit, self._told)
-            self._microvolts, self._probe = MICROVOLTS[unit], []
-            if note:
-                self._say(note)
+            unit = units.settle(size, self._layout.unit, self._told)
+            self._microvolts, self._probe = unit.microvolts, []
+            if unit.note:
+                self._say(unit.note)
         return piece * self._microvolts
 
     def _find_onsets(self, piece: np.ndarray) -> None:
         found: list[tuple[float, int | None]] = []
-        if self._layout.trigger is not None and np.isfinite(values := piece[:, self._layout.trigger]).all():
-            edges = np.flatnonzero((values != 0) & (values != np.r_[self._trigger, values[:-1]]))
+        if self._layout.trigger is not None:
             found = [
-                (self._grid.stop - len(piece) + at, self._labels.of(values[at])) for at in edges.tolist()
+                (at, self._labels.of(code)) for at, code in self._trigger.push(piece[:, self._layout.trigger])
             ]
-            self._trigger = values[-1]
         while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
             time, label = self._markers.pop(0)
             assert self._began is not None
@@ -181,19 +177,3 @@ class Adaptor:
         if text not in self._said:
             self._said.add(text)
             self._say(text)
-
-
-def _unit_of(data: np.ndarray, stated: str | None, told: str | None) -> tuple[str, str | None]:
-    """By the rule of `import`, so that a headset and its recording agree."""
-    source = Source(
-        name="",
-        format="",
-        ch_names=(),
-        kinds=(),
-        unit=stated,
-        sfreq=None,
-        n_samples=len(data),
-        read=lambda rows, start, stop: data[start:stop],
-        tracks={},
-    )
-    return samples.unit_in(source, samples.probe(source, ()), told)

@@ -16,7 +16,7 @@ from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.data import samples
-from stream_uap.data.readers.source import MICROVOLTS, unit_of
+from stream_uap.data.units import MICROVOLTS, unit_of
 from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels
 from stream_uap.live.headset.streams import SURVEY_SECONDS, Headset, SourceOptions
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stop, Stopped

@@ -9,16 +9,15 @@ import numpy as np
 
 from stream_uap.core.errors import InputError, names_in
 from stream_uap.core.task import Task, channel_key
-from stream_uap.data.markers import code_name
-from stream_uap.data.readers.source import kind_of, numbered, unit_of
+from stream_uap.data.channels import kinds_of, numbered
+from stream_uap.data.markers import MarkerStream, is_marker_type
+from stream_uap.data.units import unit_of
 from stream_uap.live.headset.adaptor import SourceLayout
 from stream_uap.live.node import POLL_SECONDS, Node
 from stream_uap.live.transport import lsl
 
 # Long enough for every stream to answer, so that a namesake is noticed.
 SURVEY_SECONDS = 1.0
-MARKER_TYPES = ("stim", "marker", "markers", "trigger", "triggers", "trg", "events", "annotations")
-EXPONENTS = {"0": "V", "-3": "mV", "-6": "uV", "-9": "nV"}  # how mne-lsl writes units
 
 
 class SourceOptions(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,8 +32,7 @@ class SourceOptions(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def _is_markers(stream: lsl.StreamListing) -> bool:
-    kind = stream.type.casefold()
-    return kind in MARKER_TYPES or "marker" in kind or not (stream.numeric or kind == "control")
+    return is_marker_type(stream.type) or not (stream.numeric or stream.type.casefold() == "control")
 
 
 def _listed(streams: Sequence[lsl.StreamListing]) -> str:
@@ -65,7 +63,7 @@ class Headset:
         self._finder: lsl.StreamFinder | None = lsl.StreamFinder(node.peers)
         self._marker_name: str | None = None
         self._markers: lsl.Inlet | None = None
-        self._trigger = 0.0
+        self._readers: dict[str, MarkerStream] = {}
 
         def candidates() -> list[lsl.StreamListing]:
             named = _named(self._streams(), wanted.source)
@@ -90,7 +88,7 @@ class Headset:
         rows = [r for r, name in enumerate(names) if kinds[r] == "eeg" or channel_key(name) in needed]
         self.ch_names = tuple(names[row] for row in rows) or tuple(names)
         first = next((row for row in rows if channel_key(names[row]) in needed), 0)
-        unit = unit_of(units[first]) or EXPONENTS.get(units[first])
+        unit = unit_of(units[first], powers=True)
         self.layout = SourceLayout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger)
         marked = self._marker_name or (None if trigger is None else names[trigger])
         self.hop = None if marked else wanted.hop or task.n_times / task.sfreq
@@ -116,11 +114,7 @@ class Headset:
                 )
             names = list(task.ch_names) if count == task.n_channels else numbered(count)
             self._node.say(f"the source names no channels, so they are taken as {', '.join(names)}")
-        stated = [kind.casefold() for _, kind, _ in described]
-        kinds = [
-            "stim" if kind in MARKER_TYPES else kind_of(name) if kind in ("", "eeg") else kind
-            for name, kind in zip(names, stated, strict=True)
-        ]
+        kinds = kinds_of(names, [kind for _, kind, _ in described])
         return names, kinds, [unit for _, _, unit in described]
 
     def _choose_markers(self, names: list[str], kinds: list[str]) -> int | None:
@@ -198,14 +192,8 @@ class Headset:
         stream = inlet.listing
         # mne-lsl's player stamps each annotation one sample early.
         early = 1 / self.stream.sfreq if stream.type == "annotations" else 0.0
-        for row, stamp in zip(rows, (stamps + early).tolist(), strict=True):
-            if not stream.numeric:
-                yield stamp, b",".join(row).decode(errors="replace")
-            elif stream.sfreq:
-                if row[0] not in (0, self._trigger):
-                    yield stamp, row[0]
-                self._trigger = row[0]
-            elif early and len(channels := inlet.channels()) == len(row):
-                yield stamp, channels[abs(row).argmax()][0]
-            else:
-                yield stamp, ",".join(map(code_name, row))
+        if stream.uid not in self._readers:
+            labels = [label for label, _, _ in inlet.channels()]
+            self._readers[stream.uid] = MarkerStream(stream.type, stream.sfreq, labels)
+        cells = rows if stream.numeric else [[cell.decode(errors="replace") for cell in row] for row in rows]
+        yield from self._readers[stream.uid].push(cells, stamps + early)

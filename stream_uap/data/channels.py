@@ -1,0 +1,99 @@
+"""Which channels are EEG, for files and live streams alike.
+
+A live stream calls `kinds_of(labels, types)` with what its description says. A file adds its values.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+FEW_VALUES = 8
+LEAST_JUDGED = 100  # samples; fewer say nothing about a channel
+
+_ELECTRODE = re.compile(
+    r"(fp|af[fp]?|ff?[ct]|f[ct]{0,2}|cb|[ct]{1,2}p{0,2}|pp?o{0,2}|oi?|[imn])(z|\d{1,2}h?)"  # the 10-5 system
+    r"|[a-h]\d{1,3}|eeg\d+"  # BioSemi's and EGI's numbering
+)
+_BESIDE_AN_ELECTRODE = re.compile(r"eeg|raw|ref|le|avg?|car|ch(an(nel)?)?\d*|\d+")
+_NUMBERED = re.compile(r"(ch(an(nel)?)?|electrode)?[ _-]?\d+", re.IGNORECASE)
+# In order: "Event Date" keeps time, and "Marker" does not.
+_NAMED = {
+    "eog": r".*eog.*",
+    "ecg": r".*e[ck]g.*",
+    "emg": r".*emg.*",
+    "misc": r"time.*|t|secs?|seconds|ms|date|duration|elapsed|frames?|samples?|index|count(er)?|packet|epoch"
+    r"|unnamed|aux.*|acc(el.*|[xyz])?|gyro.*|digital|analog|used|other|batt.*|valid.*|quality|ppg|gsr|resp.*"
+    r"|heart|pulse|temp.*|delta|theta|alpha|beta|gamma",
+    "stim": r"(mark(er)?|trig(ger)?|trg|sti(m|mulus|mulation)?|(feedback)?event|label|class|annotation|element"
+    r"|status|target|condition)s?",
+}
+
+
+def numbered(count: int) -> list[str]:
+    return [f"ch{number}" for number in range(1, count + 1)]
+
+
+def words_in(name: str) -> list[str]:
+    """ "EEG.MarkerValueInt2" is eeg, marker, value, int."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
+
+
+def is_electrode(name: str) -> bool:
+    """Such as "Fc5.", "EEG C3-Ref", "RAW_TP9" or "EEG 7", but not "CQ_AF3" or "EEG.Battery"."""
+    parts = re.findall(r"[^\W_]+", name.casefold())
+    sites = [part for part in parts if _ELECTRODE.fullmatch(part)]
+    fitting = all(part in sites or _BESIDE_AN_ELECTRODE.fullmatch(part) for part in parts)
+    return fitting and bool(sites or ("eeg" in parts and re.search(r"\d", name)))
+
+
+def named_kind(name: str) -> str | None:
+    """eeg, eog, ecg, emg, stim or misc, if the name or the type that is given says so."""
+    if is_electrode(name):
+        return "eeg"
+    words = words_in(name)
+    return next((kind for kind, form in _NAMED.items() if any(re.fullmatch(form, w) for w in words)), None)
+
+
+def behaviour(values: np.ndarray) -> str | None:
+    """ "flat", "counts" (or keeps time) or "steps" (among a few values); None for what EEG might do."""
+    values = values[np.isfinite(values)]
+    if len(values) < LEAST_JUDGED:
+        return None
+    changes = np.diff(values.astype(float))
+    changes = changes[changes != 0]
+    if not len(changes):
+        return "flat"
+    if len(changes) > FEW_VALUES and (
+        np.mean(changes > 0) > 0.9 or np.ptp(values) < 1e-4 * values.min() > 1e5
+    ):
+        return "counts"
+    return "steps" if len(changes) < len(values) / 20 or len(np.unique(values)) <= FEW_VALUES else None
+
+
+def kinds_of(
+    names: Sequence[str], stated: Sequence[str] = (), behaviours: Sequence[str | None] = ()
+) -> list[str]:
+    """Each channel's type. `stated` holds the source's own, with "" where it gives none.
+
+    EEG takes evidence: a stated type or an electrode's name. Only where no channel has any are the nameless
+    ones taken. Many programs call everything EEG, so a name such as "Counter", or its values, overrule that.
+    """
+    kinds: list[str | None] = []
+    nothing = [""] * len(names)
+    for name, given, does in zip(names, stated or nothing, behaviours or nothing, strict=True):
+        given = given.strip().casefold()
+        kind = named_kind(name) or given or None
+        if given not in ("", "eeg"):
+            kind = named_kind(given) or given
+        if does and kind in ("eeg", None) and not (does == "flat" and is_electrode(name)):
+            kind = "misc"
+        kinds.append(kind)
+    plain = [not kind and bool(_NUMBERED.fullmatch(name)) for name, kind in zip(names, kinds, strict=True)]
+    if "eeg" not in kinds and not any(plain):
+        return [kind or "eeg" for kind in kinds]
+    # Among a few electrodes, such as a named reference, many numbered channels are the EEG.
+    numbers_are_eeg = sum(plain) > kinds.count("eeg")
+    return [
+        kind or ("eeg" if own and numbers_are_eeg else "misc") for kind, own in zip(kinds, plain, strict=True)
+    ]
