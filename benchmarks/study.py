@@ -11,7 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from stream_uap.study.run import Tally, run_study
+from stream_uap.study.run import run_study
+from stream_uap.study.tally import Study
 
 DATA = """
 [data.MI]
@@ -39,11 +40,11 @@ figures = []
 """
 
 
-def run(table: str, workers: int) -> tuple[Tally, float, list[float]]:
+def run(table: str, workers: int) -> tuple[Study, float, list[float]]:
     """The seconds include loading the data and starting the workers. Peaks: the driver's, a worker's."""
     driver, peaks = psutil.Process(), [0.0, 0.0]
 
-    def watch(tally: Tally) -> None:
+    def watch(tally: Study) -> None:
         if tally.done.total() % 20 == 0:
             sizes = [
                 driver.memory_info().rss,

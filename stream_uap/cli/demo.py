@@ -138,7 +138,7 @@ def _files(
 def _physionet() -> list[Path]:
     import platformdirs
 
-    from stream_uap.experiments.recipe import build
+    from stream_uap.study.demos import build
     from stream_uap.ui.progress import progress_bars
 
     folder = platformdirs.user_cache_path("stream-uap") / "physionet"

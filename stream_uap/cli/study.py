@@ -1,21 +1,13 @@
 import json
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from stream_uap.cli import options
 from stream_uap.core.errors import RunError
-from stream_uap.core.progress import Progress
-
-if TYPE_CHECKING:
-    from stream_uap.study.run import Tally
-
-LINE_EVERY = 15  # seconds between lines of progress, where there is no terminal
 
 
 @click.command("study", short_help="Run or resume a recipe's grid of experiments.")
@@ -48,71 +40,28 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
     from stream_uap.report.terminal import as_object, print_tables
     from stream_uap.report.write import read_report, write_report
     from stream_uap.study.run import run_study
-    from stream_uap.study.store import FAILURES
     from stream_uap.ui.progress import progress_bars
+    from stream_uap.ui.study import watching
 
     # MNE and MOABB log to stdout, which is kept for results.
-    with redirect_stdout(sys.stderr), _watching() as (progress, watch):
-        tally = run_study(path, folder, progress=progress, watch=watch, **settings)
-    facts = {"out": str(folder), "cells": tally.cells, "kept": tally.kept, "planned": tally.planned}
+    with redirect_stdout(sys.stderr), watching() as watchers:
+        study = run_study(path, folder, **watchers, **settings)
+    facts = {"out": str(folder), "cells": study.cells, "kept": study.kept, "planned": study.planned}
     if settings["dry_run"]:
-        jobs = ", ".join(f"{tally.planned[kind]} {kind}s" for kind in ("victim", "template", "cell"))
+        jobs = ", ".join(f"{study.planned[kind]} {kind}s" for kind in ("victim", "template", "cell"))
         options.tell(
-            json.dumps(facts) if as_json else f"the recipe is sound: {tally.kept} cells kept; to do: {jobs}"
+            json.dumps(facts) if as_json else f"the recipe is sound: {study.kept} cells kept; to do: {jobs}"
         )
         return
     content = read_report(folder)
     if as_json:
-        print(json.dumps(facts | {"done": tally.done, "failed": tally.failed} | as_object(content)))
+        print(json.dumps(facts | {"done": study.done, "failed": study.failed} | as_object(content)))
     else:
         print_tables(content)
-    options.say(_standing(tally))
+    options.say(study.standing())
     if report:
         with progress_bars() as progress:
             page = write_report(content, folder / "report", overwrite=True, progress=progress)
         options.say(f"wrote {page}")
-    if tally.failed:
-        raise RunError(
-            f"{tally.failed['cell']} of {tally.cells} cells failed; first the {tally.first_failure}\n"
-            f"{folder / FAILURES} lists all; the same command tries them again"
-        )
-
-
-def _standing(tally: "Tally") -> str:
-    parts = [f"{tally.kept + tally.done['cell']}/{tally.cells} cells"]
-    parts += [f"{tally.kept} kept"] * bool(tally.kept)
-    parts += [f"{tally.failed['cell']} failed"] * bool(tally.failed["cell"])
-    parts += [f"{tally.done['victim']}/{tally.planned['victim']} victims"] * bool(tally.planned["victim"])
-    if left := tally.seconds_left:
-        parts.append(f"about {left:.0f} s left" if left < 100 else f"about {left / 60:.0f} min left")
-    return ", ".join(parts)
-
-
-@contextmanager
-def _watching() -> Iterator[tuple[Progress, Callable[["Tally"], None]]]:
-    """Bars while the data loads. Then one bar in a terminal, or a line now and then in a cluster's log."""
-    from rich import progress
-    from rich.console import Console
-
-    from stream_uap.ui.progress import progress_bars
-
-    console, due, loading = Console(stderr=True), 0.0, ExitStack()
-    columns = progress.BarColumn(12), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}")
-    bar = progress.Progress(*columns, console=console, transient=True, refresh_per_second=2)
-
-    def watch(tally: "Tally") -> None:
-        nonlocal due
-        loading.close()
-        if console.is_terminal:
-            bar.start()
-            job = bar.task_ids[0] if bar.task_ids else bar.add_task("", total=1)
-            bar.update(job, completed=tally.share, description=_standing(tally))
-        elif time.monotonic() >= due and tally.share < 1:
-            due = time.monotonic() + LINE_EVERY
-            options.say(_standing(tally))
-
-    try:
-        with loading:
-            yield loading.enter_context(progress_bars()), watch
-    finally:
-        bar.live.stop()
+    if study.failed:
+        raise RunError(study.failures())

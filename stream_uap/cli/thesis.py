@@ -24,9 +24,11 @@ COLUMNS = {
 @click.argument("recipe")
 @click.option("--recording", metavar="FILE", help="The images.  [default: the file that the recipe names]")
 @click.option("--out", metavar="FOLDER", help="Keeps models and results.  [default: named after the recipe]")
-@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Processes that work at once.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 256), help="Processes that work at once.  [default: as `study`]"
+)
 @options.together(options.overwrite, options.device, options.as_json)
-def command(recipe: str, out: str | None, as_json: bool, **settings: Any) -> None:
+def command(recipe: str, out: str | None, jobs: int | None, as_json: bool, **settings: Any) -> None:
     """Rebuild the ADMIT thesis's tables, ours beside theirs.
 
     RECIPE is thesis-mnist.toml, thesis-fashion.toml or your own. Run it again to resume.
@@ -34,11 +36,11 @@ def command(recipe: str, out: str | None, as_json: bool, **settings: Any) -> Non
     path = options.located(recipe)
     folder = Path(out or path.stem)
 
-    from stream_uap.experiments.thesis import thesis
-    from stream_uap.ui.progress import progress_bars
+    from stream_uap.study.thesis import thesis
+    from stream_uap.ui.study import watching
 
-    with progress_bars() as progress:
-        results = thesis(path, folder, progress=progress, **settings)
+    with watching() as watchers:
+        results = thesis(path, folder, workers=0 if jobs == 1 else jobs, **watchers, **settings)
     if as_json:
         print(json.dumps(results))
     else:

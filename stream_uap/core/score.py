@@ -18,6 +18,7 @@ class StreamScore(TypedDict):
     balanced_accuracy: float | None
     rejected: float | None
     correct_or_rejected: float | None
+    correct_ignoring_detector: NotRequired[float | None]
     counts: dict[str, int]
     predictions: list[int]
 
@@ -95,9 +96,29 @@ def _stream_score(seen: Counter[tuple[int, Decision]], n_classes: int) -> Stream
         "balanced_accuracy": balanced_accuracy(labels, right, n),
         "rejected": ratio(rejected, int(n.sum())),
         "correct_or_rejected": ratio(labelled - wrong, labelled),
+        "correct_ignoring_detector": ratio(int(n @ (predicted == labels)), labelled),
         "counts": {"correct": correct, "wrong": wrong, "rejected": rejected},
         "predictions": np.bincount(predicted, n * accepted, n_classes).astype(int).tolist(),
     }
+
+
+def stream_of(score: DefenceScore) -> StreamScore:
+    """The attacked stream, or the clean one where there was no attack."""
+    return score["clean" if score["asr"] is None else "attacked"]
+
+
+def rates_of(score: DefenceScore, target: int | None = None) -> dict[str, float | None]:
+    """A score as one flat row: the rates of `stream_of`, and the clean stream's under clean_NAME."""
+    stream = stream_of(score)
+    rates = {
+        prefix + name: value
+        for prefix, own in (("", stream), ("clean_", score["clean"]))
+        for name, value in own.items()
+        if isinstance(value, int | float | None)
+    }
+    total = sum(stream["predictions"]) + stream["counts"]["rejected"]
+    on_target = None if target is None else ratio(stream["predictions"][target], total)
+    return rates | {"asr": score["asr"], "target_rate": on_target}
 
 
 def fooled(clean: Decision, attacked: Decision) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from stream_uap.report import charts, signals
 from stream_uap.report.statistics import counts_of, mann_whitney, over_trials, over_units, rate_of
 from stream_uap.report.table import SIGNIFICANT, Line, Picture, Report, Section, Table
-from stream_uap.study.design import Condition, DataSet, Design, Grid, heading
-from stream_uap.study.plan import Job, example_for, job_for, repeats_of
+from stream_uap.study.design import Condition, DataSet, Design, Grid, has_template, heading
+from stream_uap.study.plan import Job, first_job, job_for, repeats_of
 from stream_uap.study.store import Cell, Store
 
 MOST_NOTES = 6
@@ -169,15 +169,17 @@ def _pictures(
         mine = [own for own in attacked if own.condition["data"] == data]
         pictures = []
         for own in (own for own in mine if own.condition in examples):
-            job = example_for(design, own.condition)
+            job = first_job(design, own.condition, "example")
             if example := store.get(job):
                 about = f"{own.name}; test trial {example.number + 1} of subject {job.fold.subject}"
                 pictures += [signals.trial(example, task, about)] * ("trial" in wanted)
                 pictures += [signals.features(example, about)] * ("features" in wanted)
         if "templates" in wanted:
             first: dict[str, tuple[str, Job]] = {}
-            for own in (own for own in mine if own.condition["method"] != "matched"):
-                job = example_for(design, own.condition).needs[1]
+            for own in (
+                own for own in mine if has_template(own.condition) and own.condition["method"] != "matched"
+            ):
+                job = first_job(design, own.condition).needs[1]
                 first.setdefault(job.key, (own.name, job))
             if templates := {name: made for name, job in first.values() if (made := store.get(job))}:
                 pictures.append(signals.templates(templates))

@@ -5,13 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from stream_uap.core.score import DefenceScore, StreamScore, ratio, wilson
+from stream_uap.core.score import DefenceScore, rates_of, wilson
 from stream_uap.report.table import Estimate
-
-
-def stream_of(score: DefenceScore) -> StreamScore:
-    """The attacked stream, or the clean one where there was no attack."""
-    return score["clean" if score["asr"] is None else "attacked"]
 
 
 def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
@@ -26,11 +21,7 @@ def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
 
 
 def rate_of(score: DefenceScore, metric: str, target: int | None = None) -> float | None:
-    stream = stream_of(score)
-    if metric == "target_rate":
-        counts = stream["predictions"]
-        return None if target is None else ratio(counts[target], sum(counts) + stream["counts"]["rejected"])
-    return {**stream, "asr": score["asr"]}.get(metric)  # type: ignore[return-value]
+    return rates_of(score, target).get(metric)
 
 
 def over_trials(metric: str, value: float | None, trials: int) -> Estimate:

@@ -8,22 +8,27 @@ import msgspec
 from stream_uap.core.task import Task
 from stream_uap.study.recipe import Layout
 
-PROTOCOLS = ("within", "cross", "split")
+PROTOCOLS = ("within", "cross", "split", "others")
 BLOCKS = 5
 METRICS = {
-    "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
+    "accuracy": "accuracy",
     "asr": "ASR",
     "target_rate": "target rate",
     "rejected": "rejected",
     "correct_or_rejected": "correct or rejected",
+    "correct_ignoring_detector": "correct ignoring the detector",
     "spr_db": "SPR (dB)",
 }
 FIGURES = ("grid", "curve", "predictions", "trial", "templates", "features", "roc")
+# A study's names for the methods of `attack`. Plain deepfool is DF-UAP, as in `craft`.
+PER_INPUT = {"fgsm": "fgsm", "bim": "bim", "jsma": "jsma", "cw": "cw", "deepfool-each": "deepfool"}
 
 # The axes of a grid, with the type of one value. A table averages over the repeats unless it lists them.
 REPEATS: dict[str, Any] = {"subject": str | int, "fold": int, "seed": int}
 VICTIM: dict[str, Any] = dict.fromkeys(("data", "protocol", "network", "defence"), str)
+TRAINING: dict[str, Any] = {"nullify": tuple[float, float], "false_rejects": float, "robust_xi": float}
+SUBSTITUTE: dict[str, Any] = {"substitute": str, "substitute_seed": int}
 SHAPE: dict[str, Any] = {
     **dict.fromkeys(("method", "norm", "schedule", "tap", "size", "channels"), str),
     **{"xi": float, "every": float, "channel_invariant": bool, "band": tuple[float, float]},
@@ -34,7 +39,12 @@ SEARCH: dict[str, Any] = {
     **{"alpha": float, "delta": float, "try_classes": bool},
 }
 PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
-AXES = VICTIM | SHAPE | {"substitute": str} | SEARCH | PLAY | REPEATS
+EACH: dict[str, Any] = {
+    **dict.fromkeys(("method", "against", "labels"), str),
+    **dict.fromkeys(("xi", "share", "confidence", "overshoot"), float),
+    **{"steps": int, "classifier_only": bool},
+}
+AXES = VICTIM | TRAINING | SHAPE | SUBSTITUTE | SEARCH | EACH | PLAY | {"test_trials": int} | REPEATS
 _SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm")
 _SPOKEN = {
     ("method", "none"): "clean",
@@ -65,6 +75,10 @@ class Grid(Layout, kw_only=True):
 
     conditions: list[Condition]
 
+    @property
+    def axes(self) -> list[str]:
+        return [*(self.rows or ()), *self.columns]
+
     def labels(self, condition: Condition) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The row and the column in which a condition stands."""
         row, column = (
@@ -73,10 +87,10 @@ class Grid(Layout, kw_only=True):
         return row, column
 
     def examples(self) -> list[Condition]:
-        """For each data set, the condition whose trial and feature maps are drawn: its last attack."""
+        """For each data set, the condition whose trial and feature maps are drawn: its last template."""
         if not {"trial", "features"} & set(self.figures or ()):
             return []
-        return list({own["data"]: own for own in self.conditions if own["method"] != "none"}.values())
+        return list({own["data"]: own for own in self.conditions if has_template(own)}.values())
 
     def published(self) -> dict[tuple[str, str], list[str]]:
         """`paper` by the headings of row and column: one number for each metric in `show`."""
@@ -99,9 +113,13 @@ class Design(msgspec.Struct, kw_only=True, tag="study"):
     tables: dict[str, Grid]
 
 
+def has_template(condition: Condition) -> bool:
+    return condition["method"] not in ("none", *PER_INPUT)
+
+
 def label(axis: str, value: Any) -> str:
     if value is None:
-        return "all" if axis in ("trials", "channels") else "-"
+        return "all" if axis in ("trials", "test_trials", "channels") else "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
@@ -111,12 +129,14 @@ def label(axis: str, value: Any) -> str:
 
 def heading(axes: Sequence[str], labels: Iterable[str]) -> str:
     """Labels in a few words that can stand without the names of their axes, such as "tlm xi 0.1"."""
-    words = []
+    words: list[str] = []
     for axis, text in zip(axes, labels, strict=True):
         if AXES.get(axis) is bool:
-            words += [axis] if text == "yes" else [f"no {axis}"] * (len(axes) == 1)
+            if text == "yes" or len(axes) == 1:
+                words.append(axis if text == "yes" else f"no {axis}")
         elif (axis, text) in _SPOKEN:
-            words += [_SPOKEN[axis, text]] * (axis != "against" or "clean" not in words)
+            if axis != "against" or "clean" not in words:
+                words.append(_SPOKEN[axis, text])
         elif text != "-" or len(axes) == 1:
             words.append(text if axis in _SELF_EVIDENT or axis not in AXES else f"{axis} {text}")
     return " ".join(words)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from itertools import product
@@ -19,26 +20,29 @@ from stream_uap.core.task import Task
 from stream_uap.core.template import Budget
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.nullify import check_percent
+from stream_uap.experiments import per_input
 from stream_uap.models.networks.architectures import architecture_for, build_network
 from stream_uap.study import design
-from stream_uap.study.design import AXES, BLOCKS, REPEATS, Condition, DataSet, Design, Grid
+from stream_uap.study.design import AXES, BLOCKS, EACH, PER_INPUT, REPEATS, Condition, DataSet, Design, Grid
 from stream_uap.study.plan import SEEDS, attack_of
 from stream_uap.study.recipe import Layout, Recipe, Training, typed, within
 
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
 MAX_PLACEMENTS = 10_000
-CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps")
+CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps", "robust_xi")
 UNSET = ("none", "all")  # TOML has no null
+PAIRS = ("band", "nullify")
+TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
 
 Axes = dict[str, list[Any]]
 
 
 def _defaults() -> Condition:
+    """The budget is left open, since it depends on the method."""
     crafting = {name: getattr(Attack(), name) for name in design.SHAPE | design.SEARCH}
-    return (
-        dict.fromkeys(AXES) | crafting | {"protocol": "within", "defence": "none", "offset": 0.0, "gain": 1.0}
-    )
+    others = {"protocol": "within", "defence": "none", "offset": 0.0, "gain": 1.0, "xi": None}
+    return dict.fromkeys(AXES) | crafting | others
 
 
 def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
@@ -46,7 +50,7 @@ def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
     with within("train"):
         _check_training(recipe.train)
     with within("defaults"):
-        defaults = _axes(recipe.defaults)
+        defaults = axes_in(recipe.defaults)
     tables = {}
     for name, written in recipe.table.items():
         with within(f"table.{name}"):
@@ -60,7 +64,7 @@ def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
             layout.columns = [choose("axis", axis, AXES) for axis in layout.columns]
             layout.rows = layout.rows and [choose("axis", axis, AXES) for axis in layout.rows]
             layout.figures = layout.figures and [choose("figure", f, design.FIGURES) for f in layout.figures]
-            tables[name] = layout, [defaults | _axes(written) | _axes(case) for case in cases]
+            tables[name] = layout, [defaults | axes_in(written) | axes_in(case) for case in cases]
     return tables
 
 
@@ -73,15 +77,16 @@ def _check_training(train: Training) -> None:
         raise InputError(f"false_rejects must be between 0 and 1, got {train.false_rejects:g}")
 
 
-def _axes(written: Mapping[str, Any]) -> Axes:
+def axes_in(written: Mapping[str, Any]) -> Axes:
     kinds, axes = AXES | {"paradigm": str}, {}
     optional = {axis for axis, value in _defaults().items() if value is None} - {"data", "target", *REPEATS}
-    choices = {"protocol": design.PROTOCOLS, "method": ("none", *METHODS, "matched"), "paradigm": PARADIGMS}
+    methods = ("none", *METHODS, "matched", *PER_INPUT)
+    choices = {"protocol": design.PROTOCOLS, "method": methods, "paradigm": PARADIGMS}
     choices |= {"defence": DEFENCES, "against": (*DEFENCES, "same")}
     for key, value in written.items():
         axis = choose("key", key, kinds)
         one = not isinstance(value, list) or (
-            axis == "band" and all(isinstance(v, int | float) for v in value)
+            axis in PAIRS and all(isinstance(v, int | float) for v in value)
         )
         with within(axis):
             values = [
@@ -99,7 +104,7 @@ def design_of(recipe: Recipe, data: Mapping[str, DataSet]) -> Design:
     for name, (layout, cases) in proofread(recipe).items():
         with within(f"table.{name}"):
             listed = {*(layout.rows or ()), *layout.columns}
-            found = (own for case in cases for own in _conditions(case, data, listed))
+            found = (own for case in cases for own in conditions_of(case, data, listed))
             if conditions := list({msgspec.json.encode(own): own for own in found}.values()):
                 tables[name] = _grid(layout, conditions)
     cells = sum(
@@ -117,15 +122,20 @@ def design_of(recipe: Recipe, data: Mapping[str, DataSet]) -> Design:
     )
 
 
-def _conditions(case: Axes, data: Mapping[str, DataSet], listed: set[str]) -> Iterator[Condition]:
+def conditions_of(
+    case: Axes, data: Mapping[str, DataSet], listed: Collection[str] = ()
+) -> Iterator[Condition]:
+    """listed: the repeats that a table shows one by one."""
     names = [choose("data", name, data) for name in case.get("data", data)]
     for name, protocol in product(names, case.get("protocol", ["within"])):
         task, subjects = data[name].task, list(data[name].subjects)
         if task.paradigm not in case.get("paradigm", PARADIGMS):
             continue
-        if protocol == "cross" and len(subjects) < 2:
-            raise InputError(f"the protocol cross needs two subjects or more, and {name} has one; use within")
-        folds = case.get("fold", range(1, BLOCKS + 1)) if protocol == "within" else [1]
+        if protocol in ("cross", "others") and len(subjects) < 2:
+            raise InputError(
+                f"the protocol {protocol} needs two subjects or more, and {name} has one; use within"
+            )
+        folds = case.get("fold", range(1, BLOCKS + 1)) if protocol in ("within", "others") else [1]
         if not all(1 <= fold <= BLOCKS for fold in folds):
             raise InputError(f"fold must be from 1 to {BLOCKS}")
         if not all(0 <= seed < SEEDS for seed in case.get("seed", ())):
@@ -150,10 +160,23 @@ def _settled(own: Condition, task: Task) -> Condition:
     """A condition in one spelling, so that equal ones share their work."""
     own["network"] = _network(task, own["network"])
     own["substitute"] = own["substitute"] and _network(task, own["substitute"])
+    if own["protocol"] == "others":
+        own["substitute"] = own["substitute"] or own["network"]
+    _check_training(Training(**{axis: own[axis] for axis in design.TRAINING}))
+    for axis, most in (
+        ("placements", MAX_PLACEMENTS),
+        ("substitute_seed", SEEDS - 1),
+        ("test_trials", 10**9),
+    ):
+        if own[axis] is not None and not 1 <= own[axis] <= most:
+            raise InputError(f"{axis} must be from 1 to {most:,}")
     own["target"] = own["target"] and task.classes[task.class_index(own["target"])]
     if shares := re.fullmatch(r"(\d{1,3})%x(\d{1,3})%", own["size"] or ""):
         wholes = zip(shares.groups(), (task.n_channels, task.n_times), strict=True)
         own["size"] = "x".join(str(math.ceil(int(share) * whole / 100)) for share, whole in wholes)
+    if own["method"] in PER_INPUT:
+        return _settled_per_input(own, task)
+    own["xi"] = Attack().xi if own["xi"] is None else own["xi"]
     if own["method"] == "none":
         return own
     attack = Attack(**attack_of(own, task))
@@ -163,9 +186,21 @@ def _settled(own: Condition, task: Task) -> Condition:
         raise InputError("the schedule epoch adds to filtered trials; play locked at the raw tap")
     if not math.isfinite(own["gain"]):
         raise InputError(f"gain must be a finite number, got {own['gain']}")
-    if own["placements"] is not None and not 1 <= own["placements"] <= MAX_PLACEMENTS:
-        raise InputError(f"placements must be from 1 to {MAX_PLACEMENTS:,}")
     return own | {"schedule": limits.form.schedule.name, "tap": attack.tap, "norm": limits.budget.norm}
+
+
+def _settled_per_input(own: Condition, task: Task) -> Condition:
+    """The axes that this method lacks are unset, so that no label claims a tap or a budget that it ignores."""
+    if own["target"] is not None:
+        raise InputError(f"{own['method']} is untargeted; use the method tlm for a target")
+    method = per_input.Method(method=PER_INPUT[own["method"]], labels=own["labels"])
+    given = {name: own[name] for name in method.settings(task)}
+    budget = replace(method, **given).settings(task).get("xi")
+    return own | dict.fromkeys([*TEMPLATE_ONLY, *per_input.RANGES]) | given | {"xi": budget}
+
+
+def _applies(axis: str, own: Condition) -> bool:
+    return not (own["method"] in PER_INPUT and own[axis] is None and (axis in TEMPLATE_ONLY or axis == "xi"))
 
 
 @cache
@@ -178,7 +213,8 @@ def _network(task: Task, name: str | None) -> str:
 
 def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
     grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions)
-    varied = [a for a in AXES if a not in REPEATS and any(own[a] != conditions[0][a] for own in conditions)]
+    taken = {axis: {repr(own[axis]) for own in conditions if _applies(axis, own)} for axis in AXES}
+    varied = [axis for axis in AXES if axis not in REPEATS and len(taken[axis]) > 1]
     if grid.rows is None:
         grid.rows = [axis for axis in dict.fromkeys(("data", *varied)) if axis not in grid.columns]
     placed: dict[object, Condition] = {}

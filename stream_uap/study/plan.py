@@ -9,10 +9,21 @@ from typing import Any, Literal, NamedTuple, get_args
 import msgspec
 
 from stream_uap.core.task import Task
-from stream_uap.study.design import PLAY, SEARCH, SHAPE, Condition, Design, heading, label
+from stream_uap.study.design import (
+    EACH,
+    PER_INPUT,
+    PLAY,
+    SEARCH,
+    SHAPE,
+    TRAINING,
+    Condition,
+    Design,
+    heading,
+    label,
+)
 
 Kind = Literal["victim", "template", "cell", "example"]
-SEEDS = 2**31  # a recipe's seeds lie below this, and those of substitutes above
+SEEDS = 2**32
 
 
 class Fold(NamedTuple):
@@ -24,15 +35,14 @@ class Fold(NamedTuple):
     block: int
 
     def __str__(self) -> str:
-        return f"{self.data} {self.protocol}, subject {self.subject}" + f", fold {self.block}" * (
-            self.protocol == "within"
-        )
+        block = f", fold {self.block}" if self.protocol == "within" else ""
+        return f"{self.data} {self.protocol}, subject {self.subject}{block}"
 
 
 class Job(NamedTuple):
     """subjects: the digests of the recordings that it reads, and the place among them of the one that tests.
 
-    needs: the jobs whose products it takes: a victim, then any template.
+    needs: the jobs whose products it takes: a victim, then any template or the network that an attacker has.
     """
 
     kind: Kind
@@ -43,11 +53,20 @@ class Job(NamedTuple):
     needs: tuple["Job", ...]
 
     def __str__(self) -> str:
-        victim = self.needs[0] if self.needs else self
-        crafting = (self.needs[-1] if len(self.needs) > 1 else self).options
+        victim = self if self.kind == "victim" else self.needs[0]
+        templates = (need.options for need in self.needs if need.kind == "template")
+        crafting = next(templates, self.options.get("per_input", self.options))
         axes = [axis for axis in ("method", "xi", "size", "target", "seed") if axis in crafting]
         attack = heading(axes, (label(axis, crafting[axis]) for axis in axes))
         return f"{self.kind} of {self.fold}: {victim.options['arch']} {attack}"
+
+    def shares_attack(self, other: "Job") -> bool:
+        """Whether both score one per-input attack. It is too large to keep, so they are done together."""
+        return (
+            "per_input" in self.options
+            and self.options | {"defence": None} == other.options | {"defence": None}
+            and [need.key for need in self.needs] == [need.key for need in other.needs]
+        )
 
 
 def fingerprint(*parts: Any) -> str:
@@ -55,121 +74,134 @@ def fingerprint(*parts: Any) -> str:
 
 
 def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
-    """The options of `craft`. Noise knows no victim, and matched noise is made from the TLM template."""
-    options = {
-        axis: condition[axis] for axis in (SHAPE if condition["method"] == "noise" else SHAPE | SEARCH)
-    }
-    if options["method"] == "matched":
-        options["method"] = "tlm"
+    """The options of `craft` or `attack`. Noise knows no victim, and matched noise is made from the TLM template."""
+    method = condition["method"]
+    if method in PER_INPUT:
+        options = _given(condition, EACH) | {"method": PER_INPUT[method]}
+    else:
+        axes = SHAPE if method == "noise" else SHAPE | SEARCH
+        options = {axis: condition[axis] for axis in axes if axis in condition}
+        options["method"] = "tlm" if method == "matched" else method
+        if options["size"] == f"{task.n_channels}x{task.n_times}":
+            options["size"] = None
     if options.get("against") == "same":
         options["against"] = condition["defence"]
-    if options["size"] == f"{task.n_channels}x{task.n_times}":
-        options["size"] = None
     return options
 
 
+def _given(condition: Condition, axes: dict[str, Any]) -> dict[str, Any]:
+    return {axis: condition[axis] for axis in axes if condition.get(axis) is not None}
+
+
 def repeats_of(condition: Condition) -> Iterator[tuple[Fold, int]]:
+    """The victim's folds and seeds."""
+    protocol = "within" if condition["protocol"] == "others" else condition["protocol"]
     for block, subject, seed in product(condition["fold"], condition["subject"], condition["seed"]):
-        yield Fold(condition["data"], condition["protocol"], subject, block), seed
+        yield Fold(condition["data"], protocol, subject, block), seed
+
+
+def _job(design: Design, kind: Kind, fold: Fold, options: dict[str, Any], *needs: Job) -> Job:
+    digests = design.data[fold.data].subjects
+    names = list(digests) if fold.protocol == "cross" else [fold.subject]
+    subjects = tuple(digests[name] for name in names), names.index(fold.subject)
+    parts = design.version, kind, fold.protocol, fold.block, subjects, options, [need.key for need in needs]
+    return Job(kind, fingerprint(*parts), fold, subjects, options, needs)
 
 
 def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: Kind = "cell") -> Job:
     """One cell of a table, with the jobs behind it. Its victims hold only the defence that it needs."""
-    subjects = _subjects(design, fold)
 
-    def job(kind: Kind, options: dict[str, Any], *needs: Job) -> Job:
-        parts = (
-            design.version,
-            kind,
-            fold.protocol,
-            fold.block,
-            subjects,
-            options,
-            [need.key for need in needs],
-        )
-        return Job(kind, fingerprint(*parts), fold, subjects, options, needs)
+    def victim(fold: Fold, arch: str, defence: str, seed: int, training: dict[str, Any]) -> Job:
+        options = design.train | training | {"arch": arch, "defences": [defence], "seed": seed}
+        return _job(design, "victim", fold, options)
 
-    def victim(arch: str, defence: str, seed: int) -> Job:
-        return job("victim", {**design.train, "arch": arch, "defences": [defence], "seed": seed})
-
-    network, substitute = condition["network"], condition["substitute"]
-    scored = victim(network, condition["defence"], seed)
-    options = {"defence": condition["defence"], "seed": seed}
+    training = _given(condition, TRAINING)
+    scored = victim(fold, condition["network"], condition["defence"], seed, training)
+    options = {"defence": condition["defence"], "seed": seed} | _given(condition, {"test_trials": int})
     if condition["method"] == "none":
-        return job(kind, options, scored)
+        return _job(design, kind, fold, options, scored)
     attack = attack_of(condition, design.data[fold.data].task)
-    # A gray-box attacker who guesses the architecture still does not have the victim's weights.
-    known = victim(
-        substitute or network, attack.get("against", "none"), seed + SEEDS * (substitute == network)
-    )
-    options |= {axis: condition[axis] for axis in PLAY} | {"matched": condition["method"] == "matched"}
-    return job(kind, options, scored, job("template", attack | {"seed": seed}, known))
+    theirs = fold._replace(protocol="cross", block=1) if condition["protocol"] == "others" else fold
+    arch, against = condition["substitute"] or condition["network"], attack.get("against", "none")
+    per_input = condition["method"] in PER_INPUT
+    if against == "none" and (condition["substitute"] or not per_input):
+        training = {}  # these settings are the defences', so one attacker serves a whole sweep of them
+    known = victim(theirs, arch, against, _attackers_seed(condition, seed), training)
+    if per_input:
+        return _job(design, kind, fold, options | {"per_input": attack}, scored, known)
+    options |= {axis: condition[axis] for axis in PLAY if axis in condition}
+    template = _job(design, "template", theirs, attack | {"seed": seed}, known)
+    return _job(design, kind, fold, options | {"matched": condition["method"] == "matched"}, scored, template)
 
 
-def example_for(design: Design, condition: Condition) -> Job:
-    return job_for(design, condition, *next(repeats_of(condition)), "example")
+def _attackers_seed(condition: Condition, seed: int) -> int:
+    """An attacker who guesses the architecture still has neither the victim's weights nor their start."""
+    if condition["substitute"] != condition["network"]:
+        return seed
+    return (seed + (condition.get("substitute_seed") or SEEDS // 2)) % SEEDS
+
+
+def first_job(design: Design, condition: Condition, kind: Kind = "cell") -> Job:
+    return job_for(design, condition, *next(repeats_of(condition)), kind)
 
 
 def batches_of(design: Design) -> Iterator[list[Job]]:
-    """The cells and examples of one fold and seed at a time, so the plan is never in memory as a whole."""
+    """The cells and examples of one subject and seed at a time, so the plan is never in memory as a whole."""
     conditions = [own for grid in design.tables.values() for own in grid.conditions]
-    examples = [example_for(design, own) for grid in design.tables.values() for own in grid.examples()]
+    examples = [
+        first_job(design, own, "example") for grid in design.tables.values() for own in grid.examples()
+    ]
     alike = defaultdict(list)  # two data sets may hold the same subject
-    for fold in dict.fromkeys(fold for own in conditions for fold, _ in repeats_of(own)):
-        alike[fold.protocol, fold.block, _subjects(design, fold)].append(fold)
+    for name, data in design.data.items():
+        for subject, digest in data.subjects.items():
+            alike[digest].append((name, subject))
     seeds = dict.fromkeys(seed for own in conditions for seed in own["seed"])
-    for folds, seed in product(alike.values(), seeds):
-        jobs = [job for job in examples if job.fold in folds and job.options["seed"] == seed]
-        jobs += [
-            job_for(design, own, fold, seed)
-            for fold in folds
-            for own in conditions
-            if _covers(own, fold, seed)
+    for people, seed in product(alike.values(), seeds):
+        jobs = [
+            job
+            for job in examples
+            if (job.fold.data, job.fold.subject) in people and job.options["seed"] == seed
         ]
+        for own, (name, subject) in product(conditions, people):
+            if own["data"] == name and subject in own["subject"] and seed in own["seed"]:
+                repeats = repeats_of(own | {"subject": [subject], "seed": [seed]})
+                jobs += [job_for(design, own, *repeat) for repeat in repeats]
         if jobs:
-            yield _sharing_victims(jobs, design.version)
+            yield _sharing_victims(design, jobs)
 
 
-def _covers(condition: Condition, fold: Fold, seed: int) -> bool:
-    repeats = (("subject", fold.subject), ("fold", fold.block), ("seed", seed))
-    return fold[:2] == (condition["data"], condition["protocol"]) and all(
-        value in condition[axis] for axis, value in repeats
-    )
-
-
-def _subjects(design: Design, fold: Fold) -> tuple[tuple[str, ...], int]:
-    digests = design.data[fold.data].subjects
-    names = list(digests) if fold.protocol == "cross" else [fold.subject]
-    return tuple(digests[name] for name in names), names.index(fold.subject)
-
-
-def _sharing_victims(jobs: list[Job], version: str) -> list[Job]:
-    """Give all jobs on one network and seed one victim, with every defence.
+def _sharing_victims(design: Design, jobs: list[Job]) -> list[Job]:
+    """Give all jobs on one fold, network, training and seed one victim, with every defence.
 
     Their own keys stay, because a defence's weights do not depend on which others were trained beside it.
     """
-    defences: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+
+    def holding(victim: Job, defences: list[str]) -> Job:
+        return _job(design, "victim", victim.fold, victim.options | {"defences": defences})
+
+    alike = defaultdict(list)
     for job in with_needs(jobs):
         if job.kind == "victim":
-            defences[job.options["arch"], job.options["seed"]] |= {"none", *job.options["defences"]}
+            alike[holding(job, []).key].append(job)
+    shared: dict[str, Job] = {}
+    for victims in alike.values():
+        defences = {"none", *(name for victim in victims for name in victim.options["defences"])}
+        shared |= dict.fromkeys((victim.key for victim in victims), holding(victims[0], sorted(defences)))
 
-    def shared(job: Job) -> Job:
-        if job.kind != "victim":
-            return job._replace(needs=tuple(map(shared, job.needs)))
-        options = job.options | {"defences": sorted(defences[job.options["arch"], job.options["seed"]])}
-        key = fingerprint(version, job.fold.protocol, job.fold.block, job.subjects, options)
-        return job._replace(key=key, options=options)
+    def sharing(job: Job) -> Job:
+        return shared.get(job.key) or job._replace(needs=tuple(map(sharing, job.needs)))
 
-    return list({job.key: shared(job) for job in jobs}.values())
+    return list({job.key: sharing(job) for job in jobs}.values())
 
 
 def with_needs(jobs: list[Job], kept: Callable[[Job], bool] = lambda job: False) -> list[Job]:
-    """The jobs that are not kept, and those that they still need, each after its needs."""
-    found: dict[str, Job] = {}
-    waiting = jobs[::-1]
+    """The jobs that are not kept, and those that they still need: fold by fold, and victims first."""
+    seen: set[str] = set()
+    waiting, found = jobs[::-1], []
     while waiting:
         job = waiting.pop()
-        if job.key not in found and not kept(job):
-            found[job.key] = job
+        if job.key not in seen and not kept(job):
+            found.append(job)
             waiting += job.needs
-    return sorted(found.values(), key=lambda job: get_args(Kind).index(job.kind))
+        seen.add(job.key)
+    return sorted(found, key=lambda job: (job.fold, get_args(Kind).index(job.kind)))

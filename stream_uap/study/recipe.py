@@ -1,11 +1,11 @@
-"""A study's recipe as it is written, and how it is read. docs/studies.md explains each key."""
+"""A study's recipe as it is written, and the one reader of recipes. docs/studies.md explains each key."""
 
 import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_type_hints
 
 import msgspec
 
@@ -38,7 +38,7 @@ class Layout(msgspec.Struct, kw_only=True):
     note: str = ""
     rows: list[str] | None = None
     columns: list[str] = []
-    show: list[str] = msgspec.field(default_factory=lambda: ["accuracy", "balanced_accuracy", "asr"])
+    show: list[str] = msgspec.field(default_factory=lambda: ["balanced_accuracy", "accuracy", "asr"])
     over: Literal["subject", "block"] = "subject"
     compare: list[str] = []
     figures: list[str] | None = None
@@ -72,13 +72,20 @@ def typed(written: Any, kind: type[Value]) -> Value:
 def _spelt(written: Any, kind: Any) -> Any:
     if not isinstance(written, dict) or not hasattr(kind, "__struct_fields__"):
         return written
-    kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    kinds = get_type_hints(kind)
     keys = {key: choose("key", key, kinds) for key in written}
     return {key: _spelt(written[own], kinds[key]) for own, key in keys.items()}
 
 
+def read_as(path: Path, kind: type[Value]) -> Value:
+    """Read a recipe of any kind, and those that it extends."""
+    written = _merged(path, ())
+    with within(path.name):
+        return typed(written, kind)
+
+
 def read_recipe(path: PathLike, only: str | list[str] = "") -> Recipe:
-    """Read a recipe and those that it extends. `only` takes the place of its own choice of tables."""
+    """Read a study's recipe. `only` takes the place of its own choice of tables."""
     written = _merged(find(path), ())
     with within(Path(path).name):
         for name, data in written["data"].items() if isinstance(written.get("data"), dict) else ():

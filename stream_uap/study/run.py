@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,41 +17,13 @@ from stream_uap.models.training.device import pick_device
 from stream_uap.study import expand, plan, pools, sources
 from stream_uap.study.design import Design
 from stream_uap.study.plan import Job
-from stream_uap.study.recipe import read_recipe, within
+from stream_uap.study.recipe import Recipe, read_recipe, within
 from stream_uap.study.store import Store
+from stream_uap.study.tally import Study
 from stream_uap.study.work import perform
 
 MAX_WORKERS = 1024
-COSTS = {"victim": 20, "template": 3, "cell": 1, "example": 1}  # rough shares of the time, for the estimate
 WORKER_BYTES, COPIES_OF_DATA = 2**30, 4
-
-
-@dataclass
-class Tally:
-    """How a run stands, in jobs of each kind. `kept` counts the cells that were there before it."""
-
-    kept: int = 0
-    planned: Counter[str] = field(default_factory=Counter)
-    done: Counter[str] = field(default_factory=Counter)
-    failed: Counter[str] = field(default_factory=Counter)
-    first_failure: str | None = None
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def cells(self) -> int:
-        return self.kept + self.planned["cell"]
-
-    @property
-    def share(self) -> float:
-        past, whole = (
-            sum(COSTS[kind] * n for kind, n in jobs.items())
-            for jobs in (self.done + self.failed, self.planned)
-        )
-        return past / whole if whole else 1.0
-
-    @property
-    def seconds_left(self) -> float | None:
-        return (time.monotonic() - self.started) * (1 / self.share - 1) if self.share else None
 
 
 def run_study(
@@ -66,8 +37,8 @@ def run_study(
     device: str = "auto",
     dry_run: bool = False,
     progress: Progress = silent,
-    watch: Callable[[Tally], None] = lambda tally: None,
-) -> Tally:
+    watch: Callable[[Study], None] = lambda study: None,
+) -> Study:
     """Fill the folder `out` with the recipe's cells. A cell that fails is counted, and the others go on.
 
     data: the folder that holds the recipe's files or public sets.
@@ -76,12 +47,31 @@ def run_study(
     scheduler: the address of a Dask scheduler, whose workers are used instead.
     dry_run: check the recipe and count its jobs, but write nothing.
     """
+    path = find(recipe)
+    where: dict[str, Any] = {"data": data, "workers": workers, "scheduler": scheduler, "device": device}
+    return run_recipe(
+        read_recipe(path, only), path, Store(out), dry_run=dry_run, progress=progress, watch=watch, **where
+    )
+
+
+def run_recipe(
+    written: Recipe,
+    path: Path,
+    store: Store,
+    *,
+    data: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    dry_run: bool = False,
+    progress: Progress = silent,
+    watch: Callable[[Study], None] = lambda study: None,
+) -> Study:
+    """As `run_study`, for a recipe that has been read from `path`."""
     if workers is not None and (scheduler or not 0 <= workers <= MAX_WORKERS):
         raise InputError(f"give 0 to {MAX_WORKERS} local workers, or a scheduler, which brings its own")
     on_gpu = not scheduler and pick_device(device).type == "cuda"
-    path, store = find(recipe), Store(out)
     store.check()
-    written = read_recipe(path, only)
     with within(path.name):
         expand.proofread(written)
         home = Path() if path == bundled(path.name) else path.parent
@@ -90,13 +80,13 @@ def run_study(
         )
         design = expand.design_of(written, sets)
 
-    tally = Tally()
+    study = Study(store, design)
     for jobs in plan.batches_of(design):
         missing = Counter(job.kind for job in plan.with_needs(jobs, store.has))
-        tally.kept += sum(job.kind == "cell" for job in jobs) - missing["cell"]
-        tally.planned += missing
+        study.kept += sum(job.kind == "cell" for job in jobs) - missing["cell"]
+        study.planned += missing
     if dry_run:
-        return tally
+        return study
     pool: pools.Pool
     if scheduler:
         pool = pools.Cluster(recordings, scheduler)
@@ -106,15 +96,15 @@ def run_study(
         pool = pools.Processes(recordings, workers or (1 if on_gpu else _affordable(recordings)))
     with ThreadPoolExecutor(2 * MAX_WORKERS) as threads, closing(pool):
         store.begin(design)
-        tally.started = time.monotonic()
-        watch(tally)
+        study.started = time.monotonic()
+        watch(study)
         for job, failure in _outcomes(design, store, pool, threads, device):
-            (tally.failed if failure else tally.done)[job.kind] += 1
+            (study.failed if failure else study.done)[job.kind] += 1
             if failure:
-                tally.first_failure = tally.first_failure or f"{job}: {failure}"
+                study.first_failure = study.first_failure or f"{job}: {failure}"
                 store.note_failure(f"{job}: {failure}")
-            watch(tally)
-    return tally
+            watch(study)
+    return study
 
 
 def _affordable(recordings: Mapping[str, Recording]) -> int:
@@ -130,23 +120,24 @@ def _outcomes(
 ) -> Iterator[tuple[Job, RunError | None]]:
     """Each job as it ends. The next batch is planned only when a worker would otherwise wait."""
 
-    def carry_out(job: Job) -> RunError | None:
-        if missing := [need for need in job.needs if not store.path(need).exists()]:
+    def carry_out(jobs: list[Job]) -> RunError | None:
+        if missing := [need for need in jobs[0].needs if not store.path(need).exists()]:
             return RunError(f"its {missing[0].kind} failed")
         try:
-            inputs = [store.load(need) for need in job.needs]
+            inputs = store.load_needs(jobs[0])
         except InputError as error:
             return RunError(str(error))
-        product = pool.run(partial(perform, job, inputs, device), job.subjects[0])
-        if isinstance(product, RunError):
-            return product
-        store.keep(job, product)
+        products = pool.run(partial(perform, jobs, inputs, device), jobs[0].subjects[0])
+        if isinstance(products, RunError):
+            return products
+        for job, product in zip(jobs, products, strict=True):
+            store.keep(job, product)
         return None
 
     batches = plan.batches_of(design)
     waiting: list[Job] = []
     unfinished: set[str] = set()
-    running: dict[Future[Any], Job] = {}
+    running: dict[Future[Any], list[Job]] = {}
     while True:
         slots = pool.slots()
         while len(running) < slots:
@@ -155,7 +146,10 @@ def _outcomes(
             )
             if (at := next(ready, None)) is not None:
                 job = waiting.pop(at)
-                running[threads.submit(carry_out, job)] = job
+                together = [job, *filter(job.shares_attack, waiting)]
+                for other in together[1:]:
+                    waiting.remove(other)
+                running[threads.submit(carry_out, together)] = together
             elif jobs := next(batches, None):
                 waiting += plan.with_needs(jobs, store.has)
                 unfinished.update(job.key for job in waiting)
@@ -164,6 +158,6 @@ def _outcomes(
         if not running:
             return
         for future in wait(running, 5, FIRST_COMPLETED).done:
-            job = running.pop(future)
-            unfinished.discard(job.key)
-            yield job, future.result()
+            for job in running.pop(future):
+                unfinished.discard(job.key)
+                yield job, future.result()

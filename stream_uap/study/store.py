@@ -1,5 +1,6 @@
 """A study's folder. Each product is written whole under its job's key, so a kill loses only jobs in hand."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from stream_uap.core import archive
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, written_whole
 from stream_uap.core.model import load_model
-from stream_uap.core.score import DefenceScore
+from stream_uap.core.score import DefenceScore, rates_of
 from stream_uap.core.template import load_template
 from stream_uap.study.design import Design
 from stream_uap.study.plan import Job
@@ -24,6 +25,7 @@ class Cell(msgspec.Struct):
     """One victim and defence under one attack, on one fold.
 
     detector: for the clean and the attacked stream, quantiles of the detector's score; above 1 it rejects.
+    microvolts: what one unit of the budget is worth, at the raw tap.
     """
 
     trials: int
@@ -33,6 +35,10 @@ class Cell(msgspec.Struct):
     spr_db: float | None
     warnings: tuple[str, ...]
     detector: list[list[float]]
+    microvolts: float | None = None
+
+    def rates(self, classes: Sequence[str], target: str | None) -> dict[str, float | None]:
+        return rates_of(self.score, classes.index(target) if target else None) | {"spr_db": self.spr_db}
 
 
 class Example(msgspec.Struct):
@@ -106,7 +112,23 @@ class Store:
             return self.load(job)
 
     def has(self, job: Job) -> bool:
-        return self.get(job) is not None
+        """Of an archive, only the directory and the header are read, which shows whether it was cut short."""
+        if job.kind == "cell":
+            return self.get(job) is not None
+        with suppress(InputError):
+            return archive.kind_of(self.path(job)) is not None
+        return False
+
+    def load_needs(self, job: Job) -> list[Any]:
+        """A product that proves damaged is dropped, so that the next run makes it again."""
+        loaded = {}
+        for need in {need.key: need for need in job.needs}.values():
+            try:
+                loaded[need.key] = self.load(need)
+            except InputError:
+                self.path(need).unlink(missing_ok=True)
+                raise
+        return [loaded[need.key] for need in job.needs]
 
     def keep(self, job: Job, product: Any) -> None:
         if job.kind == "cell":

@@ -1,22 +1,26 @@
 """What a worker does with a job. It is handed all that it needs, and touches no disk."""
 
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 from stream_uap.attacks.request import Attack
-from stream_uap.core.errors import InputError, RunError
+from stream_uap.core.errors import InputError, ResultWarning, RunError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
+from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
 from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.experiments.craft import Crafter, noise_like
 from stream_uap.experiments.evaluate import Evaluator, evaluate
+from stream_uap.experiments.per_input import attack
 from stream_uap.experiments.train import train
 from stream_uap.study import folds, probes
 from stream_uap.study.plan import Job
@@ -27,8 +31,8 @@ _turn = threading.Lock()
 _latest: dict[str, Any] = {}
 
 
-def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
-    """The job's product, or a RunError that says why there is none.
+def perform(jobs: Sequence[Job], inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
+    """The products of a job and of those that share its attack, or a RunError that says why there are none.
 
     Sums differ in their last bits with the number of threads, so every job runs on one, wherever it runs.
     """
@@ -36,7 +40,10 @@ def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[R
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            return _perform(job, inputs, device, recordings)
+            recording = _fold(jobs[0], device, recordings)
+            if "per_input" in jobs[0].options:
+                return _attacked(jobs, recording, inputs, device)
+            return [_perform(jobs[0], recording, inputs, device)]
         except (InputError, RunError) as error:
             return RunError(str(error))
         except Exception as error:  # whatever it is, the other cells go on
@@ -45,17 +52,20 @@ def perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[R
             torch.set_num_threads(threads)
 
 
-def _perform(job: Job, inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
+def _fold(job: Job, device: str, recordings: Sequence[Recording]) -> Recording:
     # Jobs come fold by fold, so the latest fold is the only one worth its memory.
     if _latest.get("fold") != (fold := (job.fold, job.subjects, device)):
         _latest.clear()
         _latest.update(recording=_split(job, recordings), fold=fold)
-    recording = _latest["recording"]
+    return _latest["recording"]
+
+
+def _perform(job: Job, recording: Recording, inputs: Sequence[Any], device: str) -> Any:
     if job.kind == "victim":
         return train(recording, device=device, **job.options)
     if job.kind == "template":
-        workshop = _latest["workshop"] = _latest.get("workshop") or Crafter(recording, inputs[0], device)
-        return workshop.facing(inputs[0]).craft(Attack(**job.options))
+        crafter = _latest["crafter"] = _latest.get("crafter") or Crafter(recording, inputs[0], device)
+        return crafter.facing(inputs[0]).craft(Attack(**job.options))
     model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
     if template and job.options["matched"]:
         template = noise_like(template, seed=job.options["seed"])
@@ -74,10 +84,14 @@ def _split(job: Job, recordings: Sequence[Recording]) -> Recording:
     )
 
 
+def _scoring(options: dict[str, Any]) -> dict[str, Any]:
+    return {"trials": options.get("test_trials"), "seed": options["seed"]}
+
+
 def _rigged(
     recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
 ) -> tuple[Evaluator, Jammer | None]:
-    rig = Evaluator(recording, model, defences=[options["defence"]], seed=options["seed"])
+    rig = Evaluator(recording, model, defences=[options["defence"]], **_scoring(options))
     if template is None:
         return rig, None
     return rig, rig.jammer(
@@ -91,17 +105,38 @@ def _score(recording: Recording, model: Model, template: Template | None, option
         play = {"schedule": options["play"]} | {
             name: options[name] for name in ("offset", "gain", "placements")
         }
-    summary = evaluate(recording, model, template, defences=[defence], seed=options["seed"], **play)
+    summary = evaluate(recording, model, template, defences=[defence], **_scoring(options), **play)
     detector = []
     if template and DEFENCES[defence].reconstruct:
         scores = probes.detector_scores(*_rigged(recording, model, template, options))
         detector = [np.quantile(own, probes.QUANTILES).round(5).tolist() for own in scores]
-    return Cell(
-        trials=summary["trials"],
-        lost=summary["lost"],
-        threat=summary["threat"],
-        score=summary.get("over_placements", summary["defences"])[defence],
-        spr_db=summary["spr_db"],
-        warnings=template.warnings if template else (),
-        detector=detector,
+    if not template:
+        return _cell(summary, defence, ())
+    microvolts = template.microvolts if template.tap == "raw" else None
+    return msgspec.structs.replace(
+        _cell(summary, defence, template.warnings), detector=detector, microvolts=microvolts
     )
+
+
+def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str) -> list[Cell]:
+    (scored, known), options = jobs[0].needs, jobs[0].options
+    defences = [job.options["defence"] for job in jobs]
+    source = None if known.key == scored.key else models[1]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ResultWarning)
+        summary = attack(
+            recording,
+            models[0],
+            source=source,
+            defences=defences,
+            device=device,
+            **_scoring(options),
+            **options["per_input"],
+        )
+    doubts = tuple(str(own.message) for own in caught if own.category is ResultWarning)
+    return [_cell(summary, defence, doubts) for defence in defences]
+
+
+def _cell(summary: Summary, defence: str, doubts: tuple[str, ...]) -> Cell:
+    score = summary.get("over_placements", summary["defences"])[defence]
+    return Cell(summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, [])

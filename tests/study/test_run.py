@@ -15,7 +15,7 @@ from stream_uap import evaluate, load_model, load_template
 from stream_uap.data.simulate import simulate
 from stream_uap.study import pools, work
 from stream_uap.study.folds import within_subject
-from stream_uap.study.plan import example_for
+from stream_uap.study.plan import first_job
 from stream_uap.study.store import Store
 from tests.study import kit
 
@@ -49,7 +49,7 @@ def process(*args, **options):
 def test_a_cell_is_what_evaluate_gives(finished):
     store = Store(finished)
     design = store.design()
-    needs = example_for(design, design.tables["main"].conditions[-1]).needs
+    needs = first_job(design, design.tables["main"].conditions[-1]).needs
     template = load_template(store.path(needs[1]))
     models = map(load_model, (finished / "victims").iterdir())
     model = next(own for own in models if own.seen == template.seen)

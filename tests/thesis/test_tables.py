@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from stream_uap import attack, load_model, train
+from stream_uap import attack, load_model
+from stream_uap.core.files import bundled
 from stream_uap.core.progress import silent
 from stream_uap.defences.reconstruct import Reconstructor, fit_reconstructor
-from stream_uap.experiments.thesis_recipe import read_recipe
-from stream_uap.experiments.thesis_work import renullified
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.fit import Plan
 from stream_uap.models.training.trials import trials_of
+from stream_uap.study import expand
+from stream_uap.study.recipe import read_as
+from stream_uap.study.thesis import ThesisRecipe
 
 RECIPE = """
 recording = "d.rec.npz"
@@ -30,43 +32,41 @@ rows = [{ attack = "fgsm", thesis = [27.77, 91.9] }, { attack = "clean", nullify
 def test_tables_match_the_attack_verb_and_resume(cli, digits):
     digits.save("d.rec.npz")
     Path("t.toml").write_text(RECIPE)
-    code, out, _ = cli("thesis", "t.toml")
+    command = ("thesis", "t.toml", "--jobs", 1)
+    code, out, _ = cli(*command)
     assert code == 0 and "Black [box]" in out and "91.90" in out
     results = json.loads(Path("t/results.json").read_text())
-    model, source = (load_model(next(Path("t").glob(name))) for name in ("nullify-3.0-*", "substitute-*"))
+    models = map(load_model, Path("t/study/victims").iterdir())
+    models = {(own.settings["seed"], own.settings["nullify"][0]): own for own in models}
+    assert models.keys() == {(0, 3), (0, 30), (1, 3)}
+    model, source = models[0, 3], models[1, 3]
     scores = attack(digits, model, source=source, xi=0.5, trials=50)["defences"]
     for cell in results["tables"][0]["cells"][:2]:
         score = scores[cell["defence"]]["attacked"]
         assert {name: cell[name] for name in score["counts"]} == score["counts"]
         assert cell["correct_or_rejected"] == pytest.approx(100 * score["correct_or_rejected"])
         assert cell["correct_ignoring_detector"] == 2 * (cell["correct"] + cell["rejected_correct"])
+        assert cell["correct_ignoring_detector"] == pytest.approx(100 * score["correct_ignoring_detector"])
 
-    next(Path("t").glob("counts-*")).unlink()
-    kept = {path: path.stat().st_mtime_ns for path in Path("t").glob("*-*")}
-    assert json.loads(cli("thesis", "t.toml", "--json")[1]) == results
+    next(Path("t/study/cells").iterdir()).unlink()
+    kept = {path: path.stat().st_mtime_ns for path in Path("t/study").glob("*/*")}
+    assert json.loads(cli(*command, "--json")[1]) == results
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
 
     Path("t.toml").write_text(RECIPE.replace("0.5", "0.0"))
     code, _, err = cli("thesis", "t.toml")
     assert code == 2 and "another recipe" in err
-    changed = json.loads(cli("thesis", "t.toml", "--overwrite", "--json")[1])
+    changed = json.loads(cli(*command, "--overwrite", "--json")[1])
     assert changed["tables"][0]["cells"][0]["correct"] > results["tables"][0]["cells"][0]["correct"]
-
-
-def test_retraining_one_part_equals_training_all(digits):
-    base, whole = (train(digits, defences="nullify", steps=5, nullify=(mean, 4)) for mean in (3, 30))
-    again = renullified(base, digits, (30, 4))
-    assert again.digest == whole.digest != base.digest
-    assert (again.graphs, again.settings) == (whole.graphs, whole.settings)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("steps", "stepz", "unknown field"),
+        ("steps", "stepz", "did you mean 'steps'"),
         ("xi =", "eps =", "unknown option 'eps'"),
         ("0.5", '"big"', "Expected `float"),
-        ("trials = 50", "trials = 0", ">= 1"),
+        ("trials = 50", "trials = 0", "must be from 1"),
         ('attack = "fgsm"', 'attack = "bim"', "unknown attack"),
         ("27.77, ", "", "one thesis figure"),
         ("[30, 4]", "[130, 4]", "below 100"),
@@ -84,7 +84,9 @@ def test_a_bad_recipe_is_refused_before_any_work(cli, digits, eeg, old, new, mes
 
 
 def test_the_bundled_recipes_cover_the_five_tables():
-    tables = [table for name in ("mnist", "fashion") for table in read_recipe(f"thesis-{name}.toml").tables]
+    recipes = [read_as(bundled(f"thesis-{name}.toml"), ThesisRecipe) for name in ("mnist", "fashion")]
+    assert [len(expand.proofread(own.as_study(Path()))) for own in recipes] == [7, 3]
+    tables = [table for own in recipes for table in own.tables]
     cited = {table.title[6:9] for table in tables if any(row.thesis for row in table.rows)}
     assert cited == {"1.1", "3.1", "4.2", "4.3", "4.5"}
 

@@ -3,30 +3,29 @@
 import shutil
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, bundled, find
 from stream_uap.core.model import load_model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
+from stream_uap.study.recipe import read_as
 
 
-class Data(msgspec.Struct, forbid_unknown_fields=True):
+class DemoData(msgspec.Struct):
     """source: a paradigm to simulate, or a public set. keep: how many images of each split the recording keeps."""
 
     source: Literal["mi", "p300", "ern", "physionet", "mnist"]
     keep: dict[str, int] | None = None
 
 
-class Recipe(msgspec.Struct, forbid_unknown_fields=True):
+class DemoRecipe(msgspec.Struct):
     """`train` and `craft` are the keyword arguments of those functions."""
 
-    data: Data
+    data: DemoData
     train: dict[str, Any] = {}
     craft: dict[str, Any] = {}
 
@@ -34,10 +33,7 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True):
 def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) -> tuple[Path, Path, Path]:
     """Make those of NAME.rec.npz, NAME.model.npz and NAME.npz that the folder lacks, and return the three paths."""
     path = find(recipe)
-    try:
-        steps = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Recipe)
-    except ValueError as error:
-        raise InputError(f"cannot use the recipe {path}: {error}") from error
+    steps = read_as(path, DemoRecipe)
     Path(folder).mkdir(parents=True, exist_ok=True)
     recording, model, template = (
         Path(folder, path.stem + suffix) for suffix in (".rec.npz", ".model.npz", ".npz")
