@@ -4,10 +4,7 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy.signal import butter, lfilter, sosfilt_zi
-
-# The kernel of scipy.signal.sosfilt, whose checks cost three times the filtering of a live chunk.
-from scipy.signal._sosfilt import _sosfilt as sosfilt_in_place
+from scipy.signal import butter, lfilter, sosfilt, sosfilt_zi
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.task import Task
@@ -31,10 +28,9 @@ class BandPass:
 
     def push(self, data: np.ndarray) -> np.ndarray:
         if self._state is None:
-            self._state = self._at_rest * data[0, :, None, None]
-        filtered = data.T.astype(np.float64, order="C")
-        sosfilt_in_place(self.sos, filtered, self._state)
-        return filtered.T
+            self._state = self._at_rest[:, :, None] * data[0]
+        filtered, self._state = sosfilt(self.sos, data, axis=0, zi=self._state)
+        return filtered
 
 
 class Scaler(Protocol):

@@ -78,9 +78,18 @@ def operator_for(name: str) -> Callable[..., Any]:
         return getattr(operator, name)
     base, _, overload = name.partition(".")
     public = base.isidentifier() and (base in PRIVATE or not base.startswith("_")) and base != "from_file"
-    if public and torch._C._dispatch_has_kernel(f"aten::{name.removesuffix('.default')}"):
+    if public and is_tensor_operator(base, overload):
         return getattr(getattr(torch.ops.aten, base), overload)
     raise InputError(f"it uses {name}, which is not one of PyTorch's own tensor operators")
+
+
+def is_tensor_operator(base: str, overload: str) -> bool:
+    """TorchScript's builtins, such as `save`, stand beside the tensor operators but have no kernel."""
+    try:
+        torch.library.get_kernel(getattr(getattr(torch.ops.aten, base), overload), "CPU")
+    except (AttributeError, RuntimeError, ValueError):
+        return False
+    return True
 
 
 def _constant(name: str) -> Any:

@@ -34,7 +34,8 @@ class Graphed:
                     self._graph.capture_begin(capture_error_mode="thread_local")
                     self._step(*self._arguments)
                     self._graph.capture_end()
-            torch._foreach_copy_(self._arguments, arguments)
+            for captured, argument in zip(self._arguments, arguments, strict=True):
+                captured.copy_(argument)
             self._graph.replay()
 
     @contextmanager

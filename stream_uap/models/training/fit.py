@@ -71,9 +71,9 @@ def minimise(
         if isinstance(module, Network):
             module.constrain()
         # The average reaches back a quarter of the steps so far, and at most to the last check.
-        moves = torch._foreach_sub(live, averaged)
-        torch._foreach_div_(moves, age.add_(0.25).clamp(1, plan.check_every))
-        torch._foreach_add_(averaged, moves)
+        reach = age.add_(0.25).clamp(1, plan.check_every)
+        for mean, weight in zip(averaged, live, strict=True):
+            mean.addcdiv_(weight - mean, reach)
 
     run = Graphed(step, trials.device) if on_gpu and getattr(module, "capturable", True) else step
     best, best_state, stale = math.inf, None, 0
