@@ -7,24 +7,25 @@ from stream_uap.cli import options
 
 
 @click.command("report")
-@click.argument("path")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option(
     "--out", metavar="FOLDER", help="A folder, or a page's name with .html.  [default: PATH-report]"
 )
 @options.together(options.overwrite, options.as_json)
-def command(path: str, out: str | None, overwrite: bool, as_json: bool) -> None:
+def command(paths: tuple[str, ...], out: str | None, overwrite: bool, as_json: bool) -> None:
     """Make a page, tables and figures of a study, an audit or a log.
 
     PATH is a study's folder, the JSON of `audit` or of any --json score, or a --log.
+    Several make one report, which begins with the scores side by side.
     """
     from stream_uap.report.terminal import as_object
     from stream_uap.report.write import read_report, write_report
     from stream_uap.ui.progress import progress_bars
 
-    content = read_report(path)
+    content = read_report(paths)
     with progress_bars() as progress:
         page = write_report(
-            content, out or f"{Path(path).resolve().stem}-report", overwrite=overwrite, progress=progress
+            content, out or f"{Path(paths[0]).resolve().stem}-report", overwrite=overwrite, progress=progress
         )
     if as_json:
         print(json.dumps({"out": str(page)} | as_object(content)))

@@ -37,6 +37,7 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
     path = options.located(recipe)
     folder = Path(out or f"{path.stem}.study").expanduser()
 
+    from stream_uap.report.folder import ReportFolder
     from stream_uap.report.terminal import as_object, print_tables
     from stream_uap.report.write import read_report, write_report
     from stream_uap.study.run import run_study
@@ -63,5 +64,7 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
         with progress_bars() as progress:
             page = write_report(content, folder / "report", overwrite=True, progress=progress)
         options.say(f"wrote {page}")
+    else:
+        ReportFolder(folder / "report").clear()  # it would show an earlier run
     if study.failed:
         raise RunError(study.failures())

@@ -53,6 +53,7 @@ class Summary(TypedDict):
     target: str | None
     classes: list[str]
     defences: dict[str, DefenceScore]
+    about: NotRequired[dict[str, str | int]]
     segments: NotRequired[list[Segment]]
     spr_db: NotRequired[float | None]
     alarm_s: NotRequired[dict[str, float | None]]

@@ -3,14 +3,15 @@
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_uap.core.score import Summary
-from stream_uap.report.statistics import rate_of, roc
-from stream_uap.report.table import Line, Picture, Table, number, places
+from stream_uap.core.score import Summary, rates_of
+from stream_uap.report.statistics import roc
+from stream_uap.report.table import NOT_RUN, Line, Picture, Table, number, places
 from stream_uap.study.design import METRICS, heading
 from stream_uap.ui.text import plain
 
@@ -21,12 +22,15 @@ if TYPE_CHECKING:
 CLEAN, ATTACKED = "#0072b2", "#d55e00"
 MOST_PANELS, MOST_ROWS = 12, 60
 SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-CEILING = "A template pushes all trials into one class, so with K even classes ASR tops out near 1 - 1/K."
+WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate")
+CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
+NUMERIC = ("xi", "offset", "gain", "robust_xi")
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
     "trials": "training trials",
     "size": "template size (channels x samples)",
     "offset": "offset (s)",
+    "robust_xi": "training budget (normalised units)",
 }
 
 
@@ -67,10 +71,54 @@ def predictions(panels: Sequence[tuple[str, Sequence[str], Any]]) -> Picture:
     )
 
 
+def _chances(metric: str, lines: Iterable[Line]) -> set[float]:
+    """What guessing scores: one over the number of classes."""
+    return {line.chance for line in lines if line.chance} if metric in WITH_CHANCE else set()
+
+
+def scores(table: Table) -> Picture:
+    """The first metric of each line, beside the same victim's clean score."""
+    metric, lines = table.metrics[0], table.lines[:MOST_ROWS]
+
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(7.2, 1.2 + 0.4 * len(lines))
+        axes, handles = figure.subplots(), dict[str, Any]()
+        for y, line in enumerate(lines):
+            mean, low, high, *_, clean = line.values[metric]
+            if mean is None:
+                axes.text(0.01, y, "-" if line.trials else NOT_RUN, va="center", color="grey")
+                continue
+            stream, colour = ("attacked", ATTACKED) if line.attacked else ("clean", CLEAN)
+            beside = 0.18 if line.attacked and clean is not None else 0
+            if beside:
+                handles["clean"] = axes.barh(y - beside, clean or 0, 0.36, color=CLEAN)
+            spread = None if low is None or high is None else [[mean - low], [high - mean]]
+            handles[stream] = axes.barh(y + beside, mean, 0.36, color=colour, xerr=spread)
+            axes.annotate(
+                f" {number(metric, mean)}",
+                (high or mean, y + beside),
+                va="center",
+                size=8,
+                annotation_clip=False,
+            )
+        for y, line in enumerate(lines):
+            for chance in _chances(metric, [line]):
+                (handles["chance"],) = axes.plot((chance, chance), (y - 0.5, y + 0.5), **CHANCE)
+        names = [wrapped(heading([*table.rows, *table.columns], own.row + own.column), 44) for own in lines]
+        axes.set_yticks(range(len(lines)), names)
+        axes.set(xlabel=METRICS[metric], ylim=(len(lines) - 0.5, -0.5))
+        axes.set_xlim(None if metric == "spr_db" else (0, 1))
+        figure.legend(handles.values(), handles, loc="outside upper right", ncols=3)
+
+    return Picture(
+        "scores", f"The {METRICS[metric]} of each condition." + first_of(len(table.lines), MOST_ROWS), draw
+    )
+
+
 def curve(table: Table) -> Picture:
-    """The first metric along the last column axis, in a panel for each data set and protocol."""
+    """The first metric along the last column axis, in a panel for each data set, protocol and tap."""
     metric, axes_of, along = table.metrics[0], [*table.rows, *table.columns[:-1]], table.columns[-1]
-    apart = [at for at, axis in enumerate(axes_of) if axis in ("data", "protocol")]
+    apart = [at for at, axis in enumerate(axes_of) if axis in ("data", "protocol", "tap")]
     together = [at for at in range(len(axes_of)) if at not in apart]
     panels: dict[str, dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
     for line in table.lines:
@@ -82,54 +130,84 @@ def curve(table: Table) -> Picture:
     names = list(dict.fromkeys(name for series in panels.values() for name in series))
 
     def draw(figure: "Figure") -> None:
-        handles = {}
+        handles: dict[str, Any] = {}
         for axes, (title, series) in zip(_panels(figure, len(panels), 3.6, 3), panels.items(), strict=False):
-            ticks = list(dict.fromkeys(line.column[-1] for lines in series.values() for line in lines))
-            numeric = along in ("xi", "offset", "gain")
-            place = {tick: float(tick) if numeric else at for at, tick in enumerate(ticks)}
-            for name, lines in series.items():
-                lines = sorted(lines, key=lambda line: place[line.column[-1]])
-                x = [place[line.column[-1]] for line in lines]
-                mean, low, high = np.array([line.values[metric][:3] for line in lines], float).T
-                style = names.index(name)
-                (handles[name],) = axes.plot(
-                    x, mean, "os^Dv"[style % 5] + "-", color=f"C{style}", markersize=4
-                )
-                axes.fill_between(x, low, high, color=f"C{style}", alpha=0.12, linewidth=0)
-            if not numeric:
-                axes.set_xticks(
-                    range(len(ticks)), map(plain, ticks), rotation=45 * (len("".join(ticks)) > 24)
-                )
-            axes.set(title=wrapped(title), xlabel=AXIS_TITLES.get(along, along), ylabel=METRICS[metric])
+            handles |= _curves(axes, series, names, metric, along)
+            axes.set(title=wrapped(title), ylabel=METRICS[metric])
             axes.set_ylim(None if metric == "spr_db" else (-0.02, 1.02))
-        if together:
-            figure.legend(handles.values(), map(wrapped, handles), loc="outside upper center", ncols=3)
+        handles.pop("", None)
+        if handles:
+            figure.legend(handles.values(), map(wrapped, handles), loc="outside upper center", ncols=4)
 
-    caption = f"Mean {METRICS[metric]} against {AXIS_TITLES.get(along, along)}, with 95% intervals."
+    caption = f"Mean {METRICS[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}, with 95% intervals."
+    if not all(line.trials for line in table.lines):
+        caption += " A gap is a condition that was not run."
     return Picture("curve", caption + first_of(len(panels)), draw)
+
+
+def _curves(
+    axes: "Axes", series: Mapping[str, list[Line]], names: list[str], metric: str, along: str
+) -> dict[str, Any]:
+    """Draw one panel, and return the entries of its legend."""
+    every = [line for lines in series.values() for line in lines]
+    ticks = list(dict.fromkeys(line.column[-1] for line in every))
+    worth = [line.microvolts for line in every if line.attacked and line.trials]
+    microvolts = fmean(filter(None, worth)) if along == "xi" and worth and all(worth) else None
+    axes.set_xlabel("budget (µV)" if microvolts else AXIS_TITLES.get(along, along))
+    if along in NUMERIC and "-" not in ticks:
+        place = {tick: float(tick) * (microvolts or 1) for tick in ticks}
+    else:
+        place = {tick: at for at, tick in enumerate(ticks)}
+        axes.set_xticks(range(len(ticks)), map(plain, ticks), rotation=45 if len("".join(ticks)) > 24 else 0)
+    handles, marks = {}, {}
+    for name, lines in series.items():
+        lines, style = sorted(lines, key=lambda line: place[line.column[-1]]), names.index(name)
+        x, colour = [place[line.column[-1]] for line in lines], f"C{style}"
+        estimates = (line.values[metric] for line in lines)
+        mean, low, high, clean = np.array([(*own[:3], own.clean) for own in estimates], float).T
+        (handles[name],) = axes.plot(x, mean, "os^Dv"[style % 5] + "-", color=colour, markersize=4)
+        axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
+        if lines[0].attacked and np.isfinite(clean).any():
+            axes.plot(x, clean, "--", color=colour, linewidth=0.9)
+            (marks["without the attack"],) = axes.plot([], [], "--", color="0.3", linewidth=0.9)
+    for chance in _chances(metric, every):
+        marks["chance"] = axes.axhline(chance, **CHANCE)
+    return handles | marks
 
 
 def grid(table: Table) -> Picture:
     metric = table.metrics[0]
-    means = {(line.row, line.column): line.values[metric].mean for line in table.lines}
+    lines = {(line.row, line.column): line for line in table.lines if line.trials}
     rows, columns = places(table)
-    caption = f"Mean {METRICS[metric]} of each condition." + first_of(max(len(rows), len(columns)), MOST_ROWS)
+    caption = f"Mean {METRICS[metric]} of each condition"
+    if any(line.attacked and line.values[metric].clean is not None for line in lines.values()):
+        caption += ", above the same victim's clean score"
+    caption += "." + first_of(max(len(rows), len(columns)), MOST_ROWS)
     rows, columns = rows[:MOST_ROWS], columns[:MOST_ROWS]
 
     def draw(figure: "Figure") -> None:
-        figure.set_size_inches(3.4 + 0.62 * len(columns), 1.9 + 0.32 * len(rows))
+        figure.set_size_inches(3.4 + 0.7 * len(columns), 1.9 + 0.4 * len(rows))
         axes = figure.subplots()
-        values = np.array([[means.get((row, column)) for column in columns] for row in rows], float)
+        axes.patch.set(hatch="///", edgecolor="0.8")  # shows where there is no value
+        placed = [[lines.get((row, column)) for column in columns] for row in rows]
+        values = np.array([[line and line.values[metric].mean for line in own] for own in placed], float)
         limits: dict[str, Any] = {} if metric == "spr_db" else {"vmin": 0, "vmax": 1}
         image = axes.imshow(values, "Blues" if "accuracy" in metric else "Oranges", aspect="auto", **limits)
         for (y, x), value in np.ndenumerate(values):
-            if np.isfinite(value):
-                colour = "white" if value > np.interp(0.6, (0, 1), image.get_clim()) else "black"
-                axes.text(x, y, number(metric, value), ha="center", va="center", color=colour)
+            dark = value > np.interp(0.6, (0, 1), image.get_clim())
+            style: dict[str, Any] = {"ha": "center", "va": "center", "color": "white" if dark else "black"}
+            line = placed[y][x]
+            axes.text(x, y, number(metric, line.values[metric].mean) if line else NOT_RUN, **style)
+            if line and line.attacked and (clean := line.values[metric].clean) is not None:
+                axes.text(x, y + 0.32, f"clean {number(metric, clean)}", size=6, **style)
         across = [wrapped(heading(table.columns, column)) for column in columns]
         axes.set_xticks(range(len(columns)), across, **SLANTED)
         axes.set_yticks(range(len(rows)), [wrapped(heading(table.rows, row), 44) for row in rows])
-        figure.colorbar(image, label=METRICS[metric])
+        bar, chances = figure.colorbar(image, label=METRICS[metric]), _chances(metric, table.lines)
+        for chance in chances:
+            bar.ax.axhline(chance, **CHANCE)
+        if chances:
+            bar.set_ticks([0, *chances, 1], labels=["0", *(f"{own:.2g}, chance" for own in chances), "1"])
 
     return Picture("grid", caption, draw)
 
@@ -156,12 +234,12 @@ def detector_roc(scores: Mapping[str, np.ndarray]) -> Picture:
 
 def timeline(points: Sequence[Summary]) -> Picture:
     def draw(figure: "Figure") -> None:
-        figure.set_size_inches(8, 2.8)
+        figure.set_size_inches(10, 2.8)
         trials, names = [point["trials"] for point in points], list(points[0]["defences"])
-        for axes, metric in zip(figure.subplots(1, 2), ("asr", "rejected"), strict=True):
-            rates = [[rate_of(point["defences"][name], metric) for name in names] for point in points]
+        for axes, metric in zip(figure.subplots(1, 3), ("balanced_accuracy", "asr", "rejected"), strict=True):
+            rates = [[rates_of(point["defences"][name])[metric] for name in names] for point in points]
             handles = axes.plot(trials, np.array(rates, float))
             axes.set(xlabel="trials so far", ylabel=METRICS[metric], ylim=(-0.02, 1.02))
         axes.legend(handles, map(wrapped, names), loc="center left", bbox_to_anchor=(1, 0.5))
 
-    return Picture("timeline", "Each defence's ASR and reject rate as the run went on.", draw)
+    return Picture("timeline", "Each defence's scores as the run went on.", draw)

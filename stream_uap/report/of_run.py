@@ -1,20 +1,28 @@
 """An audit, a score or a log as a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Outcome, Setting
-from stream_uap.core.score import DefenceScore, Scoreboard, Summary
+from stream_uap.core.score import DefenceScore, Scoreboard, Summary, rates_of
 from stream_uap.report import charts
-from stream_uap.report.statistics import counts_of, over_trials, rate_of
+from stream_uap.report.statistics import counts_of, over_trials
 from stream_uap.report.table import Labels, Line, Picture, Report, Section, Table
+from stream_uap.ui.score import ceiling_note
 
-METRICS = ["asr", "accuracy", "balanced_accuracy", "rejected", "correct_or_rejected"]
+METRICS = ["balanced_accuracy", "accuracy", "asr", "rejected", "correct_or_rejected"]
+ABOUT = {
+    "network": "Network",
+    "split": "Split",
+    "seed": "Seed",
+    "source": "Source",
+    "version": "Version of stream-uap",
+}
 TIMELINE_POINTS = 200
 DRAWN_SEGMENTS = 8
 MAX_SUMMARY_BYTES = 2**26
@@ -46,7 +54,7 @@ def run_report(path: Path) -> Report:
         if is_log:
             summary, timeline = _replayed(path)
         else:
-            summary, audit = _saved(path)
+            summary, audit = _typed(_saved(path))
         sections = list(_segments(summary)) or [_defences(summary, audit)]
         if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
             sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
@@ -57,21 +65,31 @@ def run_report(path: Path) -> Report:
         raise InputError(
             f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
         ) from error
+    return Report(path.name, list(_facts(summary)), summary["simulated"], sections, _headline(summary))
+
+
+def scores_picture(result: Mapping[str, Any]) -> Picture:
+    """Of a score or an audit that is in memory."""
+    return charts.scores(_headline(msgspec.convert(dict(result), Summary)))
+
+
+def _facts(summary: Summary) -> Iterator[str]:
+    yield f"{'Last threat' if 'segments' in summary else 'Threat'} model: {summary['threat'] or 'no attack'}."
+    about = summary.get("about", {})
+    yield " ".join(f"{title}: {about.get(key, 'not stated')}." for key, title in ABOUT.items())
     facts = f"{summary['trials']} trials, {summary['lost']} lost; classes {', '.join(summary['classes'])}."
     if latency := summary["latency_ms"]:
         facts += f" Latency: median {latency['p50']:.2f} ms, 99th percentile {latency['p99']:.2f} ms."
-    return Report(
-        path.name,
-        [f"{'Last attack' if 'segments' in summary else 'Attack'}: {summary['threat'] or 'none'}.", facts],
-        summary["simulated"],
-        sections,
-    )
+    yield facts
 
 
-def _saved(path: Path) -> tuple[Summary, _Audit]:
+def _saved(path: Path) -> Any:
     if path.stat().st_size > MAX_SUMMARY_BYTES:
         raise ValueError("it is no log, and too large for a summary")
-    written = msgspec.json.decode(path.read_text("utf-8-sig"))
+    return msgspec.json.decode(path.read_text("utf-8-sig"))
+
+
+def _typed(written: Any) -> tuple[Summary, _Audit]:
     summary = msgspec.convert(written, Summary)
     if not summary["defences"]:
         raise ValueError("it scores no defence")
@@ -94,17 +112,32 @@ def _replayed(path: Path) -> tuple[Summary, Picture]:
 def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, metrics: list[str]) -> Line:
     target = summary["classes"].index(summary["target"]) if summary["target"] else None
     n = score["n"] or summary["trials"]
-    values = {metric: over_trials(metric, rate_of(score, metric, target), n) for metric in metrics}
-    return Line(row, column, values, n, "trial", n)
+    rates = rates_of(score, target)
+    values = {
+        metric: over_trials(metric, rates[metric], n)._replace(clean=rates.get(f"clean_{metric}"))
+        for metric in metrics
+    }
+    chance = 1 / len(summary["classes"])
+    return Line(row, column, values, n, "trial", n, attacked=score["asr"] is not None, chance=chance)
 
 
 def _notes(summary: Summary) -> list[str]:
-    simulated = ["SIMULATED data, which is no evidence about real EEG."] * summary["simulated"]
-    return [*simulated, "Rates with Wilson's 95% intervals over the n distinct trials.", charts.CEILING]
+    notes = [
+        "SIMULATED data, which is no evidence about real EEG." if summary["simulated"] else None,
+        f"Threat model: {summary['threat'] or 'no attack'}.",
+        "Rates with Wilson's 95% intervals over the n distinct trials.",
+        ceiling_note(summary),
+    ]
+    return [note for note in notes if note]
+
+
+def _headline(summary: Summary) -> Table:
+    lines = [_line(summary, (name,), (), score, METRICS) for name, score in summary["defences"].items()]
+    return Table("overview", "Each defence in each file", ["defence"], [], METRICS, lines, [])
 
 
 def _defences(summary: Summary, audit: _Audit) -> Section:
-    metrics = METRICS + ["target_rate"] * bool(summary["target"])
+    metrics = [*METRICS, "target_rate"] if summary["target"] else METRICS
     lines, panels = [], []
     for name, score in summary["defences"].items():
         lines.append(_line(summary, (name, "clean"), (), {**score, "asr": None}, metrics))
@@ -116,7 +149,7 @@ def _defences(summary: Summary, audit: _Audit) -> Section:
     title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
     notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
     table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
-    return Section(table, [charts.predictions(panels)])
+    return Section(table, [charts.scores(_headline(summary)), charts.predictions(panels)])
 
 
 def _segments(summary: Summary) -> Iterator[Section]:

@@ -4,76 +4,62 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import getitem
+from statistics import fmean
 
 import numpy as np
 
-from stream_uap.report import charts, signals
-from stream_uap.report.statistics import counts_of, mann_whitney, over_trials, over_units, rate_of
-from stream_uap.report.table import SIGNIFICANT, Line, Picture, Report, Section, Table
-from stream_uap.study.design import Condition, DataSet, Design, Grid, has_template, heading
+from stream_uap.report import charts, provenance, signals
+from stream_uap.report.statistics import TESTS, counts_of, holm, over_trials, over_units, p_value
+from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, counted
+from stream_uap.study.design import OTHER_PEOPLE, Condition, Design, Grid, has_template, heading
 from stream_uap.study.plan import Job, first_job, job_for, repeats_of
 from stream_uap.study.store import Cell, Store
+from stream_uap.ui.score import ceiling, ceiling_text
 
-MOST_NOTES = 6
+Place = tuple[Labels, Labels]
 
 
 @dataclass
 class Gathered:
-    """What a table keeps of one condition's cells. values: by metric and unit, one for each fold and seed."""
+    """What a table keeps of one condition's cells. values: by rate and unit, one for each fold and seed."""
 
     condition: Condition
     name: str
     unit: str
-    values: dict[str, defaultdict[object, list[float]]]
+    values: defaultdict[str, dict[object, list[float]]] = field(default_factory=lambda: defaultdict(dict))
     trials: dict[object, int] = field(default_factory=dict)
     missing: int = 0
     predictions: np.ndarray | int = 0
     detector: list[np.ndarray] = field(default_factory=list)
+    ceilings: list[float] = field(default_factory=list)
     warnings: Counter[str] = field(default_factory=Counter)
 
-    def means(self, metric: str) -> list[float]:
-        return [float(np.mean(values)) for values in self.values[metric].values()]
+    def means(self, rate: str) -> dict[object, float]:
+        return {unit: fmean(values) for unit, values in self.values[rate].items()}
+
+    def mean(self, rate: str) -> float | None:
+        return fmean(means.values()) if (means := self.means(rate)) else None
 
 
 def study_report(store: Store) -> Report:
     design = store.design()
-    sections = [_section(store, design, name, grid) for name, grid in design.tables.items()]
-    facts = [design.note] * bool(design.note) + [_describe(name, data) for name, data in design.data.items()]
-    if design.train:
-        facts.append(
-            "Training: " + ", ".join(f"{key} = {value}" for key, value in design.train.items()) + "."
-        )
-    return Report(design.title, facts, any(data.simulated for data in design.data.values()), sections)
+    sections = [section_of(store, design, name) for name in design.tables]
+    simulated = any(data.simulated for data in design.data.values())
+    return Report(design.title, provenance.facts_of(design), simulated, sections)
 
 
-def _describe(name: str, data: DataSet) -> str:
-    task = data.task
-    return (
-        f"{name}: {'SIMULATED, ' * data.simulated}subjects {', '.join(data.subjects)}; "
-        f"{task.n_channels} channels x {task.n_times} samples at {task.sfreq:g} Hz; "
-        f"classes {', '.join(task.classes)}; {task.describe_preprocessing()}. "
-        f"Source: {data.source or 'not stated'}."
-        + (f" On import: {'; '.join(data.notes[:MOST_NOTES])}." if data.notes else "")
-    )
-
-
-def _section(store: Store, design: Design, name: str, grid: Grid) -> Section:
+def section_of(store: Store, design: Design, name: str) -> Section:
+    grid = design.tables[name]
     # An ASR never stands without the reject rate, except where no defence could reject anything.
     defended = any(own["defence"] != "none" for own in grid.conditions)
-    metrics = list(dict.fromkeys(grid.show + ["rejected"] * defended))
-    found = {grid.labels(own): _gather(store, design, grid, own, metrics) for own in _in_order(grid)}
-    axes, published, lines = [*(grid.rows or ()), *grid.columns], grid.published(), []
-    for (row, column), own in found.items():
-        paradigm = design.data[own.condition["data"]].task.paradigm
-        labels = [paradigm if axis == "data" else text for axis, text in zip(axes, row + column, strict=True)]
-        place = heading(grid.rows or (), labels[: len(row)]), heading(grid.columns, labels[len(row) :])
-        paper, rival = dict(zip(grid.show, published.get(place, ()), strict=False)), None
-        if grid.compare and (row + column)[at := axes.index(grid.compare[0])] == grid.compare[2]:
-            other = (*(row + column)[:at], grid.compare[1], *(row + column)[at + 1 :])
-            rival = found.get((other[: len(row)], other[len(row) :]))
-        lines.append(_line(row, column, own, paper, rival))
-    table = Table(name, grid.title or name, grid.rows or (), grid.columns, metrics, lines, [])
-    table = table._replace(notes=list(_notes(design, grid, table, list(found.values()))))
+    metrics = list(dict.fromkeys([*grid.show, "rejected"] if defended else grid.show))
+    found = {grid.labels(own): _gather(store, design, grid, own) for own in _in_order(grid)}
+    lines = {place: _line(design, grid, place, own, metrics) for place, own in found.items()}
+    for (place, metric), (p, uncorrected) in _compared(grid, found).items():
+        values = lines[place].values
+        values[metric] = values[metric]._replace(p=p, p_uncorrected=uncorrected)
+    notes = list(_notes(design, grid, metrics, list(found.values())))
+    table = Table(name, grid.title or name, grid.rows or (), grid.columns, metrics, [*lines.values()], notes)
     return Section(table, list(_pictures(store, design, grid, table, list(found.values()))))
 
 
@@ -86,49 +72,76 @@ def _in_order(grid: Grid) -> list[Condition]:
     return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, sum(grid.labels(own), ()))))
 
 
-def _gather(store: Store, design: Design, grid: Grid, condition: Condition, metrics: list[str]) -> Gathered:
+def _gather(store: Store, design: Design, grid: Grid, condition: Condition) -> Gathered:
     classes = design.data[condition["data"]].task.classes
-    target = classes.index(condition["target"]) if condition["target"] else None
     by_block = len(condition["fold"]) > 1 and (grid.over == "block" or len(condition["subject"]) == 1)
     unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
-    name = heading([*(grid.rows or ()), *grid.columns], sum(grid.labels(condition), ()))
-    own = Gathered(condition, name, unit, {metric: defaultdict(list) for metric in metrics})
+    own = Gathered(condition, heading(grid.axes, sum(grid.labels(condition), ())), unit)
     for fold, seed in repeats_of(condition):
         cell: Cell | None = store.get(job_for(design, condition, fold, seed))
         if cell is None:
             own.missing += 1
             continue
         own.trials[fold] = cell.trials
-        for metric in metrics:
-            value = cell.spr_db if metric == "spr_db" else rate_of(cell.score, metric, target)
+        key = (fold.subject, fold.block) if by_block else fold.subject
+        for rate, value in (
+            cell.rates(classes, condition["target"]) | {"microvolts": cell.microvolts}
+        ).items():
             if value is not None:
-                own.values[metric][fold if by_block else fold.subject].append(value)
+                own.values[rate].setdefault(key, []).append(value)
         own.predictions = own.predictions + counts_of(cell.score, cell.trials) / len(condition["seed"])
         if cell.detector and "roc" in (grid.figures or ()):
             own.detector.append(np.array(cell.detector, np.float32))
-        own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings if condition["xi"])
+        if most := ceiling(cell.score):
+            own.ceilings.append(most)
+        own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings if condition["xi"] != 0)
     return own
 
 
-def _line(
-    row: tuple[str, ...],
-    column: tuple[str, ...],
-    own: Gathered,
-    paper: dict[str, str],
-    rival: Gathered | None,
-) -> Line:
+def _line(design: Design, grid: Grid, place: Place, own: Gathered, metrics: list[str]) -> Line:
+    task, (row, column) = design.data[own.condition["data"]].task, place
+    labels = [
+        task.paradigm if axis == "data" else text for axis, text in zip(grid.axes, row + column, strict=True)
+    ]
+    headings = heading(grid.rows or (), labels[: len(row)]), heading(grid.columns, labels[len(row) :])
+    paper = dict(zip(grid.show, grid.published().get(headings, ()), strict=False))
     trials, values = sum(own.trials.values()), {}
-    for metric in own.values:
-        estimate = over_units(metric, own.means(metric))
+    for metric in metrics:
+        estimate = over_units(metric, list(own.means(metric).values()))
         if own.unit == "trial":
             estimate = over_trials(metric, estimate.mean, trials)
-        p = mann_whitney(own.means(metric), rival.means(metric)) if rival else None
-        values[metric] = estimate._replace(paper=paper.get(metric) or None, p=p)
+        values[metric] = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
     n = trials if own.unit == "trial" else max(map(len, own.values.values()))
-    return Line(row, column, values, n, own.unit, trials, own.missing)
+    attacked, chance = own.condition["method"] != "none", 1 / len(task.classes)
+    return Line(
+        row, column, values, n, own.unit, trials, own.missing, attacked, chance, own.mean("microvolts")
+    )
 
 
-def _notes(design: Design, grid: Grid, table: Table, found: list[Gathered]) -> Iterator[str]:
+def _test_of(grid: Grid) -> tuple[str, bool]:
+    """The test, and whether Holm's correction follows. Tables with the paper's numbers keep the paper's test."""
+    if grid.test is None and grid.paper:
+        return "mann-whitney", False
+    return grid.test or ("mann-whitney" if grid.compare[0] in OTHER_PEOPLE else "paired"), True
+
+
+def _compared(grid: Grid, found: dict[Place, Gathered]) -> dict[tuple[Place, str], tuple[float, float]]:
+    """The p of each metric of each condition that has a rival, after and before any correction."""
+    if not grid.compare:
+        return {}
+    (axis, first, second), (test, corrects), tests = grid.compare, _test_of(grid), {}
+    at, by_labels = grid.axes.index(axis), {row + column: own for (row, column), own in found.items()}
+    for place, own in found.items():
+        labels = place[0] + place[1]
+        if labels[at] == second and (rival := by_labels.get((*labels[:at], first, *labels[at + 1 :]))):
+            for metric in grid.show:
+                if (p := p_value(test, own.means(metric), rival.means(metric))) is not None:
+                    tests[place, metric] = p
+    plain = list(tests.values())
+    return dict(zip(tests, zip(holm(plain) if corrects else plain, plain, strict=True), strict=True))
+
+
+def _notes(design: Design, grid: Grid, metrics: list[str], found: list[Gathered]) -> Iterator[str]:
     if simulated := dict.fromkeys(
         own["data"] for own in grid.conditions if design.data[own["data"]].simulated
     ):
@@ -137,14 +150,18 @@ def _notes(design: Design, grid: Grid, table: Table, found: list[Gathered]) -> I
         yield f"INCOMPLETE: {missing} cells failed or have not run, and the means leave them out."
     if grid.note:
         yield grid.note
+    yield provenance.setting_of(grid.conditions)
     yield "Means with 95% intervals over the n subjects or blocks (Student's t) or trials (Wilson)."
     if grid.compare:
-        axis, first, second = grid.compare
-        yield f"p: two-sided Mann-Whitney U of {axis} {second} against {first}; * marks p < {SIGNIFICANT}."
-    if "asr" in table.metrics:
-        yield charts.CEILING + (" No trial was rejected." if "rejected" not in table.metrics else "")
+        (axis, first, second), (test, corrects) = grid.compare, _test_of(grid)
+        correction = "with Holm's correction over the table" if corrects else "uncorrected, as in the paper"
+        yield f"p: {TESTS[test]} of {axis} {second} against {first}, {correction}; * marks p < {SIGNIFICANT}."
+    if "asr" in metrics and (ceilings := [most for own in found for most in own.ceilings]):
+        yield ceiling_text(f"in {counted(len(ceilings), 'cell')}", fmean(ceilings))
+    if "asr" in metrics and "rejected" not in metrics:
+        yield "No trial was rejected."
     for warning, count in sum((own.warnings for own in found), Counter[str]()).items():
-        yield f"In {count} cell{'s' * (count > 1)} {warning}."
+        yield f"In {counted(count, 'cell')} {warning}."
 
 
 def _pictures(
@@ -154,10 +171,9 @@ def _pictures(
     attacked = [own for own in found if own.trials and own.condition["method"] != "none"]
     if not any(own.trials for own in found):
         return
-    if "grid" in wanted:
-        yield charts.grid(table)
-    if "curve" in wanted:
-        yield charts.curve(table)
+    for name, chart in (("scores", charts.scores), ("grid", charts.grid), ("curve", charts.curve)):
+        if name in wanted:
+            yield chart(table)
     if "predictions" in wanted and attacked:
         yield charts.predictions(
             [(own.name, design.data[own.condition["data"]].task.classes, own.predictions) for own in attacked]
@@ -165,15 +181,17 @@ def _pictures(
     if scores := {own.name: np.hstack(own.detector) for own in attacked if own.detector}:
         yield charts.detector_roc(scores)
     for position, data in enumerate(design.data, 1):
-        task, suffix = design.data[data].task, f"-{position}" * (len(design.data) > 1)
+        task, suffix = design.data[data].task, f"-{position}" if len(design.data) > 1 else ""
         mine = [own for own in attacked if own.condition["data"] == data]
         pictures = []
         for own in (own for own in mine if own.condition in examples):
             job = first_job(design, own.condition, "example")
             if example := store.get(job):
                 about = f"{own.name}; test trial {example.number + 1} of subject {job.fold.subject}"
-                pictures += [signals.trial(example, task, about)] * ("trial" in wanted)
-                pictures += [signals.features(example, about)] * ("features" in wanted)
+                if "trial" in wanted:
+                    pictures.append(signals.trial(example, task, about))
+                if "features" in wanted and example.features.size:
+                    pictures.append(signals.features(example, about))
         if "templates" in wanted:
             first: dict[str, tuple[str, Job]] = {}
             for own in (

@@ -10,13 +10,14 @@ from stream_uap.core.task import Task, channel_key
 from stream_uap.core.template import Template
 from stream_uap.report.charts import ATTACKED, CLEAN, MOST_PANELS, first_of, wrapped
 from stream_uap.report.table import Picture
-from stream_uap.study.store import Example
+from stream_uap.study.store import Example, raw_microvolts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 TOP_HZ, RANGE_DB = 50, 40
+NORMALISED = "normalised units"
 STAGES = ("clean", "attacked", "difference")
 
 
@@ -35,6 +36,8 @@ def trial(example: Example, task: Task, about: str) -> Picture:
     caption = (
         f"A trial, its spectrogram and each channel's RMS before and after the attack ({about}). {story}"
     )
+    if example.microvolts:
+        caption += " Microvolts are those of the filtered signal, at the training data's median scaling."
     return Picture("trial", caption, lambda figure: _trial(figure, example, task))
 
 
@@ -61,12 +64,13 @@ def _signed(axes: "Axes", values: np.ndarray, most: float, **style: Any) -> Any:
 def _trial(figure: "Figure", example: Example, task: Task) -> None:
     figure.set_size_inches(9, 7.4)
     top, middle, bottom = figure.subfigures(3, squeeze=False, height_ratios=(1.15, 1, 1)).flat
-    stages, rows, axes = _with_difference(example.trial), _midline(task), top.subplots()
+    twins, unit = example.trial * (example.microvolts or 1), "µV" if example.microvolts else NORMALISED
+    stages, rows, axes = _with_difference(twins), _midline(task), top.subplots()
     names = [task.ch_names[row] for row in rows]
-    gap = 2 * np.abs(example.trial[:, rows]).max()
-    for values, name, colour in zip(example.trial, STAGES, (CLEAN, ATTACKED), strict=False):
+    gap = 2 * np.abs(twins[:, rows]).max()
+    for values, name, colour in zip(twins, STAGES, (CLEAN, ATTACKED), strict=False):
         _traces(axes, values[rows], names, task, gap, color=colour)[0].set_label(name)
-    axes.set(xlabel="time in the trial (s)", title=f"traces {gap:.2g} normalised units apart")
+    axes.set(xlabel="time in the trial (s)", title=f"traces {gap:.3g} {unit} apart")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
 
     panels = middle.subplots(1, 3, sharey=True)
@@ -75,7 +79,7 @@ def _trial(figure: "Figure", example: Example, task: Task) -> None:
     for axes, stage in zip(panels, STAGES, strict=True):
         axes.set(title=wrapped(f"{stage}, {names[len(rows) // 2]}"), xlabel="time in the trial (s)")
     panels[0].set_ylabel("frequency (Hz)")
-    _topomaps(bottom, np.sqrt(np.square(stages).mean(2)), task)
+    _topomaps(bottom, np.sqrt(np.square(stages).mean(2)), task, "RMS (µV)" if example.microvolts else "RMS")
 
 
 def _midline(task: Task) -> list[int]:
@@ -117,7 +121,7 @@ def _spectrograms(panels: list["Axes"], signals: list[np.ndarray], sfreq: float)
     return image
 
 
-def _topomaps(figure: Any, rms: np.ndarray, task: Task) -> None:
+def _topomaps(figure: Any, rms: np.ndarray, task: Task, label: str) -> None:
     """On the scalp if the channels have names of the 10-05 system, and otherwise as bars."""
     import mne
 
@@ -128,7 +132,7 @@ def _topomaps(figure: Any, rms: np.ndarray, task: Task) -> None:
     if len(rows) < 4:
         for axes, values, stage in zip(panels, rms, STAGES, strict=True):
             axes.bar(np.arange(1, len(values) + 1), values, color=CLEAN if stage == "clean" else ATTACKED)
-            axes.set(title=stage, xlabel="channel (places unknown)", ylabel="RMS", ylim=(0, 1.05 * rms.max()))
+            axes.set(title=stage, xlabel="channel (places unknown)", ylabel=label, ylim=(0, 1.05 * rms.max()))
         return
     info = mne.create_info([known[channel_key(task.ch_names[row])] for row in rows], task.sfreq, "eeg")
     info.set_montage(montage)
@@ -138,7 +142,7 @@ def _topomaps(figure: Any, rms: np.ndarray, task: Task) -> None:
             values, info, axes=axes, vlim=limits, cmap="viridis", contours=0, extrapolate="local", show=False
         )
         axes.set_title(stage)
-        figure.colorbar(image, ax=axes, label="RMS", shrink=0.8)
+        figure.colorbar(image, ax=axes, label=label, shrink=0.8)
 
 
 def features(example: Example, about: str) -> Picture:
@@ -170,20 +174,21 @@ def templates(named: Mapping[str, Template]) -> Picture:
             _signed(axes, template.values, np.abs(template.values).max())
 
     def draw(figure: "Figure") -> None:
-        figure.set_size_inches(9, 0.5 + 1.6 * len(shown))
+        figure.set_size_inches(9, 0.4 + 1.8 * len(shown))
         panels, middles = figure.subplots(len(shown), 2, squeeze=False, width_ratios=(3, 2)), []
-        gap = 2.5 * max(float(np.abs(template.values).max()) for template in shown.values()) or 1
+        largest = max(float(np.abs(template.values).max()) for template in shown.values())
         for (left, right), (name, template) in zip(panels, shown.items(), strict=True):
-            fixed = template.layout == "fixed"
+            fixed, microvolts = template.layout == "fixed", raw_microvolts(template)
+            values, gap = template.values * (microvolts or 1), 2.5 * (largest or 1) * (microvolts or 1)
             rows = _midline(task) if fixed else _spaced(len(template.values))
             names = [task.ch_names[row] if fixed else f"row {row + 1}" for row in rows]
-            _traces(left, template.values[rows], names, task, gap, color=ATTACKED)
+            _traces(left, values[rows], names, task, gap, color=ATTACKED)
             left.set(title=wrapped(name, 60), ylim=(gap * (0.5 - len(rows)), gap / 2))
+            left.set_xlabel(f"time (s); traces {gap:.2g} {'µV' if microvolts else NORMALISED} apart")
             right.set(title=wrapped(names[len(rows) // 2]), ylabel="Hz")
             middles.append(template.values[rows[len(rows) // 2]])
         image = _spectrograms(list(panels[:, 1]), middles, task.sfreq)
         figure.colorbar(image, ax=panels[:, 1], label="power (dB)", shrink=min(1, 2 / len(shown)))
-        left.set_xlabel(f"time (s); traces {gap:.2g} normalised units apart")
         right.set_xlabel("time (s)")
 
     if task.kind.image:

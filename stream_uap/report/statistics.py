@@ -1,12 +1,18 @@
 """Rates, their intervals, and the test between two conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import stats
 
-from stream_uap.core.score import DefenceScore, rates_of, wilson
+from stream_uap.core.score import DefenceScore, wilson
 from stream_uap.report.table import Estimate
+
+TESTS = {
+    "paired": "two-sided paired t-test",
+    "wilcoxon": "two-sided Wilcoxon signed-rank test",
+    "mann-whitney": "two-sided Mann-Whitney U test",
+}
 
 
 def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
@@ -18,10 +24,6 @@ def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
         [[*own["predictions"], own["counts"]["rejected"]] for own in (score["clean"], score["attacked"])]
     )
     return counts / np.maximum(1, counts.sum(1, keepdims=True) / max(1, trials))
-
-
-def rate_of(score: DefenceScore, metric: str, target: int | None = None) -> float | None:
-    return rates_of(score, target).get(metric)
 
 
 def over_trials(metric: str, value: float | None, trials: int) -> Estimate:
@@ -43,12 +45,26 @@ def over_units(metric: str, values: Sequence[float]) -> Estimate:
     return Estimate(mean, max(0.0, mean - half), min(1.0, mean + half))
 
 
-def mann_whitney(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """The two-sided p; None with fewer than two values on a side. Rounding lets equal rates tie."""
-    if min(len(first), len(second)) < 2:
+def p_value(test: str, first: Mapping[object, float], second: Mapping[object, float]) -> float | None:
+    """Of the values of two conditions by unit; None with fewer than two on a side. Rounding lets equal rates tie."""
+    if test in ("paired", "wilcoxon"):
+        gaps = np.round([first[unit] - second[unit] for unit in first if unit in second], 9)
+        if len(gaps) < 2:
+            return None
+        if not np.ptp(gaps):  # no spread to judge by, which leaves the sign test
+            return 2.0 ** (1 - len(gaps)) if gaps[0] else 1.0
+        return float((stats.ttest_1samp(gaps, 0) if test == "paired" else stats.wilcoxon(gaps)).pvalue)
+    x, y = (np.round(list(own.values()), 9) for own in (first, second))
+    if min(len(x), len(y)) < 2:
         return None
-    x, y = np.round(first, 9), np.round(second, 9)
-    return 1.0 if np.ptp([*x, *y]) == 0 else float(stats.mannwhitneyu(x, y).pvalue)
+    return float(stats.mannwhitneyu(x, y).pvalue) if np.ptp([*x, *y]) else 1.0
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    """Holm's step-down correction, which bounds the chance of any false finding among these tests."""
+    order, corrected = np.argsort(p), np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(np.sort(p) * np.arange(len(p), 0, -1))
+    return np.minimum(1, corrected).tolist()
 
 
 def roc(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

@@ -10,21 +10,30 @@ if TYPE_CHECKING:
 
 SIGNIFICANT = 0.01  # the attack paper's level
 MOST_COLUMNS = 8
+NOT_RUN = "not run"
 Labels = tuple[str, ...]
 
 
 class Estimate(NamedTuple):
-    """A mean, its 95% interval, the paper's number as printed, and the p against another condition."""
+    """A mean, its 95% interval, the paper's number as printed, and the p against another condition.
+
+    clean: the same victim's mean without the attack.
+    """
 
     mean: float | None
     low: float | None = None
     high: float | None = None
     paper: str | None = None
     p: float | None = None
+    p_uncorrected: float | None = None
+    clean: float | None = None
 
 
 class Line(NamedTuple):
-    """One condition, with intervals over `n` of `unit`. `missing` cells failed or have not run."""
+    """One condition, with intervals over `n` of `unit`. `missing` cells failed or have not run.
+
+    microvolts: what one unit of its budget is worth, at the raw tap.
+    """
 
     row: Labels
     column: Labels
@@ -33,6 +42,9 @@ class Line(NamedTuple):
     unit: str
     trials: int
     missing: int = 0
+    attacked: bool = True
+    chance: float | None = None
+    microvolts: float | None = None
 
 
 class Table(NamedTuple):
@@ -59,33 +71,43 @@ class Section(NamedTuple):
 
 
 class Report(NamedTuple):
+    """headline: for a single run, a line for each defence, to set beside those of other runs."""
+
     title: str
     facts: Sequence[str]
     simulated: bool
     sections: Sequence[Section]
+    headline: Table | None = None
 
 
 def number(metric: str, value: float | None) -> str:
     return "-" if value is None else f"{value:.{1 if metric == 'spr_db' else 2}f}"
 
 
-def texts(metric: str, estimate: Estimate | None) -> tuple[str, str, str]:
+def texts(metric: str, line: Line | None) -> tuple[str, str, str]:
     """An estimate as people read it: its value, its interval, and what it is held against."""
-    if estimate is None:
-        return "", "", ""
-    mean, low, high, paper, p = estimate
-    against = [f"paper {paper}"] * (paper is not None) + ([] if p is None else [f"p={p:.2g}"])
+    if line is None or not line.trials:
+        return NOT_RUN, "", ""
+    mean, low, high, paper, p, *_ = line.values[metric]
+    against = {
+        f"paper {paper}": paper is not None,
+        f"p={p or 0:.2g}": p is not None,
+        f"{line.missing} missing": line.missing > 0,
+    }
     return (
-        number(metric, mean) + "*" * (p is not None and p < SIGNIFICANT),
+        number(metric, mean) + ("*" if p is not None and p < SIGNIFICANT else ""),
         "" if low is None else f"[{number(metric, low)}, {number(metric, high)}]",
-        ", ".join(against),
+        ", ".join(text for text, shown in against.items() if shown),
     )
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n} {noun}" if n == 1 else f"{n} {noun}s"
 
 
 def sample(lines: Iterable[Line]) -> str:
     """The n of some lines, such as "4 subjects"."""
-    sizes = sorted({(line.n, line.unit) for line in lines})
-    return " or ".join(f"{n} {unit}{'s' * (n != 1)}" for n, unit in sizes)
+    return " or ".join(counted(*size) for size in sorted({(line.n, line.unit) for line in lines if line.n}))
 
 
 def records(table: Table) -> Iterator[dict[str, Any]]:
@@ -120,7 +142,7 @@ def pivot(table: Table) -> Pivot:
     across = len(columns) * len(table.metrics) <= MOST_COLUMNS
     groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
     titles = [
-        ": ".join(filter(None, (heading(table.columns, column), METRICS[metric] * across)))
+        ": ".join(filter(None, (heading(table.columns, column), METRICS[metric] if across else "")))
         for column in columns
         for metric in groups[0]
     ]
@@ -128,8 +150,6 @@ def pivot(table: Table) -> Pivot:
     for row in rows:
         own = [lines.get((row, column)) for column in columns]
         for group in groups:
-            labels = [*row, sample(filter(None, own)), *[METRICS[group[0]]] * (not across)]
-            body.append(
-                (labels, [texts(metric, line and line.values[metric]) for line in own for metric in group])
-            )
-    return Pivot(([*table.rows, "n", *["metric"] * (not across)], titles), body)
+            labels = [*row, sample(filter(None, own))] + ([] if across else [METRICS[group[0]]])
+            body.append((labels, [texts(metric, line) for line in own for metric in group]))
+    return Pivot(([*table.rows, "n"] + ([] if across else ["metric"]), titles), body)

@@ -35,7 +35,7 @@ def _view(table: Table) -> RichTable:
     for line in table.lines:
         cells = []
         for metric in table.metrics:
-            value, interval, against = texts(metric, line.values[metric])
+            value, interval, against = texts(metric, line)
             cells.append(
                 Text.assemble(
                     (value, "bold"), (f" {interval.replace(' ', '')}".rstrip(), "dim"), f" {against}".rstrip()

@@ -1,18 +1,25 @@
 """Write a report: one page that needs no other file, and each table and figure as a file for a paper."""
 
 import io
+import os
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.files import PathLike, check_writable, find, written_whole
+from stream_uap.core.files import PathLike, find
 from stream_uap.core.progress import Progress, silent
+from stream_uap.report.folder import ReportFolder
 from stream_uap.report.formats import as_csv, as_html, as_latex, html_text
 from stream_uap.report.of_run import run_report
 from stream_uap.report.of_study import study_report
+from stream_uap.report.several import joined
 from stream_uap.report.table import Picture, Report
 from stream_uap.study.store import MANIFEST, Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "png": "image/png", "pdf": "application/pdf"}
 STYLE = {
@@ -52,9 +59,16 @@ img { max-width: 100% }
 """
 
 
-def read_report(path: PathLike) -> Report:
-    """The report of a study's folder, of an audit's or a score's JSON, or of a log."""
-    path = Path(path).expanduser()
+def read_report(source: PathLike | Sequence[PathLike]) -> Report:
+    """The report of a study's folder, of an audit's or a score's JSON, of a log, or of several of these."""
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    reports = {os.fspath(path): _read(Path(path).expanduser()) for path in paths}
+    if not reports:
+        raise InputError("source must name at least one study's folder, score file or log")
+    return joined(reports) if len(reports) > 1 else reports.popitem()[1]
+
+
+def _read(path: Path) -> Report:
     folder = path.parent if path.name == MANIFEST else path
     if (folder / MANIFEST).is_file():
         return study_report(Store(folder))
@@ -64,33 +78,28 @@ def read_report(path: PathLike) -> Report:
 
 
 def write_report(
-    source: PathLike | Report, out: PathLike, *, overwrite: bool = False, progress: Progress = silent
+    source: PathLike | Sequence[PathLike] | Report,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
 ) -> Path:
-    """Write into the folder `out` and return the page. A name with .html gets a folder beside it."""
-    out = Path(out).expanduser()
-    page, folder = (
-        (out, out.with_name(f"{out.stem}-files")) if out.suffix == ".html" else (out / "index.html", out)
-    )
-    if not overwrite and (page.exists() or (folder.is_dir() and any(folder.iterdir()))):
-        raise InputError(
-            f"{page if page.exists() else folder} exists; choose another --out, or add --overwrite"
-        )
+    """Write into the folder `out` and return the page. A name with .html gets a folder beside it.
+
+    overwrite: replace an earlier report. Files that it did not write stay as they are.
+    """
+    place, files = ReportFolder(Path(out).expanduser()), dict[str, bytes]()
+    place.check(overwrite=overwrite)
     report = source if isinstance(source, Report) else read_report(source)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"cannot make the folder {folder}: {error.strerror}; choose another --out"
-        ) from error
-    with written_whole(check_writable(page, overwrite=overwrite), overwrite=overwrite) as file:
-        file.writelines(part.encode() + b"\n" for part in _page(report, folder, progress))
-    return page
+    place.replace("".join(part + "\n" for part in _page(report, files, progress)), files)
+    return place.page
 
 
-def _page(report: Report, folder: Path, progress: Progress) -> Iterator[str]:
+def _page(report: Report, files: dict[str, bytes], progress: Progress) -> Iterator[str]:
+    """The lines of the page. Each table and figure also goes into `files`."""
+
     def saved(name: str, suffix: str, content: bytes) -> str:
-        with written_whole(folder / f"{name}.{suffix}", overwrite=True) as file:
-            file.write(content)
+        files[f"{name}.{suffix}"] = content
         return f"data:{MEDIA[suffix]};base64,{b64encode(content).decode()}"
 
     def link(name: str, suffix: str, content: bytes) -> str:
@@ -108,17 +117,22 @@ def _page(report: Report, folder: Path, progress: Progress) -> Iterator[str]:
     done, total = 0, sum(len(section.pictures) for section in report.sections)
     for table, pictures in report.sections:
         yield f'<h2 id="{table.name}">{html_text(table.title)}</h2><div class="scroll">{as_html(table)}</div>'
-        files = (
+        links = (
             link(table.name, "csv", as_csv(table, report.simulated).encode("utf-8-sig")),
             link(table.name, "tex", as_latex(table).encode()),
         )
-        yield f'<p class="note">{html_text(" ".join(table.notes))} {" ".join(files)}</p>'
+        yield f'<p class="note">{html_text(" ".join(table.notes))} {" ".join(links)}</p>'
         for picture in pictures:
             name, caption = f"{table.name}.{picture.name}", html_text(picture.caption)
             png, pdf, width = _rendered(picture, report.simulated)
             yield f'<figure><img alt="{caption}" width="{width}" src="{saved(name, "png", png)}">'
             yield f"<figcaption>{caption} {link(name, 'pdf', pdf)}</figcaption></figure>"
             progress("drawing figures", done := done + 1, total)
+
+
+def mark_simulated(figure: "Figure", simulated: bool) -> None:
+    if simulated:
+        figure.supxlabel("simulated data", x=0.99, ha="right", fontsize=8, color="grey")
 
 
 def _rendered(picture: Picture, simulated: bool) -> tuple[bytes, bytes, int]:
@@ -130,8 +144,7 @@ def _rendered(picture: Picture, simulated: bool) -> tuple[bytes, bytes, int]:
     with style.context(["default", STYLE]):
         figure = Figure(layout="constrained")
         picture.draw(figure)
-        if simulated:
-            figure.supxlabel("simulated data", x=0.99, ha="right", fontsize=8, color="grey")
+        mark_simulated(figure, simulated)
         figure.savefig(png, format="png")
         figure.set_layout_engine("none")  # laying out again would take as long as drawing
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})

@@ -20,7 +20,7 @@ METRICS = {
     "correct_ignoring_detector": "correct ignoring the detector",
     "spr_db": "SPR (dB)",
 }
-FIGURES = ("grid", "curve", "predictions", "trial", "templates", "features", "roc")
+FIGURES = ("scores", "grid", "curve", "predictions", "trial", "templates", "features", "roc")
 # A study's names for the methods of `attack`. Plain deepfool is DF-UAP, as in `craft`.
 PER_INPUT = {"fgsm": "fgsm", "bim": "bim", "jsma": "jsma", "cw": "cw", "deepfool-each": "deepfool"}
 
@@ -45,6 +45,7 @@ EACH: dict[str, Any] = {
     **{"steps": int, "classifier_only": bool},
 }
 AXES = VICTIM | TRAINING | SHAPE | SUBSTITUTE | SEARCH | EACH | PLAY | {"test_trials": int} | REPEATS
+OTHER_PEOPLE = ("data", "subject")  # along these, nothing is paired
 _SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm")
 _SPOKEN = {
     ("method", "none"): "clean",

@@ -200,7 +200,9 @@ def _settled_per_input(own: Condition, task: Task) -> Condition:
 
 
 def _applies(axis: str, own: Condition) -> bool:
-    return not (own["method"] in PER_INPUT and own[axis] is None and (axis in TEMPLATE_ONLY or axis == "xi"))
+    return not (
+        own["method"] in PER_INPUT and own[axis] is None and axis in TEMPLATE_ONLY | per_input.RANGES.keys()
+    )
 
 
 @cache
@@ -231,15 +233,18 @@ def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
             raise InputError(
                 'compare takes an axis and two of its values, such as ["method", "deepfool", "tlm"]'
             )
+        if axis in design.OTHER_PEOPLE and grid.test not in (None, "mann-whitney"):
+            raise InputError(
+                f"two values of {axis} are different people, so no paired test applies; leave out test"
+            )
         grid.compare = [axis, *(choose(axis, value, labels) for value in grid.compare[1:])]
     with within("paper"):
         numbers = [number for numbers in grid.published().values() for number in numbers if number]
         if wrong := [number for number in numbers if not re.fullmatch(r"-?\d*\.?\d+", number)]:
             raise InputError(f"{wrong[0]!r} is not a number; write one for each metric, such as .81/.79")
     if grid.figures is None:
-        grid.figures = ["predictions", "trial", "templates", "features", "roc"]
-        if grid.columns:
-            grid.figures.insert(0, "curve" if grid.columns[-1] in CURVES else "grid")
+        first = "scores" if not grid.columns else "curve" if grid.columns[-1] in CURVES else "grid"
+        grid.figures = [first, "predictions", "trial", "templates", "features", "roc"]
     if "curve" in grid.figures and not grid.columns:
         raise InputError('a curve runs along the last of the columns; set them, such as columns = ["xi"]')
     return grid

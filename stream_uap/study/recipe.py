@@ -41,6 +41,7 @@ class Layout(msgspec.Struct, kw_only=True):
     show: list[str] = msgspec.field(default_factory=lambda: ["balanced_accuracy", "accuracy", "asr"])
     over: Literal["subject", "block"] = "subject"
     compare: list[str] = []
+    test: Literal["paired", "wilcoxon", "mann-whitney"] | None = None
     figures: list[str] | None = None
     paper: str = ""
 

@@ -13,7 +13,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, written_whole
 from stream_uap.core.model import load_model
 from stream_uap.core.score import DefenceScore, rates_of
-from stream_uap.core.template import load_template
+from stream_uap.core.template import Template, load_template
 from stream_uap.study.design import Design
 from stream_uap.study.plan import Job
 
@@ -42,7 +42,10 @@ class Cell(msgspec.Struct):
 
 
 class Example(msgspec.Struct):
-    """One test trial. Each array is (clean, attacked); `rebuilt` is empty without a reconstructor."""
+    """One test trial. Each array is (clean, attacked); `rebuilt` is empty without a reconstructor.
+
+    microvolts: what one unit is worth, at the raw tap.
+    """
 
     number: int
     label: int
@@ -50,11 +53,17 @@ class Example(msgspec.Struct):
     trial: np.ndarray
     rebuilt: np.ndarray
     features: np.ndarray
+    microvolts: float | None = None
 
     def save(self, path: Path, *, overwrite: bool) -> None:
         header = msgspec.structs.asdict(self)
         arrays = {name: header.pop(name) for name in ("trial", "rebuilt", "features")}
         archive.write(path, "example", {"example": header}, arrays, overwrite=overwrite)
+
+
+def raw_microvolts(template: Template) -> float | None:
+    """What one unit of a template is worth, if figures are to show it in microvolts."""
+    return template.microvolts if template.tap == "raw" else None
 
 
 def _load_example(path: Path) -> Example:

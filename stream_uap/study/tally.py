@@ -105,7 +105,7 @@ class Study:
         return DataFrame(list(self))
 
     def plot(self, table: str | None = None) -> "Figure":
-        """The first figure of a table, by default of the first."""
+        """The scores of a table, by default of the first."""
         from stream_uap.report.notebook import plot_study
 
         return plot_study(self.store, self.design, table)

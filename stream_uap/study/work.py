@@ -24,7 +24,7 @@ from stream_uap.experiments.per_input import attack
 from stream_uap.experiments.train import train
 from stream_uap.study import folds, probes
 from stream_uap.study.plan import Job
-from stream_uap.study.store import Cell
+from stream_uap.study.store import Cell, raw_microvolts
 
 # Torch's random state is global, so a worker with several threads must still take its jobs one at a time.
 _turn = threading.Lock()
@@ -70,7 +70,8 @@ def _perform(job: Job, recording: Recording, inputs: Sequence[Any], device: str)
     if template and job.options["matched"]:
         template = noise_like(template, seed=job.options["seed"])
     if job.kind == "example":
-        return probes.example(*_rigged(recording, model, template, job.options))
+        example = probes.example(*_rigged(recording, model, template, job.options))
+        return msgspec.structs.replace(example, microvolts=template and raw_microvolts(template))
     return _score(recording, model, template, job.options)
 
 
@@ -112,9 +113,8 @@ def _score(recording: Recording, model: Model, template: Template | None, option
         detector = [np.quantile(own, probes.QUANTILES).round(5).tolist() for own in scores]
     if not template:
         return _cell(summary, defence, ())
-    microvolts = template.microvolts if template.tap == "raw" else None
     return msgspec.structs.replace(
-        _cell(summary, defence, template.warnings), detector=detector, microvolts=microvolts
+        _cell(summary, defence, template.warnings), detector=detector, microvolts=raw_microvolts(template)
     )
 
 

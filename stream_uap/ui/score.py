@@ -8,8 +8,11 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from stream_uap.core.score import DefenceScore, Summary
+from stream_uap.core.score import DefenceScore, StreamScore, Summary
 from stream_uap.ui.text import interval, percent, plain
+
+MOSTLY = 0.6  # of the ceiling
+SLACK = 0.05
 
 
 def bare_table(first: str, headings: list[str]) -> Table:
@@ -25,7 +28,7 @@ def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
     """A row per defence. An ASR never stands without its n, its interval and the reject rates."""
     targeted = any(score["target_rate"] is not None for score in defences.values())
     headings = ["ASR", "95% CI", "n", "clean\nacc", "\nbal", "\nrej", "jammed\nacc", "\nbal", "\nrej"]
-    table = bare_table("defence", headings + ["on\ntarget"] * targeted)
+    table = bare_table("defence", [*headings, "on\ntarget"] if targeted else headings)
     for name, score in defences.items():
         rates = [
             percent(rate)
@@ -33,19 +36,38 @@ def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
             for rate in (stream["accuracy"], stream["balanced_accuracy"], stream["rejected"])
         ]
         asr = Text(percent(score["asr"]), style="bold")
-        target_rate = [percent(score["target_rate"])] * targeted
+        target_rate = [percent(score["target_rate"])] if targeted else []
         table.add_row(
             Text(plain(name)), asr, interval(score["asr_interval"]), str(score["n"]), *rates, *target_rate
         )
     return table
 
 
+def ceiling(score: DefenceScore) -> float | None:
+    """The most ASR that pushing every trial into one class can give, if that is what the attack did."""
+    for before, after in zip(_shares(score["clean"]), _shares(score["attacked"]), strict=False):
+        most, pushed = 1 - before, after - before
+        if SLACK < most < 1 - SLACK and pushed >= MOSTLY * most and 0 < (score["asr"] or 0) <= pushed + SLACK:
+            return most
+    return None
+
+
+def _shares(stream: StreamScore) -> list[float]:
+    """Of all trials, those accepted in each class."""
+    accepted = sum(stream["predictions"]) or 1
+    return [count / accepted * (1 - (stream["rejected"] or 0)) for count in stream["predictions"]]
+
+
+def ceiling_text(where: str, most: float) -> str:
+    return f"The attack pushes the trials into one class: {where}, ASR tops out near {most:.0%}."
+
+
 def ceiling_note(summary: Summary) -> str | None:
-    """Why an ASR well under 100% may still be total success."""
-    if not summary["threat"] or not summary["classes"] or " on each trial (" in summary["threat"]:
-        return None
-    k = len(summary["classes"])
-    return f"A template pushes all trials into one class: with {k} even classes ASR tops out near {1 - 1 / k:.0%}."
+    """Why an ASR well under 100% can be success, for the first defence of which that is true."""
+    for name, score in summary["defences"].items():
+        if most := ceiling(score):
+            return ceiling_text(f"for {plain(name)}", most)
+    return None
 
 
 def _histogram(classes: list[str], counts: list[int]) -> str:

@@ -107,22 +107,39 @@ def test_intervals_and_tests_are_over_subjects_or_blocks(tmp_path):
     common += 'figures = []\ncolumns = ["method"]\n'
     compared = common + 'compare = ["method", "noise", "tlm"]\n'
     tables = f'[table.each]\n{common}rows = ["subject", "fold"]\n[table.subjects]\n{compared}'
-    kit.run(tmp_path, tables + f'[table.blocks]\nover = "block"\n{compared}')
-    each, subjects, blocks = (list(records(table)) for table, _ in read_report(tmp_path / "out").sections)
+    compared += 'over = "block"\n'
+    tables += f'[table.blocks]\n{compared}[table.paper]\n{compared}paper = "| tlm\\nern | .5"\n'
+    kit.run(tmp_path, tables + "[table.twice]\n" + compared.replace('["asr"]', '["asr", "accuracy"]'))
+    each, subjects, blocks, papers, twice = (
+        list(records(table)) for table, _ in read_report(tmp_path / "out").sections
+    )
     noise, tlm = (
         np.array([own["mean"] for own in each if own["method"] == name]) for name in ("noise", "tlm")
     )
     assert {(own["n"], own["unit"]) for own in each} == {(11, "trial"), (12, "trial")}
-    for found, values, control in (
-        (subjects[1], *(v.reshape(2, 2).mean(1) for v in (tlm, noise))),
-        (blocks[1], tlm, noise),
-    ):
+    for found, values in ((subjects[1], tlm.reshape(2, 2).mean(1)), (blocks[1], tlm)):
         interval = np.clip(stats.ttest_1samp(values, 0).confidence_interval(), 0, 1)
         assert [found[key] for key in ("n", "mean", "low", "high")] == pytest.approx(
             [len(values), values.mean(), *interval]
         )
-        assert found["p"] == pytest.approx(stats.mannwhitneyu(values, control).pvalue)
+    assert blocks[1]["p"] == pytest.approx(stats.ttest_rel(tlm, noise).pvalue)
+    assert papers[1]["p"] == pytest.approx(stats.mannwhitneyu(tlm, noise).pvalue)
     assert subjects[0]["p"] is None
+    tested = [own for own in twice if own["p"] is not None]
+    assert [own["p"] for own in tested] == statistics.holm([own["p_uncorrected"] for own in tested])
+    assert len(tested) == 2 and any(own["p"] > own["p_uncorrected"] for own in tested)
+
+
+def test_holm_steps_down_and_keeps_the_order():
+    assert statistics.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_a_paired_test_pairs_by_subject_and_sees_a_small_steady_gap():
+    first, second = {"a": 0.6, "b": 0.9, "c": 0.7, "d": 0.1}, {"c": 0.69, "a": 0.589, "b": 0.891}
+    assert (
+        statistics.p_value("paired", first, second) < 0.01 < statistics.p_value("mann-whitney", first, second)
+    )
+    assert statistics.p_value("paired", first, {own: value + 0.1 for own, value in first.items()}) == 1 / 8
 
 
 def test_the_roc_area_is_the_chance_that_an_attacked_score_is_higher():

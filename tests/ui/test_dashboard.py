@@ -101,7 +101,6 @@ def test_everything_is_on_screen_with_eight_defences(size, image, target):
         "SIMULATED",
         "10x",
         "blind loop",
-        "near 75%",
         "ASR so far",
         "predictions",
         "3 lost",
@@ -110,6 +109,14 @@ def test_everything_is_on_screen_with_eight_defences(size, image, target):
     ):
         assert word in text
     assert ("▀" if image else "added") in text and ("target" in rows["defence"]) == bool(target)
+
+
+def test_the_ceiling_is_on_screen_only_where_it_explains_the_asr():
+    state = state_of()
+    assert "tops out" not in text_of(state)
+    score = state.score.summary["defences"]["none"]
+    score["asr"], score["attacked"]["predictions"] = 0.75, [40, 0, 0, 0]
+    assert "tops out near 75%" in text_of(state)
 
 
 STATES = [

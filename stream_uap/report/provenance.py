@@ -1,0 +1,73 @@
+"""What a reader needs to judge a study's table, and to repeat it."""
+
+from collections.abc import Iterable, Sequence
+
+from stream_uap.study.design import PER_INPUT, Condition, DataSet, Design, label
+
+MOST_NOTES = 6
+MOST_VALUES = 12
+PROTOCOLS = {
+    "within": "within (a block of one subject tests, and their other blocks train)",
+    "cross": "cross (one subject tests, and the others train)",
+    "split": "split (the recording's own splits)",
+    "others": "others (the victim as in within; the attacker has only the other subjects' data)",
+}
+THREAT = {
+    "method": "method",
+    "xi": "budget",
+    "norm": "norm",
+    "tap": "tap",
+    "schedule": "schedule",
+    "play": "played as",
+    "target": "target",
+}
+
+
+def facts_of(design: Design) -> list[str]:
+    facts = [design.note, f"Measured with stream-uap {design.version}."]
+    facts += [_describe(name, data) for name, data in design.data.items()]
+    if design.train:
+        facts.append(f"Training: {', '.join(f'{key} = {value}' for key, value in design.train.items())}.")
+    return [fact for fact in facts if fact]
+
+
+def _describe(name: str, data: DataSet) -> str:
+    task = data.task
+    return (
+        f"{name}: {'SIMULATED, ' if data.simulated else ''}subjects {', '.join(data.subjects)}; "
+        f"{task.n_channels} channels x {task.n_times} samples at {task.sfreq:g} Hz; "
+        f"classes {', '.join(task.classes)}; {task.describe_preprocessing()}. "
+        f"Source: {data.source or 'not stated'}."
+        + (f" On import: {'; '.join(data.notes[:MOST_NOTES])}." if data.notes else "")
+    )
+
+
+def setting_of(conditions: Sequence[Condition]) -> str:
+    """The threat model, networks, protocols and seeds of a table."""
+    attacks = [own for own in conditions if own["method"] != "none"]
+    threat = [
+        f"{word} {values}"
+        for axis, word in THREAT.items()
+        if (values := _listed(label(axis, own[axis]) for own in attacks if own[axis] is not None))
+    ]
+    threat.append(_listed(map(_knowledge, attacks), " or "))
+    if any(own["method"] in PER_INPUT for own in attacks):
+        threat.append("a per-input method sees each whole trial first, which no live jammer can")
+    return (
+        f"Threat model: {'; '.join(threat) if attacks else 'no attack'}. "
+        f"Network: {_listed(label('network', own['network']) for own in conditions)}. "
+        f"Protocol: {_listed(PROTOCOLS[own['protocol']] for own in conditions)}. "
+        f"Seeds: {_listed(str(seed) for own in conditions for seed in own['seed'])}."
+    )
+
+
+def _knowledge(attack: Condition) -> str:
+    weights = f"crafted on a substitute {attack['substitute']}" if attack["substitute"] else "white box"
+    known = {"none": "unaware of any defence", "same": "aware of the defence"}
+    return f"{weights}, {known.get(attack['against']) or 'aware of ' + label('against', attack['against'])}"
+
+
+def _listed(values: Iterable[str], between: str = ", ") -> str:
+    distinct = list(dict.fromkeys(values))
+    more = len(distinct) - MOST_VALUES
+    return between.join(distinct[:MOST_VALUES]) + (f" and {more} more" if more > 0 else "")
