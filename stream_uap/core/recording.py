@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_uap.core import archive
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
+from stream_uap.core.epocher import Epocher
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike
 from stream_uap.core.task import Task, channel_rows
@@ -94,6 +95,24 @@ class Recording:
 
     def labels_of(self, split: str) -> np.ndarray:
         return np.concatenate([self.labels[self.trials_in(run)] for run in self.runs_of(split)])
+
+    def trials(self, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
+        """The split's trials as a classifier sees them, filtered and scaled, and their labels.
+
+        x is float32 (trials, channels, times) in normalised units. y indexes `task.classes`, and is -1 where a trial
+        has no label. Trials that a gap touches are left out.
+        """
+        from stream_uap.core.preprocess import Preprocessor  # SciPy is slow to import
+
+        task, count = self.task, len(self.labels_of(split))
+        preprocessor, epocher, labels = Preprocessor(task), Epocher(task), list[int]()
+        x = np.empty((count, task.n_channels, task.n_times), np.float32)
+        for chunk in self.chunks(split):
+            for cue, trial in epocher.push(preprocessor.push(chunk)):
+                if trial is not None:
+                    x[len(labels)] = trial
+                    labels.append(cue.label)
+        return x[: len(labels)], np.array(labels, np.int64)
 
     def chunks(self, split: str, size: int = 4096, *, loop: bool = False) -> Iterator[Chunk]:
         """Play a split as one stream whose samples and trials count from 0, on and on if it loops."""

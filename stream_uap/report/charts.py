@@ -137,7 +137,12 @@ def curve(table: Table) -> Picture:
             axes.set_ylim(None if metric == "spr_db" else (-0.02, 1.02))
         handles.pop("", None)
         if handles:
-            figure.legend(handles.values(), map(wrapped, handles), loc="outside upper center", ncols=4)
+            figure.legend(
+                handles.values(),
+                map(wrapped, handles),
+                loc="outside upper center",
+                ncols=2 * min(2, len(panels)),
+            )
 
     caption = f"Mean {METRICS[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}, with 95% intervals."
     if not all(line.trials for line in table.lines):

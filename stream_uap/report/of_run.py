@@ -1,6 +1,6 @@
 """An audit, a score or a log as a report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -65,12 +65,7 @@ def run_report(path: Path) -> Report:
         raise InputError(
             f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
         ) from error
-    return Report(path.name, list(_facts(summary)), summary["simulated"], sections, _headline(summary))
-
-
-def scores_picture(result: Mapping[str, Any]) -> Picture:
-    """Of a score or an audit that is in memory."""
-    return charts.scores(_headline(msgspec.convert(dict(result), Summary)))
+    return Report(path.name, list(_facts(summary)), summary["simulated"], sections, headline(summary))
 
 
 def _facts(summary: Summary) -> Iterator[str]:
@@ -131,7 +126,8 @@ def _notes(summary: Summary) -> list[str]:
     return [note for note in notes if note]
 
 
-def _headline(summary: Summary) -> Table:
+def headline(summary: Summary) -> Table:
+    """A line for each defence."""
     lines = [_line(summary, (name,), (), score, METRICS) for name, score in summary["defences"].items()]
     return Table("overview", "Each defence in each file", ["defence"], [], METRICS, lines, [])
 
@@ -149,7 +145,7 @@ def _defences(summary: Summary, audit: _Audit) -> Section:
     title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
     notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
     table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
-    return Section(table, [charts.scores(_headline(summary)), charts.predictions(panels)])
+    return Section(table, [charts.scores(headline(summary)), charts.predictions(panels)])
 
 
 def _segments(summary: Summary) -> Iterator[Section]:
