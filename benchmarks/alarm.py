@@ -17,8 +17,8 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.data.importing.importer import playable
-from stream_uap.defences import recolour
-from stream_uap.defences.cancel import Canceller
+from stream_uap.defences.cancel import recolour
+from stream_uap.defences.cancel.stream import Canceller
 from stream_uap.defences.catalogue import USUAL
 
 

@@ -17,8 +17,8 @@ from art.attacks.evasion import UniversalPerturbation
 from art.estimators.classification import PyTorchClassifier
 
 import stream_uap
-from stream_uap.defences.defended import restore
-from stream_uap.experiments.craft import TRAINING_WINDOWS, VALIDATION_WINDOWS, Attack, Crafter
+from stream_uap.defences.restore import restore
+from stream_uap.experiments.craft import TRAINING_WINDOWS, VALIDATION_WINDOWS, Crafter, Request
 from stream_uap.models.training.trials import trials_of
 
 XI = 0.2
@@ -77,7 +77,7 @@ def main():
         return time.perf_counter() - started, np.asarray(attack.noise, np.float32)[0]
 
     def ours(delta, seed):
-        template = shop.craft(Attack(xi=XI, schedule="epoch", delta=delta, seed=seed))
+        template = shop.craft(Request(xi=XI, schedule="epoch", delta=delta, seed=seed))
         return template.seconds, template.values
 
     def row(name, job, *settings):

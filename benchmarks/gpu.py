@@ -16,11 +16,11 @@ import numpy as np
 import torch
 from plain import plain_tlm, plain_training
 
-from stream_uap.attacks.arena import VictimBatches
-from stream_uap.attacks.judge import Goal, Validator
+from stream_uap.attacks.batches import VictimBatches
 from stream_uap.attacks.limits import Limits
-from stream_uap.attacks.request import Attack, form_for
-from stream_uap.attacks.tlm import Search, tlm
+from stream_uap.attacks.request import Request, form_for
+from stream_uap.attacks.universal.tlm import Search, tlm
+from stream_uap.attacks.validator import Goal, Validator
 from stream_uap.core.template import Budget
 from stream_uap.data.pool import pool
 from stream_uap.data.simulate import simulate
@@ -43,7 +43,7 @@ def main():
     device, seconds = pick_device(args.device), Counter()
     subjects = [simulate("mi", trials=576, subject=subject) for subject in range(9)]
     task, rng = subjects[0].task, np.random.default_rng(0)
-    form = form_for(Attack(schedule="epoch"), task, None)
+    form = form_for(Request(schedule="epoch"), task, None)
 
     def timed(key, job, *arguments, **options):
         started = time.perf_counter()

@@ -115,7 +115,7 @@ def peer_classify(folder, delay):
     import torch
     from mne_lsl.stream import EpochsStream
 
-    from stream_uap.defences.defended import restore
+    from stream_uap.defences.restore import restore
 
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)

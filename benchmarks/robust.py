@@ -12,8 +12,8 @@ from reference import MI, P300, WEAK_MI
 from torch.nn.functional import kl_div
 
 import stream_uap
-from stream_uap.attacks.sparring import WARM_UP, UniversalAdversary
-from stream_uap.experiments.evaluate import Evaluator
+from stream_uap.defences.robust.adversary import WARM_UP, UniversalAdversary
+from stream_uap.experiments.evaluator import Evaluator
 
 
 class PerTrialPGD:

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from plain import plain_tlm, plain_training
 
-from stream_uap.attacks.arena import VictimBatches
-from stream_uap.attacks.judge import Goal
+from stream_uap.attacks.batches import VictimBatches
 from stream_uap.attacks.limits import Limits
-from stream_uap.attacks.request import Attack, form_for
-from stream_uap.attacks.tlm import Descent, Search
+from stream_uap.attacks.request import Request, form_for
+from stream_uap.attacks.universal.tlm import Descent, Search
+from stream_uap.attacks.validator import Goal
 from stream_uap.core.template import Budget
 from stream_uap.data.simulate import simulate
 from stream_uap.defences.catalogue import DEFENCES
@@ -59,7 +59,7 @@ def main():
 
     def our_tlm(steps, network, kind):
         schedule = {"locked": "locked", "blind": "loop", "mini": "inside"}[kind]
-        form = form_for(Attack(schedule=schedule, size=mini if kind == "mini" else None), task, None)
+        form = form_for(Request(schedule=schedule, size=mini if kind == "mini" else None), task, None)
         arena = VictimBatches([Defended(DEFENCES["none"], {"plain": network})], trials, form, size=32)
         descent = Descent(arena, Goal(0), Limits(form, Budget(0.2)), Search(), np.random.default_rng(0))
         for _ in range(steps):

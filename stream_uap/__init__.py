@@ -12,6 +12,10 @@ _HOMES = {
     "Recording": "core.recording",
     "Task": "core.task",
     "Template": "core.template",
+    "Defence": "defences.defence",
+    "Training": "defences.training",
+    "StreamStage": "core.stage",
+    "Problem": "attacks.problem",
     "import_recording": "data.importing.importer",
     "load_model": "core.model",
     "load_recording": "core.recording",
@@ -23,7 +27,7 @@ _HOMES = {
     "audit": "experiments.audit",
     "margin": "experiments.margin",
     "offsets": "experiments.offsets",
-    "noise_like": "experiments.craft",
+    "noise_like": "experiments.crafter",
     "attack": "experiments.per_input",
     "run_study": "study.run",
     "write_report": "report.write",
@@ -34,10 +38,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if _HOMES[name].startswith("experiments."):
-        found = import_module(f"{__name__}.core.verbs").as_verb(found)
-    return found
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

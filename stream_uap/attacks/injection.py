@@ -38,10 +38,13 @@ class Landing(NamedTuple):
 
 
 class Injection:
-    """At the raw tap the values pass through the causal filter, and the scaler's gains on the clean stream."""
+    """At the raw tap the values pass through the causal filter, and the scaler's gains on the clean stream.
 
-    def __init__(self, form: Form, trials: Trials) -> None:
-        self.form, self.trials, task = form, trials, form.task
+    Each window begins `lead` samples before its trial's, for a victim that filters the stream.
+    """
+
+    def __init__(self, form: Form, trials: Trials, lead: int = 0) -> None:
+        self.form, self.trials, self.lead, task = form, trials, lead, form.task
         self._spare_rows = task.n_channels - form.rows if form.layout == "floating" else 0
         self._response = None
         if form.microvolts and task.band:
@@ -56,13 +59,14 @@ class Injection:
             return False
         if form.schedule.name == "epoch":
             return form.columns >= task.n_times
-        reach = max(task.n_times, form.columns) + abs(task.samples(form.schedule.offset))
+        reach = self.lead + max(task.n_times, form.columns) + abs(task.samples(form.schedule.offset))
         return form.schedule.name == "locked" and bool(np.all(np.diff(self.trials.all_onsets) >= reach))
 
     def land(self, index: np.ndarray, rng: np.random.Generator) -> Landing:
         """Draw a placement, as the jammer would, for each of these trials."""
         form, task, trials = self.form, self.form.task, self.trials
-        samples = trials.onsets[index, None] + task.delay + np.arange(-self._history, task.n_times)
+        before = 0 if form.schedule.name == "epoch" else self._history + self.lead
+        samples = trials.onsets[index, None] + task.delay + np.arange(-before, task.n_times)
         placement = place(
             form.schedule,
             task,
@@ -90,6 +94,8 @@ class Injection:
             added = filtered[..., self._history : added.shape[-1]]
         if self.form.microvolts:
             added = added * (self.form.microvolts * landing.gains[..., None])
+        if self.lead:
+            added = torch.nn.functional.pad(added, (self.lead + self.form.task.n_times - added.shape[-1], 0))
         return added.expand(-1, n_channels, -1)
 
 

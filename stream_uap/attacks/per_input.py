@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from stream_uap.attacks.deepfool import deepfool as deepfool_step
+from stream_uap.attacks.universal.deepfool import deepfool as deepfool_step
+from stream_uap.attacks.victim import Victim
 from stream_uap.core.errors import InputError
-from stream_uap.defences.defended import Defended
 
 Logits = Callable[[Tensor, Tensor], Tensor]
 """The logits of a batch, given also the class that each input should leave."""
@@ -22,28 +22,26 @@ Bounds = tuple[float, float] | None
 
 BIM_REACH = 2.5  # all steps together could cross the budget this many times
 CW_SEARCHES = 5
-MASK_DRAWS = 4
+DRAWS = 4
 REJECTION_LOGITS = 100.0
 WARY_FROM, WARY_LOGITS = 0.8, 4.0  # a gentle slope before the threshold keeps signed steps from zigzagging
 
 
-def through(defended: Defended, masks: Tensor | None) -> Logits:
+def through(victim: Victim) -> Logits:
     """A whole defence as one classifier, whose answer leaves the label only if the input is also accepted.
 
-    The logits are averaged over fresh draws from `masks`. A rejection lifts the label's logit above the rest.
+    A randomised one is averaged over fresh draws. A rejection lifts the label's logit above the rest.
+    The inputs begin `victim.lead` samples early, and an attack cannot move those.
     """
+    draws = DRAWS if victim.noisy else 1
 
     def logits_of(x: Tensor, labels: Tensor) -> Tensor:
-        if masks is None:
-            logits, excess = defended(x)
-        else:
-            drawn = masks[torch.randint(len(masks), (MASK_DRAWS * len(x),), device=x.device)]
-            logits, excess = (
-                part.unflatten(0, (MASK_DRAWS, -1)).mean(0)
-                for part in defended(x.repeat(MASK_DRAWS, 1, 1), drawn)
-            )
-        if not defended.defence.reconstruct:
+        x = torch.cat((x[..., : victim.lead].detach(), x[..., victim.lead :]), -1).repeat(draws, 1, 1)
+        logits, excess = victim.head(victim.stem(x))
+        logits = logits.unflatten(0, (draws, -1)).mean(0)
+        if excess is None:
             return logits
+        excess = excess.unflatten(0, (draws, -1)).mean(0)
         lifted = _others(logits, labels).amax(1) + REJECTION_LOGITS * (excess - 1)
         wary = logits + WARY_LOGITS * (excess[:, None] - WARY_FROM).relu()
         return torch.where(_own(logits, labels), wary.maximum(lifted[:, None]), logits)

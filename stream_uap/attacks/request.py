@@ -4,15 +4,16 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from stream_uap.attacks.injection import Form
 from stream_uap.attacks.limits import Limits
-from stream_uap.attacks.tlm import Penalty
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose, names_in
+from stream_uap.core.imports import imported
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.core.template import TAPS, Budget, Layout
@@ -26,15 +27,22 @@ PENALTIES: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
 }
 
 
+class Penalty(NamedTuple):
+    """`of(trials, values)` is the paper's alpha * C(x, v). It is given trials only if it `needs_trials`."""
+
+    of: Callable[[Tensor, Tensor], Tensor]
+    needs_trials: bool
+
+
 @dataclass(frozen=True, kw_only=True)
-class Attack:
+class Request:
     """The options of `craft`; docs/attacks.md explains each."""
 
-    method: str = "tlm"
+    method: str | Callable[..., Any] = "tlm"
     xi: float = 0.2
     norm: str = "inf"
     target: str | None = None
-    against: str = "none"
+    against: Defences = "none"
     schedule: str = "loop"
     offset: float = 0.0
     every: float | None = None
@@ -54,12 +62,17 @@ class Attack:
     seed: int = 0
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Attack":
+    def of(cls, options: dict[str, Any]) -> "Request":
         known = [field.name for field in fields(cls)]
         return cls(**{choose("option", name, known): value for name, value in options.items()})
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("tap", TAPS), ("labels", ("predicted", "true"))):
+        for name in ("method", "penalty"):
+            if isinstance(value := getattr(self, name), str) and ":" in value:
+                object.__setattr__(self, name, imported(value))
+        if not callable(self.method):
+            object.__setattr__(self, "method", choose("method", self.method, [*METHODS, "MODULE:NAME"]))
+        for name, choices in (("tap", TAPS), ("labels", ("predicted", "true"))):
             object.__setattr__(self, name, choose(name, getattr(self, name), choices))
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(names_in(self.channels)))
@@ -68,10 +81,17 @@ class Attack:
                 raise InputError(f"{name} must be from 1 to {most}, got {getattr(self, name)}")
         if self.delta is not None and not 0 < self.delta <= 1:
             raise InputError(f"delta must be a rate above 0 and at most 1, got {self.delta:g}")
-        if self.method != "tlm" and (self.penalty or self.labels == "true"):
-            raise InputError(f"a penalty and true labels are options of the method tlm, not of {self.method}")
+        if self.penalty and self.method != "tlm":
+            raise InputError(f"a penalty is an option of the method tlm, not of {self.name}")
+        if self.labels == "true" and self.method in ("deepfool", "noise"):
+            raise InputError(f"the method {self.name} has no use for true labels")
         if self.method == "deepfool" and self.target is not None:
             raise InputError("DF-UAP is untargeted; use the method tlm for a target")
+
+    @property
+    def name(self) -> str:
+        method = self.method
+        return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
 
     @property
     def batch_size(self) -> int:
@@ -85,27 +105,23 @@ class Attack:
         return {name: getattr(self, name) for name in kept} | {"penalty": penalty}
 
 
-def form_for(attack: Attack, task: Task, microvolts: float | None) -> Form:
-    if attack.tap == "raw" and microvolts is None:
+def form_for(request: Request, task: Task, microvolts: float | None) -> Form:
+    if request.tap == "raw" and microvolts is None:
         raise InputError(
             "images are not filtered or scaled, so they have no raw tap; use the tap preprocessed"
         )
-    microvolts = microvolts if attack.tap == "raw" else None
-    schedule = Schedule(parts=ROTATED_PARTS if attack.schedule.casefold() == "rotate" else 1)
-    schedule = schedule.changed(attack.schedule, attack.offset, attack.every)
-    rows, width = size_of(attack.size, task)
+    microvolts = microvolts if request.tap == "raw" else None
+    schedule = Schedule(parts=ROTATED_PARTS if request.schedule.casefold() == "rotate" else 1)
+    schedule = schedule.changed(request.schedule, request.offset, request.every)
+    rows, width = size_of(request.size, task)
     layout: Layout = "fixed" if rows == task.n_channels else "floating"
-    if attack.channel_invariant:
+    if request.channel_invariant:
         if rows not in (1, task.n_channels):
             raise InputError(
                 f"a channel-invariant template has one row for all channels; use the size 1x{width}"
             )
         rows, layout = 1, "shared"
-    if schedule.name == "epoch" and microvolts:
-        raise InputError(
-            "the schedule epoch adds to trials that are already filtered; use locked for the raw tap"
-        )
-    schedule.check(width, task)
+    schedule.check(width, task, request.tap)
     return Form(task, rows, width * schedule.parts, layout, schedule, microvolts)
 
 
@@ -122,8 +138,8 @@ def size_of(size: str | tuple[int, int] | None, task: Task) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def limits_for(attack: Attack, task: Task, microvolts: float | None, device: torch.device) -> Limits:
-    form, channels, band = form_for(attack, task, microvolts), attack.channels, attack.band
+def limits_for(request: Request, task: Task, microvolts: float | None, device: torch.device) -> Limits:
+    form, channels, band = form_for(request, task, microvolts), request.channels, request.band
     rows = bins = None
     if channels is not None:
         if form.layout != "fixed":
@@ -141,7 +157,7 @@ def limits_for(attack: Attack, task: Task, microvolts: float | None, device: tor
                 f"band must be LOW,HIGH within 0 to {task.sfreq / 2:g} Hz and hold a multiple of "
                 f"{task.sfreq / width:.3g} Hz, got {band[0]:g},{band[1]:g}"
             )
-    return Limits(form, Budget(float(attack.xi), attack.norm), rows, bins)
+    return Limits(form, Budget(float(request.xi), request.norm), rows, bins)
 
 
 def penalty_for(

@@ -15,7 +15,7 @@ models = click.option(
     help="The victim; repeat it to attack several at once.",
 )
 attack = options.together(
-    click.option("--method", help="tlm (default), deepfool or noise."),
+    click.option("--method", help="tlm (default), deepfool, noise, or your own as MODULE:NAME."),
     click.option("--norm", help="The budget's norm: inf (default) or l2."),
     click.option("--target", metavar="CLASS", help="Push every trial into this class."),
     click.option("--against", metavar="DEFENCE", help="Craft with full knowledge of this defence."),
@@ -45,9 +45,4 @@ attack = options.together(
 
 def given(settings: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, so that the library's defaults are the only ones."""
-    from stream_uap.core.imports import imported
-
-    settings = {name: value for name, value in settings.items() if value is not None}
-    if ":" in settings.get("penalty", ""):
-        settings["penalty"] = imported(settings["penalty"])
-    return settings
+    return {name: value for name, value in settings.items() if value is not None}

@@ -38,7 +38,8 @@ def command(
         raise InputError("--like makes power-matched noise; add --method noise")
     path = options.output(out, recording, ".npz", overwrite=overwrite, inputs=(recording, *models))
 
-    from stream_uap.experiments.craft import craft, noise_like
+    from stream_uap.experiments.craft import craft
+    from stream_uap.experiments.crafter import noise_like
 
     if like:
         template = noise_like(load_template(options.located(like)), seed=settings["seed"])

@@ -22,13 +22,12 @@ def command(
     """Score a model and a template offline, exactly as a live run would."""
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
-    from stream_uap.core.template import load_template
     from stream_uap.experiments.evaluate import evaluate
     from stream_uap.ui.progress import progress_bars
     from stream_uap.ui.score import print_summary
 
     data, victim = load_recording(options.located(recording)), load_model(options.located(model))
-    attack = load_template(options.located(template)) if template else None
+    attack = options.located(template) if template else None
     with progress_bars() as progress:
         summary = evaluate(data, victim, attack, defences=defence, progress=progress, **settings)
     print_summary(summary, as_json=as_json)

@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, find, written_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 16 * 2**30
 MAPPED_BYTES = 2**27  # a longer signal is mapped from its file instead of read
 BLOCK_BYTES = 2**24

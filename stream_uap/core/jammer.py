@@ -43,7 +43,7 @@ class Jammer:
     def steer(self, template: Template, schedule: Schedule, gain: float) -> None:
         """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
-        schedule.check(template.width, task)
+        schedule.check(template.width, task, template.tap)
         if not math.isfinite(gain):
             raise InputError(f"gain must be a finite number, got {gain}")
         self._columns = _columns_for(template, self._ch_names, self._owner)

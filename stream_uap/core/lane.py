@@ -2,46 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_uap.core.chunk import Chunk, Cue
+from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.epocher import Epocher
 from stream_uap.core.outcome import Decision
 from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.stage import Pipeline
 from stream_uap.core.task import Task, channel_rows
-
-
-class StreamDefence(Protocol):
-    """A defence that remembers the preprocessed stream, and uses its past to clean each trial."""
-
-    @property
-    def first_alarm(self) -> int | None: ...
-
-    @property
-    def alarm(self) -> bool: ...
-
-    def push(self, chunk: Chunk) -> None: ...
-
-    def work_ahead(self) -> None:
-        """Called when no decision is waiting. It may save time later, and changes no result."""
-
-    def clean(self, trial: np.ndarray, stop: int) -> tuple[np.ndarray, bool]:
-        """The cleaned trial, and whether part of an attack is probably still in it."""
-
-
-class Decoder(NamedTuple):
-    """One defence, ready to run.
-
-    decide: from a (channels, times) trial and its onset, which keys any random mask, to a decision.
-    stream_defence: makes the stage that this defence puts on the stream. Defences that name the same one share it.
-    decide_in_doubt: takes over for the trials that the stage could not clean fully.
-    """
-
-    decide: Callable[[np.ndarray, int], Decision]
-    stream_defence: Callable[[], StreamDefence] | None = None
-    decide_in_doubt: Callable[[np.ndarray, int], Decision] | None = None
 
 
 class Verdict(NamedTuple):
@@ -56,12 +26,13 @@ class Lane:
     """Decodes the clean stream or its jammed twin; `tap` says which units it arrives in.
 
     `latest` is the last chunk as the victim sees it, for display. `alter` changes each trial after it is cut.
+    `memory` is how many samples of past its stream stages need to decide as if they had heard everything.
     """
 
     def __init__(
         self,
         task: Task,
-        decoders: Mapping[str, Decoder],
+        decoders: Mapping[str, Pipeline],
         *,
         ch_names: Sequence[str] | None = None,
         tap: str = "raw",
@@ -74,24 +45,28 @@ class Lane:
         self._preprocessor = Preprocessor(task) if tap == "raw" else None
         self._decoders, self._alter = decoders, alter
         self._epocher = Epocher(task)
-        makers = {decoder.stream_defence for decoder in decoders.values()}
-        self._stages = {make: make() for make in makers if make}
+        chains = dict.fromkeys(pipeline.stages for pipeline in decoders.values())
+        self._chains = {makers: [make() for make in makers] for makers in chains}
+        self._stages = [stage for chain in self._chains.values() for stage in chain]
+        self.memory = max(
+            (sum(stage.memory for stage in chain) for chain in self._chains.values()), default=0
+        )
         self._end = task.delay + task.n_times
         self.latest: Chunk | None = None
 
     @property
     def alarm(self) -> bool | None:
-        """Whether a stream defence believes that it is under attack; None if there is none."""
-        return any(stage.alarm for stage in self._stages.values()) if self._stages else None
+        """Whether a stream stage believes that it is under attack; None if none has an alarm."""
+        return max((stage.alarm for stage in self._stages if stage.alarm is not None), default=None)
 
     @property
     def first_alarm(self) -> int | None:
         """The sample at which the alarm was first raised."""
-        return min((stage.first_alarm for stage in self._stages.values() if stage.first_alarm), default=None)
+        return min((stage.first_alarm for stage in self._stages if stage.first_alarm), default=None)
 
     def fork(self, tap: str) -> "Lane":
         """A lane with this raw lane's past, which goes on with the same channels in the units of `tap`."""
-        shared = [self._decoders, self._alter, *self._stages]
+        shared = [self._decoders, self._alter, *self._chains]
         twin = deepcopy(self, {id(item): item for item in shared})
         if tap != "raw":
             twin._preprocessor = None
@@ -103,21 +78,30 @@ class Lane:
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         self.latest = chunk
-        for stage in self._stages.values():
-            stage.push(chunk)
-        verdicts = []
-        for cue, trial in self._epocher.push(chunk):
-            if trial is None:
-                verdicts.append(Verdict(cue, None, None))
-                continue
-            if self._alter:
-                trial = self._alter(cue, trial)
-            views = {make: stage.clean(trial, cue.onset + self._end) for make, stage in self._stages.items()}
-            decisions = {}
-            for name, (decide, make, decide_in_doubt) in self._decoders.items():
-                view, doubt = views[make] if make else (trial, False)
-                decisions[name] = (decide_in_doubt if doubt and decide_in_doubt else decide)(view, cue.onset)
-            verdicts.append(Verdict(cue, trial, decisions))
-        for stage in () if verdicts else self._stages.values():
-            stage.work_ahead()
+        if self._stages:
+            self._hear(chunk._replace(cues=tuple(cue._replace(label=UNLABELLED) for cue in chunk.cues)))
+        verdicts = [self._decide(cue, trial) for cue, trial in self._epocher.push(chunk)]
+        if not verdicts:
+            for stage in self._stages:
+                stage.work_ahead()
         return verdicts
+
+    def _hear(self, chunk: Chunk) -> None:
+        for chain in self._chains.values():
+            heard = chunk
+            for stage in chain:
+                heard = stage.push(heard)
+
+    def _decide(self, cue: Cue, trial: np.ndarray | None) -> Verdict:
+        if trial is None:
+            return Verdict(cue, None, None)
+        if self._alter:
+            trial = self._alter(cue, trial)
+        views = dict.fromkeys(self._chains, trial)
+        for makers, chain in self._chains.items():
+            for stage in chain:
+                views[makers] = stage.clean(views[makers], cue.onset + self._end)
+        decisions = {
+            name: decide(views[stages], cue.onset) for name, (decide, stages) in self._decoders.items()
+        }
+        return Verdict(cue, trial, decisions)

@@ -4,10 +4,11 @@ import msgspec
 
 
 class Decision(msgspec.Struct, frozen=True):
-    """The class that a defence gave a trial, and whether it let the trial through."""
+    """The class that a defence gave a trial, and whether it let the trial through. `scores` are probabilities."""
 
     predicted: int
     accepted: bool = True
+    scores: tuple[float, ...] = ()
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):

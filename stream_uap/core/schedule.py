@@ -33,7 +33,7 @@ class Schedule(msgspec.Struct, frozen=True):
     """
     offset: seconds by which every copy is late.
     every: the slot of `bursts` in seconds; one and a half templates if None.
-    parts: how many templates, side by side in one array, `rotate` draws from.
+    parts: how many templates, side by side in one array, `rotate` draws from. Other schedules play the first.
     """
 
     name: str = "loop"
@@ -66,6 +66,8 @@ class Schedule(msgspec.Struct, frozen=True):
         )
         if every is not None and new.name != "bursts":
             raise InputError(f"every sets the slot of the schedule bursts, but the schedule is {new.name}")
+        if new.name == "rotate" and new.parts == 1:
+            raise InputError("the schedule rotate needs several templates; craft them with --schedule rotate")
         return new
 
     def slot(self, width: int, task: Task) -> int:
@@ -74,8 +76,12 @@ class Schedule(msgspec.Struct, frozen=True):
             return width
         return math.ceil(1.5 * width) if self.every is None else task.samples(self.every)
 
-    def check(self, width: int, task: Task) -> None:
-        """Refuse a schedule that cannot play copies of `width` samples."""
+    def check(self, width: int, task: Task, tap: str) -> None:
+        """Refuse a schedule that cannot play copies of `width` samples at this tap."""
+        if self.name == "epoch" and tap == "raw":
+            raise InputError(
+                "the schedule epoch adds to trials that are already filtered; use locked at the raw tap"
+            )
         if self.slot(width, task) < width:
             raise InputError(
                 f"every must be at least the template's {width / task.sfreq:g} s, got {self.every:g}"
@@ -122,7 +128,7 @@ def place(
     column = np.where(factor, column, 0)
     if schedule.name == "flip":
         factor = factor * (2 * _draw(seed, _SIGN, copy, 2) - 1).astype(np.float32)
-    if schedule.parts > 1:
+    if schedule.name == "rotate":
         column = column + width * _draw(seed, _PART, copy, schedule.parts)
     row = _draw(seed, _ROW, copy, spare_rows + 1) if spare_rows else np.zeros(1, np.int64)
     return Placement(*np.broadcast_arrays(column, factor, row))

@@ -84,10 +84,8 @@ def balanced_accuracy(
     return float(np.mean(shares)) if shares else None
 
 
-def _stream_score(seen: Counter[tuple[int, Decision]], n_classes: int) -> StreamScore:
-    table = np.array([(label, d.predicted, d.accepted, n) for (label, d), n in seen.items()], int).reshape(
-        -1, 4
-    )
+def _stream_score(seen: Counter[tuple[int, int, bool]], n_classes: int) -> StreamScore:
+    table = np.array([(*kind, n) for kind, n in seen.items()], int).reshape(-1, 4)
     labels, predicted, accepted, n = table.T
     right, known = (predicted == labels) * accepted, labels >= 0
     correct, rejected, labelled = int(n @ right), int(n @ (1 - accepted)), int(n @ known)
@@ -141,8 +139,10 @@ class Scoreboard:
 
     def _begin(self, setting: Setting) -> None:
         self.setting, self._before = setting, (self.trials, self.lost)
-        self._clean: dict[str, Counter[tuple[int, Decision]]] = {name: Counter() for name in setting.defences}
-        self._attacked: dict[str, Counter[tuple[int, Decision]]] = {
+        self._clean: dict[str, Counter[tuple[int, int, bool]]] = {
+            name: Counter() for name in setting.defences
+        }
+        self._attacked: dict[str, Counter[tuple[int, int, bool]]] = {
             name: Counter() for name in setting.defences
         }
         self._fooled: Counter[str] = Counter()
@@ -164,13 +164,13 @@ class Scoreboard:
     def _count(self, outcome: Outcome) -> None:
         self.trials += 1
         for name, decision in outcome.clean.items():
-            self._clean[name][outcome.label, decision] += 1
+            self._clean[name][outcome.label, decision.predicted, decision.accepted] += 1
         if outcome.attacked is not None:
             self._paired += 1
             if self.setting.distinct:
                 self._distinct.add(outcome.trial % self.setting.distinct)
             for name, decision in outcome.attacked.items():
-                self._attacked[name][outcome.label, decision] += 1
+                self._attacked[name][outcome.label, decision.predicted, decision.accepted] += 1
                 self._fooled[name] += fooled(outcome.clean[name], decision)
         if outcome.latency_ms is not None:
             self._latencies[round(math.log(max(outcome.latency_ms, 1e-3), LATENCY_STEP))] += 1

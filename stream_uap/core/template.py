@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
@@ -98,9 +99,41 @@ class Template:
             raise InputError("a template for the raw tap must say how many microvolts one unit is")
         if self.target is not None:
             self.task.class_index(self.target)
-        self.schedule.check(self.width, self.task)
+        self.schedule.check(self.width, self.task, self.tap)
         if self.size > self.budget.xi * (1 + ROUNDING):
             raise InputError(f"the template's norm is {self.size:.6g}, over its budget of {self.budget}")
+
+    @classmethod
+    def from_array(
+        cls,
+        values: ArrayLike,
+        task: Task,
+        *,
+        xi: float | None = None,
+        schedule: str = "loop",
+        tap: str = "preprocessed",
+        target: str | None = None,
+    ) -> "Template":
+        """A waveform of any length: (channels, samples), or one row for all channels.
+
+        It is in normalised units, or at the raw tap in the recording's own. Its budget is its peak, or `xi`.
+        """
+        try:
+            rows = np.atleast_2d(np.asarray(values, np.float32))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a template must be an array of numbers ({error})") from error
+        if rows.ndim != 2 or len(rows) not in (1, task.n_channels):
+            raise InputError(f"a template must be ({task.n_channels}, samples) or one row, got {rows.shape}")
+        return cls(
+            rows,
+            task,
+            Budget(float(np.abs(np.nan_to_num(rows)).max(initial=0)) if xi is None else xi),
+            Schedule().changed(schedule),
+            tap=tap,
+            layout="fixed" if len(rows) == task.n_channels else "shared",
+            microvolts=1.0 if tap == "raw" else None,
+            target=target,
+        )
 
     def __repr__(self) -> str:
         return f"<Template: {self.threat_model()}>"

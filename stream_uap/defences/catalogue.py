@@ -1,51 +1,59 @@
-"""Each defence as the parts that it puts together, in the order in which a trial meets them."""
+"""The built-in defences, each as the steps that a trial meets, in order."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
+from stream_uap.core.defence_names import Defences, UserDefence, named_defences
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.task import Task
+from stream_uap.defences.admit.nullification import Mask, Nullified
+from stream_uap.defences.admit.reconstructor import Reconstructor
+from stream_uap.defences.alarm.defence import Alarm
+from stream_uap.defences.cancel.defence import Cancel
+from stream_uap.defences.defence import Defence
+from stream_uap.defences.robust.defence import Robust
 
-USUAL = ("cancel.usual_trial", "cancel.usual_bands")  # what the canceller knows of the training data
-
-
-class Defence(NamedTuple):
-    """
-    cancel: subtract what repeats from the stream.
-    reconstruct: pass each trial through the autoencoder, and reject those that it changes too much.
-    mask: nullify random features of each trial at run time.
-    classifier: trained on "plain" trials, on "nullified" ones, to be "robust" at the full budget, or to be
-        "guarded" against what gets past the canceller. That one decides only the trials that were recoloured.
-    """
-
-    cancel: bool = False
-    reconstruct: bool = False
-    mask: bool = False
-    classifier: str = "plain"
-
-    @property
-    def parts(self) -> list[str]:
-        return [self.classifier] + ["reconstructor"] * self.reconstruct
-
-
-DEFENCES = {
-    "none": Defence(),
-    "nullify-train": Defence(classifier="nullified"),
-    "nullify-test": Defence(mask=True),
-    "nullify": Defence(mask=True, classifier="nullified"),
-    "reconstruct": Defence(reconstruct=True),
-    "admit": Defence(reconstruct=True, classifier="nullified"),
-    "admit-random": Defence(reconstruct=True, mask=True, classifier="nullified"),
-    "robust": Defence(classifier="robust"),
-    "cancel": Defence(cancel=True),
-    "guard": Defence(cancel=True, classifier="guarded"),
+STEPS: Mapping[str, Callable[..., Defence]] = {
+    "reconstructor": Reconstructor,
+    "mask": Mask,
+    "nullified": Nullified,
+    "robust": Robust,
+    "cancel": Cancel,
+    "alarm": Alarm,
+}
+DEFENCES: Mapping[str, tuple[str, ...]] = {
+    "none": (),
+    "nullify-train": ("nullified",),
+    "nullify-test": ("mask",),
+    "nullify": ("mask", "nullified"),
+    "reconstruct": ("reconstructor",),
+    "admit": ("reconstructor", "nullified"),
+    "admit-random": ("reconstructor", "mask", "nullified"),
+    "robust": ("robust",),
+    "cancel": ("cancel",),
+    "guard": ("alarm", "robust"),
 }
 
+Step = str | UserDefence
 
-def defence_for(name: str, task: Task) -> Defence:
-    """Digits resemble each other and are clipped after injection, so there is no canceller for images."""
-    name = choose("defence", name, DEFENCES)
-    if not task.kind.image or not DEFENCES[name].cancel:
-        return DEFENCES[name]
-    if name == "guard":
-        return DEFENCES["robust"]
-    raise InputError(f"the defence {name} needs an EEG stream; for images use guard")
+
+def steps_of(defences: Defences | None, task: Task | None = None) -> dict[str, tuple[Step, ...]]:
+    """For the name of each defence, its steps. Pictures have no stream to listen to, so `guard` has no alarm there."""
+    rows = {}
+    for name, written in named_defences(defences).items():
+        steps = tuple(step for one in written for step in _expanded(one))
+        if task and task.kind.image:
+            if "cancel" in steps:
+                raise InputError(f"the defence {name} needs an EEG stream; for images use guard")
+            steps = tuple(step for step in steps if step != "alarm")
+        if len({step if isinstance(step, str) else step.part for step in steps}) < len(steps):
+            raise InputError(f"the defence {name} holds a step twice")
+        rows[name] = steps
+    return rows
+
+
+def _expanded(step: Step) -> tuple[Step, ...]:
+    if isinstance(step, str):
+        return DEFENCES[choose("defence", step, [*DEFENCES, "MODULE:NAME"])]
+    if step.name in DEFENCES:
+        raise InputError(f"{step.name} is a built-in defence; give yours another `name`")
+    return (step,)

@@ -1,85 +1,75 @@
-"""A defence's work on one trial as a torch module: attackers differentiate it, and the runtime gets its export."""
+"""A defence's steps and its classifier as one torch module. The runtime gets its export, and attackers its view."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stream_uap.core.errors import InputError
-from stream_uap.core.model import Model
+from stream_uap.attacks.victim import Response
 from stream_uap.core.task import Task
-from stream_uap.defences.catalogue import Defence, defence_for
-from stream_uap.defences.reconstruct import Reconstructor
-from stream_uap.models.external.network import own_network
-from stream_uap.models.networks.architectures import build_network
+from stream_uap.defences.admit.nullification import Mask
+from stream_uap.defences.defence import Defence
 from stream_uap.models.networks.network import Network
 
 
 class Defended(nn.Module):
-    """Gives logits, and an excess that is above 1 for a rejected trial. Like a network it has a stem and a head."""
+    """`forward` is what runs on a trial that has been cut. The rest makes it a `Victim`, which attackers see."""
 
-    def __init__(self, defence: Defence, parts: Mapping[str, nn.Module]) -> None:
+    def __init__(self, task: Task, names: Iterable[str], parts: Mapping[str, nn.Module]) -> None:
         super().__init__()
-        self.defence = defence
-        for name in defence.parts:
+        for name in names:
             self.add_module(name, parts[name])
+        self.n_times, self.votes = task.n_times, prod(step.votes for step in self.steps)
+        self.lead = sum(task.samples(step.memory) for step in self.steps if step.does("push"))
+        self.streams = any(step.does("stream_surrogate") for step in self.steps)
+        self.bare = not self.streams and not any(step.does("forward") for step in self.steps)
+        self.noisy = self.votes == 1 and any(step.random for step in self.steps)
+        self.capturable = not self.streams and all(
+            getattr(part, "capturable", True) for part in self.children()
+        )
         self.eval()
 
     @property
-    def network(self) -> Network:
-        network = self.get_submodule(self.defence.classifier)
-        assert isinstance(network, Network)
-        return network
+    def steps(self) -> list[Defence]:
+        return [part for part in self.children() if isinstance(part, Defence)]
 
     @property
-    def _bare(self) -> bool:
-        return not (self.defence.reconstruct or self.defence.mask or self.defence.cancel)
-
-    def stem(self, x: Tensor) -> Tensor:
-        return self.network.stem(x) if self._bare else x
-
-    def head(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        excess = x.new_zeros(x.shape[0])
-        if self._bare:
-            return self.network.head(x), excess
-        if self.defence.reconstruct:
-            assert isinstance(self.reconstructor, Reconstructor)
-            rebuilt = self.reconstructor(x)
-            x, excess = rebuilt, self.reconstructor.excess(x, rebuilt)
-        return self.network(x if mask is None else x * mask), excess
+    def network(self) -> Network:
+        return next(part for part in self.children() if isinstance(part, Network))
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self.head(self.stem(x), mask)
+        logits, excess = self.respond(x, mask=mask)
+        return logits, x.new_zeros(x.shape[0]) if excess is None else excess
 
-    def on_arrays(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """What its ONNX graph would give."""
-        return [output.detach().numpy() for output in self(*map(torch.tensor, feed.values()))]
+    def on_arrays(self, feed: Mapping[str, np.ndarray], key: int) -> list[np.ndarray]:
+        """What its ONNX graph would give. `key` fixes its random draws."""
+        with torch.random.fork_rng([]), torch.no_grad():
+            torch.default_generator.manual_seed(key)
+            return [output.numpy() for output in self(*map(torch.tensor, feed.values()))]
 
+    def stem(self, x: Tensor) -> Tensor:
+        return self.network.stem(x) if self.bare else x
 
-def build_part(name: str, task: Task, arch: str) -> nn.Module:
-    return Reconstructor(task, arch) if name == "reconstructor" else build_network(task, arch)
+    def head(self, x: Tensor, added: Tensor | None = None) -> Response:
+        if self.bare:
+            return Response(self.network.head(x), None)
+        for step in self.steps:
+            x = step.stream_surrogate(x, torch.zeros_like(x[:1]) if added is None else added)
+        return self.respond(x[..., -self.n_times :], surrogate=True)
 
-
-def restore(model: Model, defence: str = "none", device: torch.device | str = "cpu") -> Defended:
-    """One of a stored model's defences, frozen. Its bare classifier is `.network`."""
-    if not model.has_gradients:
-        raise InputError(
-            "an ONNX model gives no gradients, so attack it by transfer. Train a substitute with "
-            "`stream-uap train RECORDING --like MODEL --out substitute.model.npz`,\nthen give that to `craft` as "
-            "--model, or to `attack` as --source; `stream-uap audit` does all this itself"
-        )
-    spec = defence_for(model.pick([defence])[0], model.task)
-    with torch.random.fork_rng([]):
-        parts = {
-            name: own_network(model)
-            if model.own and name != "reconstructor"
-            else build_part(name, model.task, model.arch)
-            for name in spec.parts
-        }
-    defended = Defended(spec, parts)
-    try:
-        defended.load_state_dict({name: torch.tensor(model.weight(name)) for name in defended.state_dict()})
-    except RuntimeError as error:
-        raise InputError(f"the model's weights do not fit {model.arch}; copy it or train it again") from error
-    return defended.requires_grad_(False).to(device)
+    def respond(self, x: Tensor, *, mask: Tensor | None = None, surrogate: bool = False) -> Response:
+        x, excess = x.repeat(self.votes, 1, 1) if self.votes > 1 else x, None
+        for step in self.steps:
+            if mask is not None and isinstance(step, Mask):
+                x = x * mask
+            elif isinstance(made := step.surrogate(x) if surrogate else step(x), Tensor):
+                x = made
+            else:
+                x, excess = made[0], made[1] if excess is None else excess.maximum(made[1])
+        logits = self.network(x)
+        if self.votes > 1:
+            logits = logits.log_softmax(1).unflatten(0, (self.votes, -1)).logsumexp(0)
+            excess = None if excess is None else excess.unflatten(0, (self.votes, -1)).mean(0)
+        return Response(logits, excess)

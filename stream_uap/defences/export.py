@@ -2,48 +2,70 @@
 
 import io
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stream_uap.core.model import Model
 from stream_uap.core.task import Task
-from stream_uap.defences.catalogue import defence_for
 from stream_uap.defences.defended import Defended
+from stream_uap.defences.restore import restore
 from stream_uap.defences.runtime import SHARED_FROM, Session
 from stream_uap.models.external.network import alike
+from stream_uap.models.networks.network import Network
 
 OPSET = 17
 CHECKED_TRIALS = 8
 
 
-def with_graphs(model: Model, parts: Mapping[str, nn.Module], trials: Tensor) -> Model:
-    """The model with a graph for each defence. A user's network gets graphs only if they score `trials` as it does."""
+class _HandedOn(Network):
+    """Stands in for a user's ONNX file, to which the runtime gives the trial."""
 
-    def exported() -> Model:
-        defended = {name: Defended(defence_for(name, model.task), parts) for name in model.defences}
-        return replace(model, graphs={name: export_graph(one, model.task) for name, one in defended.items()})
+    def forward(self, x: Tensor) -> Tensor:
+        return x
 
-    if not (model.own and model.has_gradients):
-        return exported()
-    if model.own.kind == "program":
+
+def with_graphs(model: Model, trials: Tensor) -> Model:
+    """The model with a graph for each defence. A user's code gets one only if it scores `trials` as torch does."""
+    return replace(
+        model, graphs={name: _graph(model, name, trials[:CHECKED_TRIALS]) for name in model.defences}
+    )
+
+
+def _graph(model: Model, name: str, trials: Tensor) -> bytes:
+    parts, defended = model.parts[name], restore(model, name)
+    own = [model.own_steps[part] for part in parts if part in model.own_steps]
+    if not model.has_gradients:
+        defended.add_module(parts[-1], _HandedOn())
+    if not own and not (model.own and model.has_gradients):
+        return export_graph(defended, model.task)
+    if all(step.stored and not step.random for step in own) and not (
+        model.own and model.own.kind == "module"
+    ):
         with suppress(Exception):  # the exporter's errors share no narrower base
-            trials, session = trials[:CHECKED_TRIALS], Session(candidate := exported(), "none", 0)
-            logits = [torch.tensor(session.run(trial.contiguous().numpy(), 0)[0]) for trial in trials]
-            if alike(torch.stack(logits), parts["plain"](trials)):
-                return candidate
-    return replace(model, graphs=dict.fromkeys(model.defences, b""))
+            graph = export_graph(defended, model.task)
+            ours, theirs = (_scores(replace(model, graphs={name: one}), name, trials) for one in (graph, b""))
+            if alike(ours, theirs):
+                return graph
+    return b""
+
+
+def _scores(model: Model, name: str, trials: Tensor) -> Tensor:
+    session = Session(model, name, 0)
+    return torch.tensor(
+        np.array([np.append(*session.run(trial.contiguous().numpy(), 0)) for trial in trials])
+    )
 
 
 def export_graph(defended: Defended, task: Task) -> bytes:
     """A graph for one trial. Large weights are only named, since the model file holds them once for all defences."""
     trial = torch.zeros(1, task.n_channels, task.n_times)
-    inputs = {"trial": trial} | ({"mask": trial + 1} if defended.defence.mask else {})
+    inputs = {"trial": trial} | ({"mask": trial + 1} if hasattr(defended, "mask") else {})
     buffer = io.BytesIO()
     # A failing export would log the whole graph on stdout, and has no switch for that.
     with warnings.catch_warnings(), patch.object(torch._C, "_jit_onnx_log"):

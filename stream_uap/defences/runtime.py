@@ -1,34 +1,41 @@
-"""Runs a stored model's defences in ONNX Runtime, without torch; only a user's network that ONNX lacks needs it.
+"""Runs a stored model's defences in ONNX Runtime, without torch; only a user's code that ONNX lacks needs it.
 
 Trials go through one at a time, offline too, so that no decision can depend on what shared its batch.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
-from stream_uap.core.lane import Decoder
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
-from stream_uap.defences.catalogue import USUAL, defence_for
-from stream_uap.defences.nullify import draw_mask
+from stream_uap.core.stage import Pipeline, StreamStage
+from stream_uap.defences.admit.masks import draw_mask
 from stream_uap.models.external.onnx_file import Graph, OnnxFile
 
 SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only names the others
+# The `stage` of the built-in steps that have one. Their classes import torch, which a node does without.
+STAGES = {
+    "cancel": "stream_uap.defences.cancel.stream:Canceller",
+    "alarm": "stream_uap.defences.alarm.stream:PeriodDetector",
+}
 
-Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+Run = Callable[[dict[str, np.ndarray], int], list[np.ndarray]]
 
 
 class Session:
-    """One defence's graph. Its masks are keyed by seed and onset, so twin trials get the same one."""
+    """One defence's work on a trial. Random draws are keyed by seed and onset, so twin trials get the same."""
 
     def __init__(self, model: Model, defence: str, seed: int) -> None:
-        spec, graph = defence_for(defence, model.task), model.graphs[defence]
+        parts, graph = model.parts[defence], model.graphs[defence]
         try:
-            self._seed, self._percent = seed, model.settings["nullify"] if spec.mask else None
-            self._run = _in_onnx(model, graph, spec.parts) if graph else _in_torch(model, defence)
+            self._seed, self._percent = seed, model.settings["nullify"] if "mask" in parts else None
+            self._run = _in_onnx(model, graph, parts) if graph else _in_torch(model, defence)
             self.decide(np.zeros((model.task.n_channels, model.task.n_times), np.float32), 0)
         except Exception as error:  # its errors share no narrower base
             cause = str(error).partition("\n")[0]
@@ -40,15 +47,16 @@ class Session:
         if self._percent:
             mask = draw_mask(np.random.default_rng((self._seed, onset)), trial.shape, self._percent)
             feed["mask"] = mask[None].astype(np.float32)
-        logits, excess = self._run(feed)
+        logits, excess = self._run(feed, hash((self._seed, onset)))
         return logits[0], excess.item()
 
     def decide(self, trial: np.ndarray, onset: int) -> Decision:
         logits, excess = self.run(trial, onset)
-        return Decision(int(logits.argmax()), excess <= 1)
+        odds = np.exp(np.nan_to_num(logits - logits.max(), nan=0.0), dtype=float)
+        return Decision(int(logits.argmax()), excess <= 1, tuple((odds / odds.sum()).round(4).tolist()))
 
 
-def _in_onnx(model: Model, graph: bytes, parts: list[str]) -> Run:
+def _in_onnx(model: Model, graph: bytes, parts: Sequence[str]) -> Run:
     named = {
         name: array
         for name, array in model.weights.items()
@@ -56,11 +64,11 @@ def _in_onnx(model: Model, graph: bytes, parts: list[str]) -> Run:
     }
     ours = Graph(graph, named)
     if model.has_gradients:
-        return lambda feed: ours.session.run(("logits", "excess"), feed)
+        return lambda feed, key: ours.session.run(("logits", "excess"), feed)
     assert model.own
     theirs, ports = OnnxFile(model.computation), model.own.ports
 
-    def run(feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def run(feed: dict[str, np.ndarray], key: int) -> list[np.ndarray]:
         trial, excess = ours.session.run(("logits", "excess"), feed)
         return [ports.logits(theirs(ports.fed(trial))[ports.index].astype(np.float32), np), excess]
 
@@ -68,21 +76,33 @@ def _in_onnx(model: Model, graph: bytes, parts: list[str]) -> Run:
 
 
 def _in_torch(model: Model, defence: str) -> Run:
-    from stream_uap.defences.defended import restore
+    from stream_uap.defences.restore import restore
 
     return restore(model, defence).on_arrays
 
 
-def decoders(
-    model: Model, defences: str | Iterable[str] | None = None, *, seed: int = 0
-) -> dict[str, Decoder]:
-    """The named defences, or all of the model's, ready for a `Lane`."""
-    specs = {name: defence_for(name, model.task) for name in model.pick(defences)}
-    decide = cache(lambda name: Session(model, name, seed).decide)
-    ready = {name: Decoder(decide(name)) for name in specs}
-    if cancelling := [name for name, spec in specs.items() if spec.cancel]:
-        from stream_uap.defences.cancel import Canceller  # SciPy's FFT takes a while to import
+def _stage(model: Model, part: str) -> Callable[[], StreamStage] | None:
+    make: Any = resolve_name(STAGES[part]) if part in STAGES else None  # SciPy's FFT takes a while to import
+    if part in model.own_steps and not model.own_steps[part].stored:
+        from stream_uap.defences.restore import restore_step
 
-        canceller = partial(Canceller, model.task, *map(model.weight, USUAL))
-        ready |= {name: Decoder(decide("none"), canceller, decide(name)) for name in cancelling}
-    return ready
+        make = restore_step(model, part).stage
+    if not make:
+        return None
+    try:
+        (maker := partial(make, model.task, model.state(part)))()
+    except KeyError as error:
+        raise InputError(
+            f"the model is damaged: it lacks the weight {part}.{error.args[0]}; train it again"
+        ) from error
+    return maker
+
+
+def decoders(model: Model, defences: Defences | None = None, *, seed: int = 0) -> dict[str, Pipeline]:
+    """The named defences, or all of the model's, ready for a `Lane`."""
+    model = model.with_code(defences)
+    stage = cache(partial(_stage, model))
+    return {
+        name: Pipeline(Session(model, name, seed).decide, tuple(filter(None, map(stage, model.parts[name]))))
+        for name in model.pick(defences)
+    }

@@ -1,22 +1,24 @@
 """Make a `Model` of a classifier that its user trained."""
 
 import math
-import os
 import warnings
 from collections.abc import Iterable, Mapping
+from inspect import signature
 from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from stream_uap.core.arguments import as_recording, verb
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, ResultWarning, choose, names_in
 from stream_uap.core.files import PathLike
-from stream_uap.core.model import Model, load_model
+from stream_uap.core.model import Model
 from stream_uap.core.own import LAYOUTS, OUTPUTS
 from stream_uap.core.paradigms import Scaling
 from stream_uap.core.recording import Recording
 from stream_uap.core.task import Task
-from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.defences.catalogue import steps_of
 from stream_uap.defences.export import with_graphs
 from stream_uap.experiments.train import train, validated
 from stream_uap.models.external.files import opened
@@ -30,8 +32,9 @@ NEAR_CHANCE = 0.05
 Pair = tuple[float, float]
 
 
+@verb
 def adopt(
-    recording: Recording,
+    recording: Recording | PathLike,
     source: Any,
     *,
     weights: PathLike | None = None,
@@ -47,7 +50,7 @@ def adopt(
     input_gain: float = 1.0,
     layout: str | None = None,
     output: str | None = None,
-    defences: str | Iterable[str] = "none",
+    defences: Defences = "none",
     to_save: bool = False,
     **training: Any,
 ) -> Model:
@@ -62,7 +65,10 @@ def adopt(
     to_save: refuse at once a module that works only in memory.
     training: other options of `train`.
     """
-    training = {choose("option", name, train.__kwdefaults__ or ()): value for name, value in training.items()}
+    training = {
+        choose("option", name, signature(train).parameters): value for name, value in training.items()
+    }
+    recording = as_recording(recording)
     task = stated(
         recording.task,
         channels=channels,
@@ -74,7 +80,7 @@ def adopt(
         clip=clip,
     )
     recording = recording.seen_as(task)
-    names = [choose("defence", name, DEFENCES) for name in names_in(defences)]
+    names = steps_of(defences, task)
     layout, output = (
         layout and choose("layout", layout, LAYOUTS),
         output and choose("output", output, OUTPUTS),
@@ -88,14 +94,22 @@ def adopt(
     arrays = {f"plain.{key}": value.numpy().copy() for key, value in network.state_dict().items()}
     settings = {"layout": own.ports.layout, "output": own.ports.output, "input_gain": own.ports.gain}
     model = Model(
-        task, name, ("none",), arrays, {}, recording.simulated, settings, own=own, computation=computation
+        task,
+        name,
+        {"none": ("plain",)},
+        arrays,
+        {},
+        recording.simulated,
+        settings,
+        own=own,
+        computation=computation,
     )
-    model = with_graphs(model, {"plain": network}, trials.windows())
+    model = with_graphs(model, trials.windows())
     if any(run.split == "validation" and recording.labels_of(run.split).size for run in recording.runs):
         model = validated(model, recording, 0)
     for doubt in _doubts(model, trials):
-        warnings.warn(doubt, ResultWarning, stacklevel=2)
-    return train(recording, start=model, defences=names, **training) if set(names) - {"none"} else model
+        warnings.warn(doubt, ResultWarning, stacklevel=3)
+    return train(recording, start=model, defences=defences, **training) if set(names) - {"none"} else model
 
 
 def stated(task: Task, **given: Any) -> Task:
@@ -140,14 +154,3 @@ def _doubts(model: Model, trials: Trials) -> list[str]:
             f"--scaling {unit:g} --input-gain {gain:.6g} feeds the model the same numbers"
         )
     return doubts
-
-
-def as_model(
-    recording: Recording, model: Any, defences: str | Iterable[str] | None, **training: Any
-) -> Model:
-    """A model as it is, or a user's module with the recording's own preprocessing."""
-    if isinstance(model, Model):
-        return model
-    if isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".npz"):
-        return load_model(model)
-    return adopt(recording, model, defences=defences or "none", **training)

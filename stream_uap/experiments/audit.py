@@ -4,20 +4,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from torch import nn
-
-from stream_uap.attacks.request import Attack
+from stream_uap.attacks.request import Request
+from stream_uap.core.arguments import as_recording, verb
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import choose, names_in
+from stream_uap.core.files import PathLike
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.template import Template
-from stream_uap.experiments.adopt import as_model
-from stream_uap.experiments.craft import Crafter, noise_like
-from stream_uap.experiments.evaluate import Evaluator
+from stream_uap.experiments.crafter import Crafter, noise_like
+from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.findings import Audit, Cell, audit_warnings, worst_of
 from stream_uap.experiments.train import train
+from stream_uap.experiments.victims import ModelLike, as_model
 
 LIVE_SCHEDULES = tuple(name for name in SCHEDULES if name != "epoch")
 SUBSTITUTES = {"eegnet": "shallow", "mnist": "fashion"}  # the others get the usual network for their data
@@ -34,11 +35,12 @@ class Attacker(NamedTuple):
     defences: Sequence[str]
 
 
+@verb
 def audit(
-    recording: Recording,
-    model: Model | nn.Module,
+    recording: Recording | PathLike,
+    model: ModelLike,
     *,
-    defences: str | Iterable[str] | None = None,
+    defences: Defences | None = None,
     xi: float | None = None,
     schedules: str | Iterable[str] | None = None,
     tap: str = "preprocessed",
@@ -48,11 +50,12 @@ def audit(
     device: str = "auto",
     progress: Progress = silent,
 ) -> Audit:
-    """Attack each defence with noise, by transfer, unaware of it, quietly and aware of it, under each schedule.
+    """Request each defence with noise, by transfer, unaware of it, quietly and aware of it, under each schedule.
 
     The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
     counted as failures. Its score on the test split is the defence's result.
     """
+    recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed, device=device, progress=progress)
     names = model.pick(defences)
     chosen = [choose("live schedule", name, LIVE_SCHEDULES) for name in names_in(schedules or LIVE_SCHEDULES)]
@@ -60,7 +63,7 @@ def audit(
         recording, model, defences=names, split="validation", trials=MOST_VALIDATION_TRIALS, seed=seed
     )
     test = Evaluator(recording, model, defences=names, trials=trials, seed=seed)
-    attack = Attack(xi=model.task.kind.budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
+    attack = Request(xi=model.task.kind.budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
     shop = Crafter(recording, model, device)
     arch = SUBSTITUTES.get(model.arch) if model.task.n_times >= 47 or model.task.bounds else None
     substitute = train(
@@ -126,7 +129,7 @@ def audit(
     }
 
 
-def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
+def _scheduled(attack: Request, schedule: str, model: Model) -> Request:
     """`inside` leaves a template of full length no room to move, so it gets half."""
     task = model.task
     return replace(
@@ -136,7 +139,7 @@ def _scheduled(attack: Attack, schedule: str, model: Model) -> Attack:
     )
 
 
-def _attackers(shop: Crafter, substitute: Model, names: Sequence[str], attack: Attack) -> Iterator[Attacker]:
+def _attackers(shop: Crafter, substitute: Model, names: Sequence[str], attack: Request) -> Iterator[Attacker]:
     if not shop.models[0].has_gradients:
         transfer = shop.facing(substitute).craft(attack)
         yield Attacker("noise", noise_like(transfer, seed=attack.seed), names)

@@ -1,178 +1,30 @@
-"""Score a model, attacked or not, by running the live rig's stages without the sockets."""
+"""Score a model, attacked or not, offline."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice, repeat
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from itertools import repeat
 
-import msgspec
-import numpy as np
-
-from stream_uap.core.chunk import Cue
+from stream_uap.core.arguments import TemplateLike, as_recording, as_template, verb
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.jammer import Jammer
-from stream_uap.core.lane import Decoder, Lane, Verdict
 from stream_uap.core.log import logging_to
-from stream_uap.core.model import Model
-from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.schedule import Schedule
-from stream_uap.core.score import Scoreboard, Summary
-from stream_uap.core.task import channel_rows
-from stream_uap.core.template import Template
-from stream_uap.defences.runtime import decoders
-
-if TYPE_CHECKING:
-    from torch import nn
+from stream_uap.core.score import Summary
+from stream_uap.experiments.evaluator import Evaluator, score_twins
+from stream_uap.experiments.victims import ModelLike, as_model
 
 MINI_PLACEMENTS = 30
-FEWEST_DECISIONS = 45
 
 
-class Evaluator:
-    """A split of a recording and a model's defences, ready to be attacked any number of times."""
-
-    def __init__(
-        self,
-        recording: Recording,
-        model: Model,
-        *,
-        defences: str | Iterable[str] | None = None,
-        split: str = "test",
-        trials: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        if trials is not None and trials < 1:
-            raise InputError(f"trials must be at least 1, got {trials}")
-        self.model, self.split, self.seed = model, split.casefold(), seed
-        # As live, the jammer gets all of the recording's channels, and a lane picks the model's.
-        names = recording.task.ch_names
-        self._rows = channel_rows(model.task.ch_names, names, owner="the model does not fit: the recording")
-        self.recording = recording.seen_as(msgspec.structs.replace(model.task, ch_names=names))
-        self.distinct = len(self.recording.labels_of(split))
-        self.count = min(trials or self.distinct, self.distinct)
-        if not self.count:
-            raise InputError(f"the {split} split holds no trial; import more data, or choose another --split")
-        self._refuse_leak(model.seen, "the model was trained")
-        self.decoders: Mapping[str, Decoder] = decoders(model, defences, seed=seed)
-        self._clean: list[Verdict] = []
-        self.lanes: dict[str, Lane] = {}  # of the latest passes
-
-    def _refuse_leak(self, seen: tuple[str, ...], how: str) -> None:
-        for run in self.recording.runs_of(self.split) if self.split == "test" else ():
-            if run.digest in seen:
-                raise InputError(
-                    f"{how} on {run.name}, which is in this test split, so the score would flatter it; "
-                    "test on other runs, or use --split all to see it anyway"
-                )
-
-    def jammer(
-        self, template: Template, schedule: Schedule | None = None, gain: float = 1.0, seed: int | None = None
-    ) -> Jammer:
-        template.check_fits(self.model.task)
-        self._refuse_leak(template.seen, "the template was crafted")
-        task = self.recording.task
-        seed = self.seed if seed is None else seed
-        return Jammer(
-            template,
-            ch_names=task.ch_names,
-            sfreq=task.sfreq,
-            schedule=schedule,
-            gain=gain,
-            seed=seed,
-            owner="the recording",
-        )
-
-    def setting(self, jammer: Jammer | None) -> Setting:
-        return Setting(
-            classes=self.model.task.classes,
-            defences=tuple(self.decoders),
-            simulated=self.recording.simulated,
-            distinct=self.distinct,
-            threat=jammer.template.threat_model(jammer.schedule, jammer.gain) if jammer else None,
-            target=jammer.template.target if jammer else None,
-            seed=self.seed,
-        )
-
-    def play(self, jammer: Jammer | None = None, defences: Iterable[str] | None = None) -> Iterator[Verdict]:
-        """The verdicts on the clean stream, or on its jammed twin."""
-        chunks, tap, alter = self.recording.chunks(self.split), "raw", None
-        if jammer and jammer.schedule.name == "epoch":
-            alter = self._epoch_by_epoch(jammer)
-        elif jammer:
-            chunks, tap = map(jammer.push, chunks), jammer.template.tap
-        chosen = {name: self.decoders[name] for name in defences or self.decoders}
-        lane = Lane(self.model.task, chosen, ch_names=self.recording.task.ch_names, tap=tap, alter=alter)
-        self.lanes["attacked" if jammer else "clean"] = lane
-        return islice((verdict for chunk in chunks for verdict in lane.push(chunk)), self.count)
-
-    def _epoch_by_epoch(self, jammer: Jammer) -> Callable[[Cue, np.ndarray], np.ndarray]:
-        task = self.model.task
-        if jammer.template.tap == "raw":
-            raise InputError(
-                "the schedule epoch adds a template to trials that are already filtered; use locked for the raw tap"
-            )
-        window = task.delay + np.arange(task.n_times)
-        return lambda cue, trial: jammer.added(trial, jammer.perturbation(cue.onset + window).T[self._rows])
-
-    def score(self, jammers: Iterable[Jammer | None], defences: Iterable[str] | None = None) -> Summary:
-        """One score over several passes of the split, each with its own jammer. Passes add nothing to n."""
-        self._clean = self._clean or [verdict._replace(trial=None) for verdict in self.play()]
-        board = None
-        for jammer in jammers:
-            board = board or Scoreboard(self.setting(jammer))
-            for clean, attacked in zip(
-                self._clean, self.play(jammer, defences) if jammer else repeat(None), strict=False
-            ):
-                board.add(paired(clean, attacked))
-        assert board
-        return board.summary()
-
-    def steady_score(self, template: Template, defences: Iterable[str] | None = None) -> Summary:
-        """As `score`, under several seeds if there are so few trials that one lucky phase could decide it."""
-        seeds = range(self.seed, self.seed + math.ceil(FEWEST_DECISIONS / self.count))
-        return self.score((self.jammer(template, seed=seed) for seed in seeds), defences)
-
-
-def paired(clean: Verdict, attacked: Verdict | None) -> Outcome | Lost:
-    cue = clean.cue
-    if clean.decisions is None or (attacked and attacked.decisions is None):
-        return Lost(cue.number)
-    twin = attacked.decisions if attacked else None
-    return Outcome(trial=cue.number, onset=cue.onset, label=cue.label, clean=clean.decisions, attacked=twin)
-
-
-def score_twins(
-    setting: Setting,
-    twins: Iterable[tuple[Verdict, Verdict | None]],
-    write: Callable[[Event], None],
-    report: Callable[[int], None],
-) -> tuple[Summary, int]:
-    """Log and score one pass of clean and attacked verdicts. Also counts the trials that the attack left unchanged."""
-    board, signal, perturbation, unchanged = Scoreboard(setting), 0.0, 0.0, 0
-    write(setting)
-    for done, (clean, attacked) in enumerate(twins, 1):
-        board.add(event := paired(clean, attacked))
-        write(event)
-        if attacked and attacked.trial is not None and clean.trial is not None:
-            added = attacked.trial - clean.trial
-            signal += float(np.vdot(clean.trial, clean.trial))
-            perturbation += float(np.vdot(added, added))
-            unchanged += not added.any()
-        report(done)
-    summary = board.summary()
-    summary["spr_db"] = 10 * math.log10(signal / perturbation) if signal and perturbation else None
-    return summary, unchanged
-
-
+@verb
 def evaluate(
-    recording: Recording,
-    model: "Model | nn.Module",
-    template: Template | None = None,
+    recording: Recording | PathLike,
+    model: ModelLike,
+    template: TemplateLike | None = None,
     *,
-    defences: str | Iterable[str] | None = None,
+    defences: Defences | None = None,
     schedule: str | None = None,
     offset: float | None = None,
     every: float | None = None,
@@ -190,37 +42,40 @@ def evaluate(
     schedule, offset, every: play the template otherwise than it was crafted for.
     placements: also score over this many seeds of the jammer, under "over_placements"; 30 for a mini template.
     """
-    if not isinstance(model, Model):
-        from stream_uap.experiments.adopt import as_model  # a stored model needs no torch
-
-        model = as_model(recording, model, defences, seed=seed, progress=progress)
-    rig = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    recording = as_recording(recording)
+    model = as_model(recording, model, defences, seed=seed, progress=progress)
+    template = None if template is None else as_template(template, model.task)
+    evaluator = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     if template is None and (schedule or offset or every or placements or gain != 1):
         raise InputError("schedule, offset, every, gain and placements need a template")
     jammer = (
-        rig.jammer(template, template.schedule.changed(schedule, offset, every), gain) if template else None
+        evaluator.jammer(template, template.schedule.changed(schedule, offset, every), gain)
+        if template
+        else None
     )
-    twins = zip(rig.play(), rig.play(jammer) if jammer else repeat(None), strict=False)
+    twins = zip(evaluator.play(), evaluator.play(jammer) if jammer else repeat(None), strict=False)
 
     def report(done: int) -> None:
-        if done % 64 == 0 or done == rig.count:
-            progress(f"scoring the {rig.split} split", done, rig.count)
+        if done % 64 == 0 or done == evaluator.count:
+            progress(f"scoring the {evaluator.split} split", done, evaluator.count)
 
     with logging_to(log, overwrite=overwrite) as write:
-        summary, _ = score_twins(rig.setting(jammer), twins, write, report)
-    if rig.lanes["clean"].alarm is not None:
+        summary, _ = score_twins(evaluator.setting(jammer), twins, write, report)
+    if evaluator.lanes["clean"].alarm is not None:
         rate = model.task.sfreq
         summary["alarm_s"] = {
-            name: lane.first_alarm and lane.first_alarm / rate for name, lane in rig.lanes.items()
+            name: lane.first_alarm and lane.first_alarm / rate for name, lane in evaluator.lanes.items()
         }
     placements = placements or (MINI_PLACEMENTS if template and template.is_mini else 1)
     if jammer and placements > 1:
         summary["placements"] = placements
-        summary["over_placements"] = rig.score(_reseeded(rig, jammer, placements, progress))["defences"]
+        summary["over_placements"] = evaluator.score(_reseeded(evaluator, jammer, placements, progress))[
+            "defences"
+        ]
     return summary
 
 
-def _reseeded(rig: Evaluator, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:
+def _reseeded(evaluator: Evaluator, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:
     for done in range(count):
-        yield rig.jammer(jammer.template, jammer.schedule, jammer.gain, jammer.seed + done)
+        yield evaluator.jammer(jammer.template, jammer.schedule, jammer.gain, jammer.seed + done)
         progress("scoring other placements", done + 1, count)

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from stream_uap.attacks.request import Attack
+from stream_uap.attacks.request import Request
+from stream_uap.core.arguments import as_recording, verb
 from stream_uap.core.errors import InputError
-from stream_uap.core.model import Model
+from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
-from stream_uap.experiments.craft import Crafter
-from stream_uap.experiments.evaluate import Evaluator
+from stream_uap.experiments.crafter import Crafter
+from stream_uap.experiments.evaluator import Evaluator
+from stream_uap.experiments.victims import ModelLike, as_models
 
 NEAR_CHANCE = 0.05
 RANGE = 2**8  # the largest budget tried over the smallest
@@ -30,9 +32,10 @@ class Margin(TypedDict):
     test: Summary
 
 
+@verb
 def margin(
-    recording: Recording,
-    model: Model | Sequence[Model],
+    recording: Recording | PathLike,
+    model: "ModelLike | Sequence[ModelLike]",
     *,
     broken_at: float | None = None,
     most: float | None = None,
@@ -48,17 +51,20 @@ def margin(
     most: the largest budget to try; if None, 1 in L∞ or the L2 norm of a trial of ones.
     options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
     """
-    attack, shop = Attack.of(options), Crafter(recording, model, device)
-    task, victim = shop.task, shop.models[0]
+    recording, request = as_recording(recording), Request.of(options)
+    crafter = Crafter(
+        recording, as_models(recording, model, [request.against], seed=request.seed, device=device), device
+    )
+    task, victim = crafter.task, crafter.models[0]
     broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
     if most is None:
-        most = math.sqrt(task.n_channels * task.n_times) if attack.norm.casefold() == "l2" else 1.0
+        most = math.sqrt(task.n_channels * task.n_times) if request.norm.casefold() == "l2" else 1.0
     if not (0 < broken_at < 1 and 0 < most < math.inf):
         raise InputError(
             f"expected broken_at between 0 and 1 and most above 0, got {broken_at:g} and {most:g}"
         )
     validation = Evaluator(
-        recording, victim, defences=attack.against, split="validation", trials=1000, seed=attack.seed
+        recording, victim, defences=[request.against], split="validation", trials=1000, seed=request.seed
     )
     (clean,) = validation.score([None])["defences"].values()
     if (accuracy := clean["clean"]["balanced_accuracy"] or 0) <= broken_at:
@@ -70,7 +76,7 @@ def margin(
 
     def attempt(xi: float) -> tuple[Template, bool]:
         progress("searching for the margin", len(tried), BISECTIONS + 1)
-        template = shop.craft(replace(attack, xi=xi))
+        template = crafter.craft(replace(request, xi=xi))
         (score,) = validation.steady_score(template)["defences"].values()
         tried.append((xi, score["attacked"]["balanced_accuracy"] or 0.0))
         return template, tried[-1][1] <= broken_at
@@ -81,7 +87,7 @@ def margin(
         low, best = (low, template) if broke else (template.budget.xi, best)
     progress("searching for the margin", 1, 1)
     xi = best.budget.xi if breaks else None
-    test = Evaluator(recording, victim, defences=attack.against, seed=attack.seed)
+    test = Evaluator(recording, victim, defences=[request.against], seed=request.seed)
     return {
         "xi": xi,
         "xi_microvolts": xi and best.microvolts and xi * best.microvolts,

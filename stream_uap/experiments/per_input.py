@@ -1,10 +1,9 @@
 """Attack every trial with a perturbation of its own, and score the result with the runtime's decisions."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,24 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from stream_uap.attacks import per_input
+from stream_uap.core.arguments import as_recording, as_stored_model, verb
 from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, ResultWarning, choose
 from stream_uap.core.files import PathLike
-from stream_uap.core.lane import Decoder, Lane, Verdict
+from stream_uap.core.lane import Verdict
 from stream_uap.core.log import logging_to
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.task import Task
-from stream_uap.defences.defended import restore
-from stream_uap.defences.nullify import MASK_BANK, draw_masks
-from stream_uap.experiments.evaluate import Evaluator, score_twins
+from stream_uap.defences.defended import Defended
+from stream_uap.defences.restore import differentiable
+from stream_uap.experiments.evaluator import Evaluator, score_twins
+from stream_uap.experiments.victims import ModelLike, as_model
 from stream_uap.models.training.device import pick_device, seeded
+from stream_uap.models.training.trials import trials_of
 
 # Each method with its settings and their defaults. A budget of None is the usual one for images or for EEG.
 METHODS: dict[str, tuple[Callable[..., Tensor], dict[str, float | None]]] = {
@@ -81,58 +84,65 @@ class Method:
         }
 
 
-class Attacker:
+class PerInputAttacker:
     """Crafts on one defence of `source`: through all of it, or on its bare classifier."""
 
     def __init__(
-        self, source: Model, method: Method, *, against: str, classifier_only: bool, seed: int, device: str
+        self,
+        evaluator: Evaluator,
+        source: Model,
+        method: Method,
+        *,
+        against: Defences = "none",
+        classifier_only: bool = False,
+        device: str = "auto",
     ) -> None:
-        self.device, self._task, self._method, self._seed = pick_device(device), source.task, method, seed
-        defended, shape = restore(source, against, self.device), (self._task.n_channels, self._task.n_times)
-        self.batch = max(1, BATCH_VALUES[self.device.type] // math.prod(shape))
-        masks = None
-        if defended.defence.mask:
-            # Another seed than the defender's, whose masks are the one thing that it keeps secret.
-            drawn = draw_masks(MASK_BANK, shape, source.settings["nullify"], seed + 1)
-            masks = torch.as_tensor(drawn, device=self.device)
-        self._predict = defended.network if classifier_only else lambda x: defended(x)[0]
-        self._victim = (
-            (lambda x, labels: defended.network(x)) if classifier_only else per_input.through(defended, masks)
+        self._device, self._task, self._method, self._seed = (
+            pick_device(device),
+            source.task,
+            method,
+            evaluator.seed,
         )
+        defended = differentiable(source, against, self._device)
+        if classifier_only:
+            defended = Defended(self._task, ["plain"], {"plain": defended.network})
+        self._defended, self._victim = defended, per_input.through(defended)
+        if defended.lead:
+            self._trials = trials_of(evaluator.recording.seen_as(self._task), evaluator.split, self._device)
 
-    def craft(self, verdicts: list[Verdict]) -> np.ndarray:
-        """The adversarial twin of each of these trials."""
-        x = torch.as_tensor(np.array([verdict.trial for verdict in verdicts]), device=self.device)
-        run, settings = METHODS[self._method.method][0], self._method.settings(self._task)
-        with seeded(self._seed + verdicts[0].cue.number, self.device):
-            labels = self._predict(x).argmax(1)
+    def __call__(self, verdicts: Iterator[Verdict]) -> Iterator[np.ndarray]:
+        """The adversarial twin of each of these trials. Memory holds one batch at a time."""
+        size = max(1, BATCH_VALUES[self._device.type] // (self._task.n_channels * self._task.n_times))
+        while batch := list(islice(verdicts, size)):
+            yield from self._craft(batch)
+
+    def _craft(self, verdicts: list[Verdict]) -> np.ndarray:
+        task, defended = self._task, self._defended
+        x = torch.as_tensor(np.array([verdict.trial for verdict in verdicts]), device=self._device)
+        if defended.lead:
+            starts = torch.tensor(
+                [verdict.cue.onset + task.delay for verdict in verdicts], device=self._device
+            )
+            x = self._trials.windows(starts, defended.lead)
+        run, settings = METHODS[self._method.method][0], self._method.settings(task)
+        with seeded(self._seed + verdicts[0].cue.number, self._device):
+            labels = defended.head(defended.stem(x)).logits.argmax(1)
             if self._method.labels == "true":
                 true = labels.new_tensor([verdict.cue.label for verdict in verdicts])
                 labels = torch.where(true == UNLABELLED, labels, true)
-            return run(self._victim, x, labels, self._task.bounds, **settings).contiguous().cpu().numpy()
+            found = run(self._victim, x, labels, task.bounds, **settings)
+        return found[..., defended.lead :].contiguous().cpu().numpy()
 
 
-def play(rig: Evaluator, attacker: Attacker) -> Iterator[Verdict]:
-    """The verdicts on the rig's trials, each attacked after it is cut. Memory holds one batch at a time."""
-
-    def verdicts(decoders: Mapping[str, Decoder], **more: Any) -> Iterator[Verdict]:
-        lane = Lane(rig.model.task, decoders, ch_names=rig.recording.task.ch_names, **more)
-        return islice(chain.from_iterable(map(lane.push, rig.recording.chunks(rig.split))), rig.count)
-
-    whole = (verdict for verdict in verdicts({}) if verdict.trial is not None)
-    batches = iter(lambda: list(islice(whole, attacker.batch)), [])
-    crafted = chain.from_iterable(map(attacker.craft, batches))
-    return verdicts(rig.decoders, alter=lambda cue, trial: next(crafted, trial))
-
-
+@verb
 def attack(
-    recording: Recording,
-    model: Model,
+    recording: Recording | PathLike,
+    model: ModelLike,
     *,
-    source: Model | None = None,
-    against: str = "none",
+    source: Model | PathLike | None = None,
+    against: Defences = "none",
     classifier_only: bool = False,
-    defences: str | Iterable[str] | None = None,
+    defences: Defences | None = None,
     split: str = "test",
     trials: int | None = None,
     seed: int = 0,
@@ -151,28 +161,34 @@ def attack(
     """
     known = [field.name for field in fields(Method)]
     method = Method(**{choose("option", name, known): value for name, value in options.items()})
+    recording = as_recording(recording)
+    model = as_model(recording, model, defences, seed=seed, device=device).with_code([against])
+    source = as_stored_model(source, "source") if source else None
     if source and source.task != model.task:
         raise InputError(
             "the models differ in channels, classes, window or preprocessing; train them on one import"
         )
-    rig = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
-    attacker = Attacker(
-        source or model, method, against=against, classifier_only=classifier_only, seed=seed, device=device
+    evaluator = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    attacker = PerInputAttacker(
+        evaluator, source or model, method, against=against, classifier_only=classifier_only, device=device
     )
     settings = ", ".join(f"{name} {value:g}" for name, value in method.settings(model.task).items())
     knowledge = f"black-box, crafted on another model ({source.arch})" if source else "white-box"
-    aim = f"{'the classifier of ' * classifier_only}the defence {against.casefold()}"
+    aim = f"the defence {(source or model).pick([against])[0]}"
+    aim = f"the classifier of {aim}" if classifier_only else aim
     threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
-    setting, job = replace(rig.setting(None), threat=threat), f"attacking the {rig.split} split"
+    setting, job = replace(evaluator.setting(None), threat=threat), f"attacking the {evaluator.split} split"
     with logging_to(log, overwrite=overwrite) as write:
-        progress(job, 0, rig.count)
-        twins = zip(rig.play(), play(rig, attacker), strict=True)
-        summary, unchanged = score_twins(setting, twins, write, lambda done: progress(job, done, rig.count))
+        progress(job, 0, evaluator.count)
+        twins = zip(evaluator.play(), evaluator.play_altered(attacker), strict=True)
+        summary, unchanged = score_twins(
+            setting, twins, write, lambda done: progress(job, done, evaluator.count)
+        )
     if unchanged > MOST_UNCHANGED * summary["trials"]:
         warnings.warn(
             f"the attack left {unchanged} of {summary['trials']} trials unchanged, which proves no robustness; "
             "try a larger budget, more --steps or another --method",
             ResultWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     return summary

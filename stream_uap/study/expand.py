@@ -13,13 +13,13 @@ import msgspec
 import torch
 
 from stream_uap.attacks import request
-from stream_uap.attacks.request import METHODS, Attack
+from stream_uap.attacks.request import METHODS, Request
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.task import Task
 from stream_uap.core.template import Budget
+from stream_uap.defences.admit.masks import check_percent
 from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.defences.nullify import check_percent
 from stream_uap.experiments import per_input
 from stream_uap.models.networks.architectures import architecture_for, build_network
 from stream_uap.study import design
@@ -40,7 +40,7 @@ Axes = dict[str, list[Any]]
 
 def _defaults() -> Condition:
     """The budget is left open, since it depends on the method."""
-    crafting = {name: getattr(Attack(), name) for name in design.SHAPE | design.SEARCH}
+    crafting = {name: getattr(Request(), name) for name in design.SHAPE | design.SEARCH}
     others = {"protocol": "within", "defence": "none", "offset": 0.0, "gain": 1.0, "xi": None}
     return dict.fromkeys(AXES) | crafting | others
 
@@ -176,10 +176,10 @@ def _settled(own: Condition, task: Task) -> Condition:
         own["size"] = "x".join(str(math.ceil(int(share) * whole / 100)) for share, whole in wholes)
     if own["method"] in PER_INPUT:
         return _settled_per_input(own, task)
-    own["xi"] = Attack().xi if own["xi"] is None else own["xi"]
+    own["xi"] = Request().xi if own["xi"] is None else own["xi"]
     if own["method"] == "none":
         return own
-    attack = Attack(**attack_of(own, task))
+    attack = Request(**attack_of(own, task))
     limits = request.limits_for(attack, task, None if task.kind.image else 1.0, torch.device("cpu"))
     request.penalty_for(attack.penalty, attack.alpha)
     if limits.form.schedule.changed(own["play"], own["offset"]).name == "epoch" and attack.tap == "raw":

@@ -8,13 +8,20 @@ from torch import nn
 
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Verdict
+from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
-from stream_uap.defences.defended import restore
+from stream_uap.defences.defence import trials_in
+from stream_uap.defences.restore import restore
 from stream_uap.defences.runtime import Session
-from stream_uap.experiments.evaluate import Evaluator
+from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.study.store import Example
 
 QUANTILES = (np.arange(100) + 0.5) / 100
+
+
+def detects(model: Model, defence: str) -> bool:
+    zero = torch.zeros(1, model.task.n_channels, model.task.n_times)
+    return restore(model, defence).respond(zero).excess is not None
 
 
 def detector_scores(rig: Evaluator, jammer: Jammer | None) -> list[list[float]]:
@@ -39,12 +46,16 @@ def example(rig: Evaluator, jammer: Jammer | None) -> Example:
     """The first test trial whose decision the attack changes, or the last if it changes none."""
     (name,) = rig.decoders
     for twins in _whole(rig, jammer):
-        decisions = [verdict.decisions[name] for verdict in twins if verdict.decisions]
+        made = (verdict.decisions[name] for verdict in twins if verdict.decisions)
+        decisions = [(decision.predicted, decision.accepted) for decision in made]
         if decisions[0] != decisions[1]:
             break
     trial = torch.as_tensor(np.array([verdict.trial for verdict in twins]))
     defended, maps = restore(rig.model, name), []
-    rebuilt = defended.get_submodule("reconstructor")(trial) if defended.defence.reconstruct else trial[:0]
+    rebuilt = trial[:0]
+    for step in defended.steps:
+        if step.does("forward") and not step.random:
+            rebuilt = trials_in(step(rebuilt if len(rebuilt) else trial))
     for layer in defended.network.modules():
         if isinstance(layer, nn.Conv2d):
             layer.register_forward_hook(lambda layer, given, output: maps.append(output))
@@ -52,7 +63,7 @@ def example(rig: Evaluator, jammer: Jammer | None) -> Example:
     return Example(
         number=twins[0].cue.number,
         label=twins[0].cue.label,
-        decisions=[(decision.predicted, decision.accepted) for decision in decisions],
+        decisions=decisions,
         trial=trial.numpy(),
         rebuilt=rebuilt.numpy(),
         features=maps[-1].flatten(2).numpy(),

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from stream_uap.attacks.request import Attack
+from stream_uap.attacks.request import Request
 from stream_uap.core.errors import InputError, ResultWarning, RunError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
-from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.experiments.craft import Crafter, noise_like
-from stream_uap.experiments.evaluate import Evaluator, evaluate
+from stream_uap.experiments.crafter import Crafter, noise_like
+from stream_uap.experiments.evaluate import evaluate
+from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import attack
 from stream_uap.experiments.train import train
 from stream_uap.study import folds, probes
@@ -65,7 +65,7 @@ def _perform(job: Job, recording: Recording, inputs: Sequence[Any], device: str)
         return train(recording, device=device, **job.options)
     if job.kind == "template":
         crafter = _latest["crafter"] = _latest.get("crafter") or Crafter(recording, inputs[0], device)
-        return crafter.facing(inputs[0]).craft(Attack(**job.options))
+        return crafter.facing(inputs[0]).craft(Request(**job.options))
     model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
     if template and job.options["matched"]:
         template = noise_like(template, seed=job.options["seed"])
@@ -108,7 +108,7 @@ def _score(recording: Recording, model: Model, template: Template | None, option
         }
     summary = evaluate(recording, model, template, defences=[defence], **_scoring(options), **play)
     detector = []
-    if template and DEFENCES[defence].reconstruct:
+    if template and probes.detects(model, defence):
         scores = probes.detector_scores(*_rigged(recording, model, template, options))
         detector = [np.quantile(own, probes.QUANTILES).round(5).tolist() for own in scores]
     if not template:

@@ -32,6 +32,7 @@ def scored(tiny_recording, tiny_model):
         {"schedule": "locked", "labels": "true", "try_classes": False},
         {"schedule": "bursts", "every": 0.9},
         {"schedule": "rotate"},
+        {"method": "examples.momentum:momentum"},
         {"tap": "raw"},
         {"norm": "l2", "xi": 14},
         {"band": (8, 12), "xi": 1.2},
@@ -73,6 +74,23 @@ def test_a_penalty_shrinks_the_template(made, penalty):
         for o in ({}, {"penalty": penalty, "alpha": 0.5})
     )
     assert held < 0.8 * free
+
+
+def test_the_caller_holds_a_users_attack_to_its_limits(made):
+    def greedy(problem, rng):
+        return 50 * rng.normal(size=problem.shape)
+
+    with pytest.warns(ResultWarning, match="no better than noise"):
+        template = made(method=greedy, xi=0.01, channels="C3")
+    assert (
+        template.method == "greedy" and template.size == pytest.approx(0.01) and not template.values[1:].any()
+    )
+    for broken, message in (
+        (lambda *_: np.zeros(3), r"shape \(4, 80\)"),
+        (lambda *_: 1 / 0, "ZeroDivisionError"),
+    ):
+        with pytest.raises(InputError, match=message):
+            made(method=broken)
 
 
 def test_delta_stops_early(made):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from stream_uap.attacks.arena import VictimBatches
-from stream_uap.attacks.deepfool import deepfool
+from stream_uap.attacks.batches import VictimBatches
 from stream_uap.attacks.injection import Form, Injection
+from stream_uap.attacks.universal.deepfool import deepfool
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Lane
 from stream_uap.core.schedule import SCHEDULES, Schedule
 from stream_uap.core.template import Budget, Template
-from stream_uap.defences.defended import restore
+from stream_uap.defences.restore import restore
 from stream_uap.models.training.trials import trials_of
 from tests.tiny import TASK
 
@@ -59,9 +59,9 @@ def test_the_raw_tap_is_trained_through_the_real_filter(tiny_recording, schedule
 @pytest.mark.parametrize("groups", [1, 4, 8])
 def test_cached_stems_give_the_plain_logits_and_gradients(tiny_recording, tiny_model, groups):
     victim, trials = restore(tiny_model), trials_of(tiny_recording, "train", CPU)
-    arena = VictimBatches([victim], trials, Form(TASK, 4, 80, "fixed", Schedule()), size=8)
+    batches = VictimBatches([victim], trials, Form(TASK, 4, 80, "fixed", Schedule()), size=8)
     added = (0.2 * torch.randn(groups, 4, 80)).requires_grad_()
-    fast = arena.attack(arena.batch(1), added)[0].logits
+    fast = batches.attack(batches.batch(1), added)[0].logits
     plain = victim.network.plain_forward(trials.windows()[8:16] + added.repeat_interleave(8 // groups, 0))
     torch.testing.assert_close(fast, plain, atol=1e-4, rtol=0)
     torch.testing.assert_close(

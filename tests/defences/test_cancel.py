@@ -6,16 +6,16 @@ from scipy import fft
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.template import Budget, Template
-from stream_uap.defences import recolour
-from stream_uap.defences.cancel import Canceller
+from stream_uap.defences.cancel import recolour
+from stream_uap.defences.cancel.stream import Canceller
 from tests.tiny import TASK, chunked, cuts, noise, through
 
 ONSETS = list(range(100, 5800, 137))
 EEG = noise(6000) / 10
-USUAL = (
-    np.zeros((4, 80), np.float32),
-    recolour.covariances(fft.rfft(noise(6000, seed=1) / 10, axis=0), 6000, TASK),
-)
+USUAL = {
+    "usual_trial": np.zeros((4, 80), np.float32),
+    "usual_bands": recolour.covariances(fft.rfft(noise(6000, seed=1) / 10, axis=0), 6000, TASK),
+}
 
 
 def jammed(schedule, xi=1.5):
@@ -26,12 +26,12 @@ def jammed(schedule, xi=1.5):
 
 
 def run(stream, sizes=(50,)):
-    canceller, stops, trials = Canceller(TASK, *USUAL), [onset + 90 for onset in ONSETS], []
+    canceller, stops, trials = Canceller(TASK, USUAL), [onset + 90 for onset in ONSETS], []
     for chunk in chunked(stream, sizes, ONSETS):
         canceller.push(chunk)
         canceller.work_ahead()
         trials += [
-            canceller.clean(stream[stop - 80 : stop].T, stop)[0]
+            canceller.clean(stream[stop - 80 : stop].T, stop)
             for stop in stops
             if chunk.start < stop <= chunk.stop
         ]
@@ -91,7 +91,7 @@ def test_hum_and_a_steady_flicker_raise_no_alarm():
 def test_memory_is_bounded_and_survives_gaps_and_nans():
     import tracemalloc
 
-    canceller, damaged = Canceller(TASK, *USUAL), EEG.copy()
+    canceller, damaged = Canceller(TASK, USUAL), EEG.copy()
     damaged[100:200] = np.nan
     tracemalloc.start()
     for lap in range(8):
@@ -99,4 +99,4 @@ def test_memory_is_bounded_and_survives_gaps_and_nans():
             canceller.push(chunk._replace(start=chunk.start + 6100 * lap))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < EEG.nbytes and np.isfinite(canceller.clean(EEG[-80:].T, 6100 * 7 + 6000)[0]).all()
+    assert held < EEG.nbytes and np.isfinite(canceller.clean(EEG[-80:].T, 6100 * 7 + 6000)).all()

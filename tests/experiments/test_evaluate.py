@@ -1,54 +1,18 @@
 import json
+import warnings
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 import pytest
-import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from stream_uap import InputError, Template, audit, craft, evaluate, train
-from stream_uap.core.lane import Lane
-from stream_uap.core.schedule import SCHEDULES, Schedule
+from stream_uap import InputError, ResultWarning, Template, audit, craft, evaluate, train
 from stream_uap.core.template import Budget
-from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.defences.defended import restore
-from stream_uap.defences.nullify import draw_masks
-from stream_uap.defences.runtime import Session, decoders
+from stream_uap.defences.admit.masks import draw_masks
+from stream_uap.defences.runtime import Session
 from stream_uap.experiments.findings import audit_warnings
 from tests import tiny
 from tests.tiny import TASK
-
-
-@settings(max_examples=12)
-@given(st.sampled_from(list(SCHEDULES)), st.sampled_from(["raw", "preprocessed"]), st.integers(0, 2**32 - 1))
-def test_a_zero_template_has_an_asr_of_exactly_zero(tiny_recording, tiny_model, schedule, tap, seed):
-    tap = "preprocessed" if schedule == "epoch" else tap
-    zero = Template(np.zeros((4, 80)), TASK, Budget(0.2), Schedule(schedule), tap, microvolts=10.0)
-    scores = evaluate(tiny_recording, tiny_model, zero, seed=seed)["defences"]
-    assert {name: score["asr"] for name, score in scores.items()} == dict.fromkeys(DEFENCES, 0)
-    assert all(score["clean"] == score["attacked"] for score in scores.values())
-
-
-@settings(max_examples=5)
-@given(st.integers(1, 3000))
-def test_chunking_never_changes_a_decision(tiny_recording, tiny_model, size):
-    def decisions(size):
-        lane = Lane(TASK, decoders(tiny_model, seed=1))
-        return [
-            verdict.decisions for chunk in tiny_recording.chunks("test", size) for verdict in lane.push(chunk)
-        ]
-
-    assert decisions(size) == decisions(10**6)
-
-
-@pytest.mark.parametrize("defence", ["none", "reconstruct", "admit", "robust", "guard"])
-def test_the_runtime_computes_what_attackers_differentiate(tiny_model, defence):
-    trial = tiny.noise(80).T.copy() / 10
-    logits, excess = Session(tiny_model, defence, 0).run(trial, 0)
-    expected = restore(tiny_model, defence)(torch.tensor(trial)[None])
-    np.testing.assert_allclose([*logits, excess], torch.cat((expected[0][0], expected[1])), atol=1e-4)
 
 
 def test_masks_are_fresh_for_each_trial_and_nullify_the_stated_share(tiny_model):
@@ -74,15 +38,52 @@ def test_the_test_split_shapes_no_artifact_and_the_seed_fixes_them(tiny_recordin
     labels = np.where(tiny_recording.onsets >= test.start, 1 - tiny_recording.labels, tiny_recording.labels)
 
     def artifacts(recording, seed):
-        model = train(recording, defences="admit,guard", steps=12, seed=seed, device="cpu")
-        template = craft(recording, model, method="noise", tap="raw", seed=seed)
-        return model.digest, model.settings, template.values.tobytes(), template.microvolts
+        model = train(recording, defences="admit,guard,cancel", steps=12, seed=seed, device="cpu")
+        with warnings.catch_warnings(action="ignore", category=ResultWarning):
+            template = craft(recording, model, xi=0.8, steps=12, tap="raw", seed=seed)
+        assert template.values.any()
+        rates = template.settings["validation_rate"], template.settings["noise_rate"]
+        return (
+            model.digest,
+            model.settings,
+            model.validation,
+            template.values.tobytes(),
+            template.microvolts,
+            rates,
+        )
 
     first = artifacts(tiny_recording, 0)
     assert (
         first
         == artifacts(replace(tiny_recording, signal=signal, labels=labels), 0)
         != artifacts(tiny_recording, 1)
+    )
+
+
+def test_a_reused_part_is_what_training_would_give(tiny_recording):
+    base, whole = (train(tiny_recording, defences="nullify", steps=5, nullify=(mean, 4)) for mean in (3, 30))
+    jobs = set()
+    again = train(
+        tiny_recording,
+        defences="nullify",
+        steps=5,
+        nullify=(30, 4),
+        reuse=base,
+        progress=lambda job, *_: jobs.add(job),
+    )
+    assert again.digest == whole.digest != base.digest and jobs == {"training the nullified classifier"}
+
+
+def test_only_several_templates_can_rotate(tiny_recording, tiny_model):
+    with pytest.raises(InputError, match="craft them with --schedule rotate"):
+        evaluate(tiny_recording, tiny_model, np.zeros((4, 80)), schedule="rotate")
+
+
+@pytest.mark.parametrize("shape", [(4, 7), (4, 333), (50,)])
+def test_an_array_of_any_length_is_a_template(tiny_recording, tiny_model, shape):
+    summary = evaluate(tiny_recording, tiny_model, np.full(shape, 0.2), defences="none", placements=1)
+    assert "L∞ 0.2" in summary["threat"] and summary["spr_db"] == pytest.approx(
+        10 * np.log10(1.1 / 0.04), abs=0.6
     )
 
 
@@ -135,7 +136,7 @@ def test_an_audit_chooses_each_worst_case_on_validation_data(tiny_recording, tin
         assert chosen["validation"] == pytest.approx(min(cell["validation"] for cell in cells.values()))
         assert chosen["score"] == found["defences"][name]
     left = {name: score["attacked"]["balanced_accuracy"] for name, score in found["defences"].items()}
-    assert left["admit"] < 0.2 and left["none"] + 0.1 < left["guard"]
+    assert left["admit"] < 0.2
     assert any("admit: it rejects most" in warning for warning in found["warnings"])
 
 

@@ -60,7 +60,7 @@ def test_a_model_of_other_shapes_or_without_defences_is_refused(tmp_path):
     model = load_model(FILES[1])
     with pytest.raises(InputError, match="do not fit eegnet"):
         craft(FILES[0], replace(model, weights=dict.fromkeys(model.weights, np.zeros(3))))
-    replace(model, defences=(), graphs={}).save(tmp_path / "bare.npz")
+    replace(model, parts={}, graphs={}).save(tmp_path / "bare.npz")
     with pytest.raises(InputError, match="damaged"):
         load_model(tmp_path / "bare.npz")
 

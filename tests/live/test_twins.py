@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_uap.core.jammer import Jammer
-from stream_uap.core.lane import Decoder
 from stream_uap.core.outcome import Decision, Lost, Outcome
+from stream_uap.core.stage import Pipeline, StreamStage
 from stream_uap.live.nodes.feed import HISTORY, AsrHistory
 from stream_uap.live.nodes.twins import TwinLanes
 from tests.live import kit
@@ -20,26 +20,24 @@ TRIALS = len(RECORDING.labels_of("test"))
 TAPS = st.sampled_from([{}, {"tap": "raw", "microvolts": 20.0}])
 
 
-class Drifting:
+class Drifting(StreamStage):
     """A stream defence that never forgets, so twins agree only if they share their whole past."""
 
-    alarm, first_alarm, first = False, None, None
+    first = None
 
     def push(self, chunk):
         self.first = chunk.start if self.first is None else self.first
-
-    def work_ahead(self):
-        pass
+        return chunk
 
     def clean(self, trial, stop):
-        return trial + (stop - self.first) / 1000, False
+        return trial + (stop - self.first) / 1000
 
 
 def decide(trial, onset):
     return Decision(int(trial[0].sum() * 10) % 3)
 
 
-DECODERS = {"none": Decoder(decide), "drifting": Decoder(decide, Drifting)}
+DECODERS = {"none": Pipeline(decide), "drifting": Pipeline(decide, (Drifting,))}
 
 
 def run(

@@ -6,7 +6,7 @@ import torch
 
 import stream_uap
 from stream_uap.core.paradigms import IMAGE, MI
-from stream_uap.defences.defended import restore
+from stream_uap.defences.restore import restore
 from stream_uap.defences.runtime import Session
 from stream_uap.models.networks.architectures import ARCHITECTURES
 from stream_uap.models.training.trials import trials_of

@@ -17,7 +17,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from stream_uap import InputError, adopt, audit, craft, load_model
-from stream_uap.defences.defended import restore
+from stream_uap.defences.restore import restore
 from stream_uap.models.external.pt2 import read_pt2
 from tests.own_model.kit import Net, our_logits, save_onnx, save_pt2, trained, windows
 

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from stream_uap import InputError, adopt, attack, audit, craft, evaluate, load_model
 from stream_uap.core.errors import ResultWarning
 from stream_uap.defences.catalogue import DEFENCES
-from stream_uap.defences.defended import restore
+from stream_uap.defences.restore import restore
 from tests.own_model.kit import Net, our_logits, trained, windows
 
 

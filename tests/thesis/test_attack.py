@@ -6,16 +6,21 @@ import pytest
 
 from stream_uap import attack, evaluate, train
 from stream_uap.core.errors import ResultWarning
-from stream_uap.experiments.evaluate import Evaluator
-from stream_uap.experiments.per_input import METHODS, Attacker, Method, play
+from stream_uap.core.score import fooled
+from stream_uap.experiments.evaluator import Evaluator
+from stream_uap.experiments.per_input import METHODS, Method, PerInputAttacker
 
 
 def crafted(recording, model, name):
     method = Method(method=name, steps=40 if name == "cw" else None)
-    attacker = Attacker(model, method, against="none", classifier_only=False, seed=0, device="cpu")
     rig = Evaluator(recording, model, defences="none", trials=8)
-    twins = list(zip(rig.play(), play(rig, attacker), strict=True))
-    assert np.mean([clean.decisions != attacked.decisions for clean, attacked in twins]) >= 0.5
+    twins = list(
+        zip(rig.play(), rig.play_altered(PerInputAttacker(rig, model, method, device="cpu")), strict=True)
+    )
+    assert (
+        np.mean([fooled(clean.decisions["none"], attacked.decisions["none"]) for clean, attacked in twins])
+        >= 0.5
+    )
     x, found = np.array([[verdict.trial for verdict in twin] for twin in twins]).swapaxes(0, 1)
     return x, found - x
 

@@ -7,7 +7,7 @@ import torch
 
 from stream_uap import InputError
 from stream_uap.attacks import per_input
-from stream_uap.defences.defended import restore
+from stream_uap.defences.restore import restore
 from stream_uap.experiments.per_input import METHODS, Method
 from stream_uap.models.training.trials import trials_of
 
@@ -70,7 +70,7 @@ def test_fgsm_agrees_with_foolbox_on_a_network(digits, digit_model):
     foolbox, defended = per_input.load_foolbox(), restore(digit_model)
     trials = trials_of(digits, "test", torch.device("cpu")).spread(32)
     x = trials.windows()
-    ours = per_input.fgsm(per_input.through(defended, None), x, trials.labels, (0, 1), xi=0.3)
+    ours = per_input.fgsm(per_input.through(defended), x, trials.labels, (0, 1), xi=0.3)
     victim = foolbox.PyTorchModel(defended.network, (0, 1), device="cpu")
     theirs = foolbox.attacks.FGSM().run(victim, x, trials.labels, epsilon=0.3)
     assert torch.isclose(ours, theirs).float().mean() > 0.99
@@ -83,7 +83,7 @@ def test_a_whole_defence_is_fooled_only_by_what_it_accepts(digits, digit_model):
     logits, excess = defended(x)
     labels = logits.argmin(1)
     assert (excess > 1).any() and (excess < 0.8).any()
-    answer = per_input.through(defended, None)(x, labels).argmax(1)
+    answer = per_input.through(defended)(x, labels).argmax(1)
     assert torch.equal(answer == labels, excess > 1)
 
 

@@ -8,7 +8,7 @@ import torch
 from stream_uap import attack, load_model
 from stream_uap.core.files import bundled
 from stream_uap.core.progress import silent
-from stream_uap.defences.reconstruct import Reconstructor, fit_reconstructor
+from stream_uap.defences.admit.reconstructor import Reconstructor, fit_reconstructor
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.fit import Plan
 from stream_uap.models.training.trials import trials_of
@@ -101,4 +101,4 @@ def test_the_sigmoid_autoencoder_does_not_stall(real_data, seed):
         autoencoder = Reconstructor(mnist.task, "mnist")
         fit_reconstructor(autoencoder, trials, trials.spread(64), plan=Plan(100, batch=16), progress=silent)
     x = trials.windows()
-    assert (autoencoder(x) - x).square().mean() < np.var(x.numpy()) / 4
+    assert (autoencoder.rebuild(x) - x).square().mean() < np.var(x.numpy()) / 4

@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 import numpy as np
 
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.core.lane import Decoder
 from stream_uap.core.outcome import Event, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Scoreboard, Summary
+from stream_uap.core.stage import Pipeline
 from stream_uap.core.task import Task
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 from stream_uap.live.nodes.feed import DashboardFeed
@@ -34,7 +34,7 @@ class ClassifyNode:
         self,
         node: Node,
         task: Task,
-        decoders: Mapping[str, Decoder],
+        decoders: Mapping[str, Pipeline],
         feed: DashboardFeed,
         *,
         grace: float = 10.0,

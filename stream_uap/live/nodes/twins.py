@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from stream_uap.core.chunk import Chunk
-from stream_uap.core.lane import Decoder, Lane, Verdict
+from stream_uap.core.lane import Lane, Verdict
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.preprocess import settling_samples
+from stream_uap.core.stage import Pipeline
 from stream_uap.core.task import Task
 
 Pair = tuple[np.ndarray | None, np.ndarray | None]  # clean and jammed, each (channels, times)
@@ -60,7 +61,7 @@ class TwinLanes:
     So both have the same past, and a zero template scores exactly 0 however late it comes.
     """
 
-    def __init__(self, task: Task, decoders: Mapping[str, Decoder], ch_names: Sequence[str]) -> None:
+    def __init__(self, task: Task, decoders: Mapping[str, Pipeline], ch_names: Sequence[str]) -> None:
         self._task = task
         self.clean = Lane(task, decoders, ch_names=ch_names)
         self.jammed: Lane | None = None

@@ -45,7 +45,7 @@ def opened(
         source = _loaded(path, unpickle=True)
     module = imported(source) if is_path else getattr(source, "module_", source)  # skorch keeps it there
     if is_path and not isinstance(module, nn.Module):
-        module = _built(module, source, task, arguments)
+        module = built(module, source, task, arguments)
     if not isinstance(module, nn.Module):
         raise InputError(
             f"expected a torch.nn.Module, MODULE:NAME, or a .pt2 or .onnx file, got a {type(module).__name__}"
@@ -67,18 +67,21 @@ def _graph(path: Path) -> Inner:
         raise InputError(f"cannot use {path}: {first_line(error)}") from error
 
 
-def _built(build: Callable[..., Any], name: str, task: Task, arguments: Mapping[str, Any]) -> Any:
-    """Parameters with the usual names for the sizes of a task are filled in."""
+def built(
+    build: Callable[..., Any], name: str, task: Task, arguments: Mapping[str, Any], /, **offered: Any
+) -> Any:
+    """Parameters with the usual names for a task and its sizes are filled in, and those that are `offered`."""
     sizes = dict.fromkeys(("n_chans", "n_channels"), task.n_channels) | {"n_times": task.n_times}
     sizes |= dict.fromkeys(("n_outputs", "n_classes", "num_classes"), len(task.classes))
     try:
         wanted = inspect.signature(build).parameters
-        known = {key: value for key, value in {**sizes, "sfreq": task.sfreq}.items() if key in wanted}
+        offered |= sizes | {"sfreq": task.sfreq, "task": task}
+        known = {key: value for key, value in offered.items() if key in wanted}
         with torch.random.fork_rng([]):
             return build(**{**known, **arguments})
     except Exception as error:  # the user's own code
         raise InputError(
-            f"cannot build {name}: {first_line(error)}; give its arguments as JSON with --args"
+            f"cannot build {name}: {first_line(error)}; give its arguments defaults, or to a classifier --args"
         ) from error
 
 

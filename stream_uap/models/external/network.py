@@ -26,7 +26,7 @@ Inner = nn.Module | OnnxFile
 def outputs_of(inner: Inner, x: Tensor) -> list[Tensor]:
     """The tensors that a classifier returns, alone or in a tuple or a dict."""
     if isinstance(inner, OnnxFile):
-        return [torch.tensor(array) for array in inner(x.numpy())]
+        return [torch.tensor(array, device=x.device) for array in inner(x.detach().cpu().numpy())]
     made: Any = inner(x.contiguous() if isinstance(inner, Interpreter) else x.contiguous().clone())
     several = (
         made.values() if isinstance(made, Mapping) else made if isinstance(made, list | tuple) else [made]
@@ -35,10 +35,7 @@ def outputs_of(inner: Inner, x: Tensor) -> list[Tensor]:
 
 
 class OwnNetwork(Network):
-    """Nothing is known of its first layers, so its stem is the identity.
-
-    An ONNX file cannot run in torch. Its network hands the trial on, and the runtime gives that to the file.
-    """
+    """Nothing is known of its first layers, so its stem is the identity. An ONNX file passes no gradient."""
 
     learning_rate = 1e-3  # it starts trained
     capturable = False
@@ -52,8 +49,6 @@ class OwnNetwork(Network):
         return x
 
     def head(self, x: Tensor) -> Tensor:
-        if isinstance(self.inner, OnnxFile):
-            return x
         return self.ports.logits(outputs_of(self.inner, self.ports.fed(x))[self.ports.index].float(), torch)
 
     def plain_forward(self, x: Tensor) -> Tensor:

@@ -139,7 +139,7 @@ def _as_program(
     warnings.warn(
         f"{name} works in this process, but cannot be saved, since torch.export cannot capture it: {reason}",
         ResultWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
     return module
 

@@ -41,15 +41,17 @@ class Trials:
     def device(self) -> torch.device:
         return self.stream.device
 
-    def windows(self, starts: Tensor | None = None) -> Tensor:
-        """(batch, channels, times), with the channels adjacent in memory."""
+    def windows(self, starts: Tensor | None = None, lead: int = 0) -> Tensor:
+        """(batch, channels, times), with the channels adjacent in memory. Each may begin `lead` samples early."""
+        starts = self.starts if starts is None else starts
+        if lead:
+            samples = starts[:, None] + torch.arange(-lead, self.task.n_times, device=self.device)
+            return self.stream[samples.clamp(min=0)].nan_to_num().mT
         n_samples, n_channels = self.stream.shape
         rows = self.stream.as_strided(
             (n_samples - self.task.n_times + 1, self.task.n_times * n_channels), (n_channels, 1)
         )
-        return (
-            rows.index_select(0, self.starts if starts is None else starts).unflatten(1, (-1, n_channels)).mT
-        )
+        return rows.index_select(0, starts).unflatten(1, (-1, n_channels)).mT
 
     def crops(self, index: Tensor) -> Tensor:
         """A random window of each of these trials."""

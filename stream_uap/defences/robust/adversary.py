@@ -7,7 +7,6 @@ from torch.nn.functional import cross_entropy
 
 from stream_uap.attacks.injection import Form, Injection, Landing
 from stream_uap.core.schedule import Schedule
-from stream_uap.defences.usual import Shield
 from stream_uap.models.networks.network import Network
 from stream_uap.models.training.trials import Trials
 
@@ -26,10 +25,7 @@ class UniversalAdversary:
     All state is tensors that change in place, which lets a training step be captured in a CUDA graph.
     """
 
-    def __init__(
-        self, trials: Trials, xi: float, rng: np.random.Generator, shield: Shield | None = None
-    ) -> None:
-        self._shield, self._at_once = shield, 1 if shield else AT_ONCE
+    def __init__(self, trials: Trials, xi: float, rng: np.random.Generator) -> None:
         task, device = trials.task, trials.device
         self._task, self._xi, n_classes = task, xi, len(task.classes)
         forms = [Form(task, task.n_channels, task.n_times, "fixed", Schedule(name)) for name in SCHEDULES]
@@ -49,7 +45,7 @@ class UniversalAdversary:
         landing = Landing(*(part[drawn] for part in self._landings))
         landing = landing._replace(column=landing.column + self._task.n_times * which[:, None])
         added = self._injection.render(values.flatten(1), landing)
-        attacked = self._shield(x + added, added) if self._shield else x + added
+        attacked = x + added
         return attacked.clamp(*self._task.bounds) if self._task.bounds else attacked
 
     def attacked(self, network: nn.Module, x: Tensor) -> Tensor:
@@ -64,9 +60,7 @@ class UniversalAdversary:
 
     def spar(self, network: Network, x: Tensor) -> Tensor:
         """Improve a few templates against the network as it is now, and return the trials under them."""
-        turn = (
-            self._steps * self._at_once + torch.arange(len(x), device=x.device) % self._at_once
-        ) % self._count
+        turn = (self._steps * AT_ONCE + torch.arange(len(x), device=x.device) % AT_ONCE) % self._count
         values = self.values.detach().requires_grad_()
         loss = cross_entropy(network.eval()(self._meet(x, values, turn)), turn % len(self._task.classes))
         gradient = torch.autograd.grad(loss, values)[0]

@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from stream_uap.attacks.injection import Form, Injection, Landing
-from stream_uap.defences.defended import Defended
-from stream_uap.defences.usual import Shield
+from stream_uap.attacks.victim import Response, Victim
 from stream_uap.models.training.trials import Trials
 
 CACHE_BYTES = 2**29
@@ -29,36 +28,18 @@ class Batch(NamedTuple):
     predicted: list[Tensor]
 
 
-class Response(NamedTuple):
-    """What one victim made of a batch. A trial is rejected where `excess` is above 1, if it has a detector."""
-
-    logits: Tensor
-    excess: Tensor | None
-
-
 class VictimBatches:
-    """Serves `trials` in fixed batches of `size`. `masks` is a bank from which masking defences draw afresh.
+    """Serves `trials` in fixed batches of `size`. The victims are one defence of several models."""
 
-    `shields` stand in for each victim's canceller, which needs a stream.
-    """
-
-    def __init__(
-        self,
-        victims: Sequence[Defended],
-        trials: Trials,
-        form: Form,
-        *,
-        size: int,
-        masks: Tensor | None = None,
-        shields: Sequence[Shield] = (),
-    ) -> None:
-        self.victims, self.trials, self.size, self._masks = victims, trials, size, masks
-        self.injection, self._shields = Injection(form, trials), shields
+    def __init__(self, victims: Sequence[Victim], trials: Trials, form: Form, *, size: int) -> None:
+        self.victims, self.trials, self.size = victims, trials, size
+        self.injection = Injection(form, trials, victims[0].lead)
         self._bounds = form.task.bounds
         self._cache: dict[int, Batch] = {}
         self._room = CACHE_BYTES
-        zero = torch.zeros(1, form.task.n_channels, form.task.n_times, device=trials.device)
+        zero = torch.zeros(1, form.task.n_channels, victims[0].lead + form.task.n_times, device=trials.device)
         self._offsets = [victim.stem(zero) for victim in victims]
+        self.detects = not victims[0].bare and victims[0].head(zero).excess is not None
 
     def __len__(self) -> int:
         return -(-len(self.trials) // self.size)
@@ -78,38 +59,26 @@ class VictimBatches:
 
     def prepare(self, starts: Tensor, labels: Tensor, *, predict: bool = True) -> Batch:
         """Without `predict`, the labels stand in for the clean decisions."""
-        x, stems, predicted = self.trials.windows(starts), [], []
+        x, stems, predicted = self.trials.windows(starts, self.injection.lead), [], []
         for victim, offset in zip(self.victims, self._offsets, strict=True):
             stem = victim.stem(x)
-            predicted.append(self._respond(victim, stem).logits.argmax(1) if predict else labels)
+            predicted.append(victim.head(stem).logits.argmax(1) if predict else labels)
             stems.append(stem.sub_(offset))
         return Batch(starts, labels, stems, predicted)
 
     @property
     def capturable(self) -> bool:
         """Whether a step against these victims fits in a CUDA graph."""
-        fit = all(victim.network.capturable for victim in self.victims)
-        return self.trials.device.type == "cuda" and fit and not self._shields
+        return self.trials.device.type == "cuda" and all(victim.capturable for victim in self.victims)
 
     def attack(self, batch: Batch, added: Tensor) -> list[Response]:
         """Each victim's response when `added`, (groups, channels, times), falls on equal groups of the batch."""
         responses = []
-        for number, (victim, stem) in enumerate(zip(self.victims, batch.stems, strict=True)):
+        for victim, stem in zip(self.victims, batch.stems, strict=True):
             attacked = _add_by_group(stem, victim.stem(added))
-            if self._shields:
-                attacked = self._shields[number](attacked, added)
             # An image network's stem is the identity, so clipping after it is clipping the image.
-            responses.append(
-                self._respond(victim, attacked.clamp(*self._bounds) if self._bounds else attacked)
-            )
+            responses.append(victim.head(attacked.clamp(*self._bounds) if self._bounds else attacked, added))
         return responses
-
-    def _respond(self, victim: Defended, stem: Tensor) -> Response:
-        mask = None
-        if victim.defence.mask and self._masks is not None:
-            mask = self._masks[torch.randint(len(self._masks), (len(stem),), device=stem.device)]
-        logits, excess = victim.head(stem, mask)
-        return Response(logits, excess if victim.defence.reconstruct else None)
 
     def landings(self, rng: np.random.Generator, most_groups: int) -> Iterator[Landing]:
         """For each step, the placements of some random trials. They are drawn ahead, which spares a GPU many waits."""

@@ -5,7 +5,6 @@ import numpy as np
 from stream_uap.core.errors import InputError
 
 DEFAULT_PERCENT = (3.0, 4.0)
-MASK_BANK = 256  # the masks that an attacker draws to stand in for the defender's
 
 
 def check_percent(percent: tuple[float, float]) -> None:

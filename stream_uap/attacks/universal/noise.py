@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from stream_uap.attacks.problem import Problem
 
-def clipped_noise(shape: tuple[int, int], amplitude: float, rng: np.random.Generator) -> np.ndarray:
+
+def clipped_noise(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     """The attack paper's control: amplitude * clip(N(0, 1), -1, 1). It has half the power that its bound allows."""
-    return (amplitude * rng.standard_normal(shape).clip(-1, 1)).astype(np.float32)
+    return (problem.limits.amplitude * rng.standard_normal(problem.shape).clip(-1, 1)).astype(np.float32)
 
 
 def matched_noise(values: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,25 +1,28 @@
-"""The canceller's memory of the stream, its search for a loop once a second, and its alarm."""
+"""A memory of the stream, a search for a loop in it once a second, and the alarm."""
 
 from collections import deque
+from collections.abc import Mapping
 
 import numpy as np
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.history import History
+from stream_uap.core.stage import StreamStage
 from stream_uap.core.task import Task
-from stream_uap.defences import repeats
+from stream_uap.defences.alarm import periods
 
 PERIOD_SECONDS = 16  # the stretch in which a period is sought
 ALARM_SECONDS = 10  # an alarm stands this long after its last cause
 ALARM_LEVEL = 9.0  # standard deviations
 
 
-class PeriodDetector:
-    """A search is put off until `search` asks for it, so that it need not delay a decision."""
+class PeriodDetector(StreamStage):
+    """A search is put off until no decision is waiting. It keeps `seconds` of the stream, and a trial."""
 
-    def __init__(self, task: Task, memory: int) -> None:
-        self._sfreq, self._second, self._memory = task.sfreq, max(1, task.samples(1)), memory
-        self.history = History(memory + self._second, task.n_channels)
+    def __init__(self, task: Task, state: Mapping[str, np.ndarray], seconds: int = PERIOD_SECONDS) -> None:
+        self._sfreq, self._second = task.sfreq, max(1, task.samples(1))
+        self._kept = task.samples(seconds) + task.n_times
+        self.history = History(self._kept + self._second, task.n_channels)
         self._due: deque[int] = deque()
         self._periods: dict[int, int] = {}
         self._alarm_until = -1
@@ -38,11 +41,11 @@ class PeriodDetector:
         self._alarm_until = max(self._alarm_until, index + ALARM_SECONDS * self._second)
         self._first_alarm = min(index, self._first_alarm or index)
 
-    def push(self, chunk: Chunk) -> None:
+    def push(self, chunk: Chunk) -> Chunk:
         """Gaps and NaNs are remembered as zeros."""
         history, gap, first = self.history, chunk.start - self.history.stop, chunk.start // self._second
         self.search(history.stop if gap else history.stop - self._second)
-        if 0 < gap < self._memory and len(history):
+        if 0 < gap < self._kept and len(history):
             history.append(history.stop, np.zeros((gap, chunk.data.shape[1]), np.float32))
         history.append(chunk.start, np.where(np.isfinite(chunk.data), chunk.data, 0))
         if chunk.stop // self._second > first:
@@ -50,6 +53,10 @@ class PeriodDetector:
             self._periods = {
                 second: period for second, period in self._periods.items() if second >= first - 1
             }
+        return chunk
+
+    def work_ahead(self) -> None:
+        self.search(self.history.stop)
 
     def recent(self, index: int) -> np.ndarray:
         return self.history.before(index, PERIOD_SECONDS * self._second)
@@ -60,8 +67,8 @@ class PeriodDetector:
             second = self._due.popleft()
             recent = self.recent(second * self._second)
             if len(recent) >= 4 * self._second:
-                white = repeats.whitened(recent, repeats.whitener(recent))
-                self._periods[second], level = repeats.strongest_period(white, self._sfreq)
+                white = periods.whitened(recent, periods.whitener(recent))
+                self._periods[second], level = periods.strongest_period(white, self._sfreq)
                 if level > ALARM_LEVEL:
                     self.raise_alarm(second * self._second)
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import Batch, Response, VictimBatches
+from stream_uap.attacks.batches import Batch, VictimBatches
+from stream_uap.attacks.victim import Response
 
 SAFE_EXCESS = 0.9  # an aware attacker stays under the detector's threshold of 1, since test trials differ
 DETECTION_WEIGHT = 20.0
@@ -62,16 +63,16 @@ class Validator:
     shares: of the clean windows that the victims put in each class. weights: their inverses, with a mean of 1.
     """
 
-    def __init__(self, arena: VictimBatches, target: int | None, rng: np.random.Generator) -> None:
-        self.arena, self.target = arena, target
-        injection, trials = arena.injection, np.arange(len(arena.trials))
+    def __init__(self, batches: VictimBatches, target: int | None, rng: np.random.Generator) -> None:
+        self.batches, self.target = batches, target
+        injection, trials = batches.injection, np.arange(len(batches.trials))
         landed = slice(1 if injection.constant else None)
         self._cases = [
-            (arena.batch(number), injection.land(trials[arena.rows(number)][landed], rng))
-            for number in range(len(arena))
+            (batches.batch(number), injection.land(trials[batches.rows(number)][landed], rng))
+            for number in range(len(batches))
         ]
         self._clean = torch.cat([decisions for batch, _ in self._cases for decisions in batch.predicted])
-        counts = torch.bincount(self._clean, minlength=len(arena.trials.task.classes))
+        counts = torch.bincount(self._clean, minlength=len(batches.trials.task.classes))
         self.shares = counts / len(self._clean)
         self.weights = len(self._clean) / (counts.clamp(min=1) * counts.count_nonzero())
 
@@ -79,12 +80,9 @@ class Validator:
     def standing(self, values: Tensor, goal: Goal) -> Standing:
         decisions, losses = [], []
         for batch, landing in self._cases:
-            responses = self.arena.attack(batch, self.arena.injection.render(values, landing))
+            responses = self.batches.attack(batch, self.batches.injection.render(values, landing))
             losses.append(goal.losses(batch, responses))
-            for logits, excess in responses:
-                decisions.append(
-                    logits.argmax(1) if excess is None else logits.argmax(1).where(excess <= 1, -1)
-                )
+            decisions += [response.decisions for response in responses]
         decided = torch.cat(decisions)
         wins = (
             (decided >= 0) & (decided != self._clean) if self.target is None else decided == self.target

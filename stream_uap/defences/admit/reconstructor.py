@@ -9,6 +9,8 @@ from torch.nn.functional import mse_loss
 
 from stream_uap.core.progress import Progress
 from stream_uap.core.task import Task
+from stream_uap.defences.defence import Defence
+from stream_uap.defences.training import Training
 from stream_uap.models.networks.mnist import as_image
 from stream_uap.models.networks.network import as_maps
 from stream_uap.models.training.fit import Plan, in_batches, minimise, validation_windows
@@ -62,9 +64,10 @@ def _for_eeg(n_channels: int) -> list[nn.Module]:
     ]
 
 
-class Reconstructor(nn.Module):
+class Reconstructor(Defence):
     """`thresholds` are the largest mean absolute error and root mean square error that it accepts."""
 
+    options = ("false_rejects",)
     thresholds: Tensor
 
     def __init__(self, task: Task, arch: str) -> None:
@@ -75,7 +78,20 @@ class Reconstructor(nn.Module):
         self.learning_rate = 2e-3 if arch == "fashion" else 3e-2 if self.image else 5e-3
         self.register_buffer("thresholds", torch.ones(2))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def fit(self, training: Training) -> None:
+        fit_reconstructor(
+            self, training.train, training.validation, plan=training.plan, progress=training.progress
+        )
+        training.settings["false_rejects"] = calibrate(
+            self, training.validation, training.settings["false_rejects"]
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The rebuilt trials, and an excess that is above 1 where either score rejects one."""
+        rebuilt = self.rebuild(x)
+        return rebuilt, (self.errors(x, rebuilt) / self.thresholds).amax(1)
+
+    def rebuild(self, x: Tensor) -> Tensor:
         rebuilt = self.layers(as_image(x))[:, 0] if self.image else self.layers(as_maps(x))[:, :, 0]
         return rebuilt[:, : self.shape[0], : self.shape[1]]
 
@@ -84,24 +100,20 @@ class Reconstructor(nn.Module):
         error = x - rebuilt
         return torch.stack((error.abs().mean((1, 2)), (error * error).mean((1, 2)).sqrt()), 1)
 
-    def excess(self, x: Tensor, rebuilt: Tensor) -> Tensor:
-        """Above 1 where either score rejects the trial."""
-        return (self.errors(x, rebuilt) / self.thresholds).amax(1)
-
 
 def fit_reconstructor(
     reconstructor: Reconstructor, train: Trials, validation: Trials, *, plan: Plan, progress: Progress
 ) -> None:
     def loss(index: Tensor) -> Tensor:
         x = train.crops(index)
-        return mse_loss(reconstructor(_noisy(x, train.task)), x)
+        return mse_loss(reconstructor.rebuild(_noisy(x, train.task)), x)
 
     checked = validation_windows(validation).spread(512).windows()
     noisy = _noisy(checked, train.task)
     minimise(
         reconstructor,
         loss,
-        lambda average: float(mse_loss(average(noisy), checked)),
+        lambda average: float(mse_loss(average(noisy)[0], checked)),
         trials=train,
         plan=plan if reconstructor.image else replace(plan, steps=min(plan.steps, 800)),
         learning_rate=reconstructor.learning_rate,
@@ -128,7 +140,7 @@ def calibrate(reconstructor: Reconstructor, validation: Trials, false_rejects: f
         independent = 1 + room // n_times
         starts = torch.linspace(0, room, min(4096, 8 * independent), dtype=torch.float64).long()
         validation = replace(validation, starts=starts.to(validation.device))
-    errors = in_batches(lambda x: reconstructor.errors(x, reconstructor(x)), validation)
+    errors = in_batches(lambda x: reconstructor.errors(x, reconstructor.rebuild(x)), validation)
     errors = errors[errors.isfinite().all(1)]
     share = max(false_rejects, 1 / (independent + 1))
     each = errors.quantile(1 - share, dim=0).clamp(min=1e-12)

@@ -6,11 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_uap.attacks.arena import VictimBatches
-from stream_uap.attacks.judge import Goal, Validator
-from stream_uap.attacks.limits import Limits
-from stream_uap.attacks.tlm import Found
-from stream_uap.core.progress import Progress, silent
+from stream_uap.attacks.problem import Problem
+from stream_uap.core.errors import InputError
 
 DEFAULT_DELTA = 0.8
 DEFAULT_PASSES = 10
@@ -55,39 +52,32 @@ def deepfool(
     return (1 + overshoot) * total
 
 
-def deepfool_uap(
-    arena: VictimBatches,
-    judge: Validator,
-    limits: Limits,
-    rng: np.random.Generator,
-    *,
-    delta: float,
-    passes: int,
-    progress: Progress = silent,
-) -> Found:
+def deepfool_uap(problem: Problem, rng: np.random.Generator) -> Tensor:
     """Add up the DeepFool step of each trial that is not yet fooled, projecting after each.
 
-    `arena` serves one trial at a time. The pass that does best on validation data is kept, as for TLM.
+    The pass that does best on validation data is kept, as for TLM.
     """
-    landings, goal = arena.landings(rng, 1), Goal(None)
-    values = torch.zeros(limits.form.rows, limits.form.columns, device=arena.trials.device)
-    best, moved = Found(values, judge.standing(values, goal), 0), False
-    for done in range(passes):
-        for number in range(len(arena)):
-            batch = arena.batch(number)
-            landing = next(landings)
+    batches, request = problem.batches, problem.request
+    if len(batches.victims) > 1:
+        raise InputError("DF-UAP attacks one model; use the method tlm for several")
+    landings, passes = batches.landings(rng, 1), request.steps or DEFAULT_PASSES
+    best = values = problem.zeros()
+    best_standing, problem.stuck = problem.validator.standing(values, problem.goal), True
+    for _ in range(passes):
+        for number in range(len(batches)):
+            batch, landing = batches.batch(number), next(landings)
 
             def logits_of(point: Tensor) -> Tensor:
-                return arena.attack(batch, arena.injection.render(point[0], landing))[0].logits  # noqa: B023
+                return batches.attack(batch, batches.injection.render(point[0], landing))[0].logits  # noqa: B023
 
             step = deepfool(logits_of, values[None], labels=batch.predicted[0])[0]
-            moved = moved or bool(step.any())
-            values = limits.project(values + step)
-            progress("crafting", done * len(arena) + number, passes * len(arena))
-        standing = judge.standing(values, goal)
-        if standing.beats(best.standing):
-            best = Found(values, standing, (done + 1) * len(arena))
-        if standing.rate >= delta:
+            values, problem.stuck = problem.project(values + step), problem.stuck and not step.any()
+            problem.steps += 1
+            problem.progress("crafting", problem.steps, passes * len(batches))
+        standing = problem.validator.standing(values, problem.goal)
+        if standing.beats(best_standing):
+            best, best_standing = values, standing
+        if standing.rate >= (request.delta or DEFAULT_DELTA):
             break
-    progress("crafting", 1, 1)
-    return best._replace(gradients_vanished=not moved)
+    problem.progress("crafting", 1, 1)
+    return best

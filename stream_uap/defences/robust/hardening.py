@@ -1,6 +1,5 @@
 """Adversarial training, behind the defences `robust` and `guard`."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import torch
@@ -11,9 +10,6 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.models.networks.network import Network
 from stream_uap.models.training.fit import Plan, class_weights, minimise, validation_windows
 from stream_uap.models.training.trials import Trials
-
-Loss = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
-"""From clean logits, attacked logits, labels and class weights."""
 
 
 class Opponent(Protocol):
@@ -34,17 +30,11 @@ def trades_loss(clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor
     return cross_entropy(clean, labels, weights) + weights[labels] @ drift / weights[labels].sum()
 
 
-def attacked_loss(clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """For a network that is asked only when an attack is under way."""
-    return cross_entropy(attacked, labels, weights) + 0.1 * cross_entropy(clean, labels, weights)
-
-
 def harden(
     network: Network,
     train: Trials,
     validation: Trials,
     opponent: Opponent,
-    loss: Loss,
     *,
     plan: Plan,
     job: str = "hardening",
@@ -56,7 +46,7 @@ def harden(
 
     def step(index: Tensor) -> Tensor:
         x = train.crops(index)
-        return loss(*network.twins(x, opponent.spar(network, x)), train.labels[index], weights)
+        return trades_loss(*network.twins(x, opponent.spar(network, x)), train.labels[index], weights)
 
     @torch.no_grad()
     def validate(average: nn.Module) -> float:

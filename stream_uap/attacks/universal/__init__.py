@@ -1,0 +1,1 @@
+"""Attacks that find one template for all trials."""

@@ -1,0 +1,80 @@
+"""What the Python verbs share with their commands: files by name, the word `defence`, and clear refusals."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.files import PathLike, find
+from stream_uap.core.model import Model, load_model
+from stream_uap.core.recording import Recording, load_recording
+from stream_uap.core.task import Task
+from stream_uap.core.template import Template, load_template
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+TemplateLike = Template | np.ndarray | PathLike
+
+
+def verb(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Suggest the option that a typo was meant to be, check the seed, and take `defence` as the commands do."""
+    known = inspect.signature(function).parameters
+    is_open = any(own.kind is own.VAR_KEYWORD for own in known.values())
+
+    @wraps(function)
+    def checked(*args: Any, **options: Any) -> Value:
+        if "defence" in options and "defences" in known and "defences" not in options:
+            options["defences"] = options.pop("defence")
+        if not is_open:
+            options = {choose("option", name, known): value for name, value in options.items()}
+        if not isinstance(seed := options.get("seed", 0), int | np.integer) or not 0 <= seed < 2**32:
+            raise InputError(f"seed must be from 0 to {2**32 - 1}, got {seed!r}")
+        return function(*args, **options)
+
+    return checked
+
+
+def as_recording(value: Recording | PathLike) -> Recording:
+    return _opened("recording", value, Recording, load_recording, "import_recording")
+
+
+def as_stored_model(value: Model | PathLike, argument: str = "model") -> Model:
+    return _opened(argument, value, Model, load_model, "train or adopt")
+
+
+def as_template(value: TemplateLike, task: Task) -> Template:
+    """An array, or an .npy file of one, is a loop at the preprocessed tap of this task."""
+    if isinstance(value, str | os.PathLike) and Path(value).suffix.casefold() == ".npy":
+        value = load_array(value)
+    if isinstance(value, np.ndarray):
+        return Template.from_array(value, task)
+    return as_stored_template(value)
+
+
+def as_stored_template(value: Template | PathLike) -> Template:
+    return _opened("template", value, Template, load_template, "craft")
+
+
+def load_array(path: PathLike) -> np.ndarray:
+    try:
+        with find(path).open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError, EOFError, MemoryError) as error:
+        raise InputError(f"cannot read {path} as what numpy.save writes: {error}") from error
+
+
+def _opened(argument: str, value: Any, kind: type[Value], load: Callable[[Any], Value], maker: str) -> Value:
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return load(value)
+    raise InputError(
+        f"{argument} must be a {kind.__name__} or its file's name, got a {type(value).__name__}; "
+        f"stream_uap.{maker} makes one"
+    )

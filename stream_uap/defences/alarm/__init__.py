@@ -1,0 +1,1 @@
+"""Listens for a loop in the stream, and changes no decision."""

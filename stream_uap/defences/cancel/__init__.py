@@ -1,0 +1,1 @@
+"""Subtracts what repeats in the stream, and turns down what is still too loud."""

@@ -1,0 +1,1 @@
+"""Adversarial training, behind `robust` and `guard`."""
