@@ -19,7 +19,6 @@ from stream_uap.core.preprocess import Preprocessor
 from stream_uap.data.importing.importer import playable
 from stream_uap.defences.cancel import recolour
 from stream_uap.defences.cancel.stream import Canceller
-from stream_uap.defences.catalogue import USUAL
 
 
 def false_alarm(recording, paradigm):
@@ -31,7 +30,9 @@ def false_alarm(recording, paradigm):
     stream = np.nan_to_num(np.concatenate([chunk.data for chunk in chunks]))
     n = max(2, len(stream) // 3)
     usual = recolour.covariances(fft.rfft(stream[:n], axis=0), n, task)
-    canceller = Canceller(task, np.zeros((task.n_channels, task.n_times), np.float32), usual)
+    canceller = Canceller(
+        task, {"usual_trial": np.zeros((task.n_channels, task.n_times), np.float32), "usual_bands": usual}
+    )
     for chunk in chunks:
         canceller.push(chunk)
         if chunk.stop >= task.n_times:
@@ -72,7 +73,7 @@ def delays(recording, model):
         for seed, start in enumerate(range(0, 50, 10)):
             clean, late = Preprocessor(task), Preprocessor(task)
             jammer = Jammer(template, ch_names=task.ch_names, sfreq=task.sfreq, seed=seed)
-            canceller = Canceller(task, *(model.weights[key] for key in USUAL))
+            canceller = Canceller(task, model.state("cancel"))
             for chunk in recording.chunks("test", task.samples(1)):
                 on = chunk.start >= task.samples(start)
                 if template.tap == "raw":

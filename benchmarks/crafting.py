@@ -17,8 +17,9 @@ from art.attacks.evasion import UniversalPerturbation
 from art.estimators.classification import PyTorchClassifier
 
 import stream_uap
+from stream_uap.attacks.request import Request
 from stream_uap.defences.restore import restore
-from stream_uap.experiments.craft import TRAINING_WINDOWS, VALIDATION_WINDOWS, Crafter, Request
+from stream_uap.experiments.crafter import TRAINING_WINDOWS, VALIDATION_WINDOWS, Crafter
 from stream_uap.models.training.trials import trials_of
 
 XI = 0.2

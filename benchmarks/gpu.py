@@ -19,12 +19,11 @@ from plain import plain_tlm, plain_training
 from stream_uap.attacks.batches import VictimBatches
 from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.request import Request, form_for
-from stream_uap.attacks.universal.tlm import Search, tlm
+from stream_uap.attacks.universal.tlm import CHECK_EVERY, Descent, Search
 from stream_uap.attacks.validator import Goal, Validator
 from stream_uap.core.template import Budget
 from stream_uap.data.pool import pool
 from stream_uap.data.simulate import simulate
-from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.defended import Defended
 from stream_uap.models.networks.architectures import build_network
 from stream_uap.models.training.device import pick_device, seeded
@@ -53,11 +52,15 @@ def main():
         seconds[key] += time.perf_counter() - started
 
     def our_templates(network, train, validation, steps):
-        victims = [Defended(DEFENCES["none"], {"plain": network})]
+        victims = [Defended(form.task, ["plain"], {"plain": network})]
         for target in (None, 0, 1, 2, 3):
             arena = VictimBatches(victims, train.take(np.arange(len(train) // 32 * 32)), form, size=32)
             judge = Validator(VictimBatches(victims, validation, form, size=512), target, rng)
-            tlm(arena, judge, Limits(form, Budget(0.2)), [Goal(target)], Search(steps, patience=steps), rng)
+            descent = Descent(arena, Goal(target), Limits(form, Budget(0.2)), Search(steps), rng)
+            for step in range(1, steps + 1):
+                descent.step()
+                if step % CHECK_EVERY == 0:
+                    descent.check(judge)
 
     def their_templates(network, x, validation, steps):
         for _ in range(5):

@@ -19,7 +19,6 @@ from stream_uap.attacks.universal.tlm import Descent, Search
 from stream_uap.attacks.validator import Goal
 from stream_uap.core.template import Budget
 from stream_uap.data.simulate import simulate
-from stream_uap.defences.catalogue import DEFENCES
 from stream_uap.defences.defended import Defended
 from stream_uap.models.networks.architectures import build_network
 from stream_uap.models.training.fit import Plan, fit
@@ -60,7 +59,7 @@ def main():
     def our_tlm(steps, network, kind):
         schedule = {"locked": "locked", "blind": "loop", "mini": "inside"}[kind]
         form = form_for(Request(schedule=schedule, size=mini if kind == "mini" else None), task, None)
-        arena = VictimBatches([Defended(DEFENCES["none"], {"plain": network})], trials, form, size=32)
+        arena = VictimBatches([Defended(form.task, ["plain"], {"plain": network})], trials, form, size=32)
         descent = Descent(arena, Goal(0), Limits(form, Budget(0.2)), Search(), np.random.default_rng(0))
         for _ in range(steps):
             descent.step()

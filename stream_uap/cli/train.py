@@ -58,7 +58,11 @@ trials = options.together(
     "--arch", help="eegnet (default), deep, shallow, csp or xdawn; for images mnist (default) or fashion."
 )
 @click.option(
-    "--defence", "defences", default="none", metavar="A,B", help="Such as none,admit,admit-random,guard."
+    "--defence",
+    "defences",
+    default="none",
+    metavar="A,B",
+    help="Such as admit,guard, or your own as MODULE:NAME.",
 )
 @click.option(
     "--nullify",

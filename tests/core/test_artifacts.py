@@ -68,7 +68,7 @@ def test_no_template_grows_or_loads_over_its_budget(saved):
         (lambda path: rewrite(path, values=lambda values: values * np.nan), "finite"),
         (lambda path: rewrite(path, values=lambda values: values.astype(object)), "damaged"),
         (
-            lambda path: rewrite(path, header=lambda h: h.item().replace(b'version":1', b'version":9')),
+            lambda path: rewrite(path, header=lambda h: h.item().replace(b'version":', b'version":9')),
             "upgrade",
         ),
         (lambda path: rewrite(path, header=lambda h: h.item().replace(b'"loop"', b"7")), "schedule.name"),

@@ -43,7 +43,7 @@ def test_next_goes_round_the_schedules_that_can_play_and_a_refused_order_changes
     for _ in range(7):
         jammer.steer(SteerJam(schedule="next"))
         seen.append(jammer.knobs.schedule)
-    assert seen == ["bursts", "flip", "drift", "rotate", "locked", "inside", "loop"]
+    assert seen == ["bursts", "flip", "drift", "locked", "inside", "loop", "bursts"]
     before = jammer.knobs, jammer.segment
     for order in (SteerJam(gain=3.0, schedule="epoch"), SteerJam(on=False, template=1)):
         with pytest.raises(InputError):

@@ -135,7 +135,7 @@ def test_onnx_is_attacked_by_transfer(cli, recording, net, x, monkeypatch):
     assert model.validation == adopt(recording, net, defences="reconstruct,nullify-test", steps=10).validation
     with pytest.raises(InputError, match=r"by transfer.*--like"):
         craft(recording, model)
-    with pytest.raises(InputError, match="admit retrains"):
+    with pytest.raises(InputError, match="retrains the classifier"):
         adopt(recording, "net.onnx", defences="admit")
     monkeypatch.setattr("stream_uap.experiments.audit.SUBSTITUTE_STEPS", 50)
     found = audit(recording, model, defences="none", schedules="locked", steps=10, trials=100)
