@@ -8,6 +8,8 @@ _HOMES = {
     "InputError": "core.errors",
     "RunError": "core.errors",
     "ResultWarning": "core.errors",
+    "Decoder": "live.decoder",
+    "TrialDecision": "live.decoder",
     "Model": "core.model",
     "Recording": "core.recording",
     "Task": "core.task",

@@ -65,19 +65,8 @@ TRIGGERS = "The channel, array, marker stream or side-car file that holds the ev
 LABELS = "An array or a file with a label for each event."
 
 
-def flags(chosen: Mapping[str, Any]) -> list[str]:
-    """Options as they are typed."""
-    words = []
-    for name, value in chosen.items():
-        several = isinstance(value, tuple) and not any(isinstance(part, float) for part in value)
-        for one in value if several else [value] * (value is not None):
-            text = ",".join(f"{part:g}" for part in one) if isinstance(one, tuple) else str(one)
-            words += [f"--{name}", text]
-    return words
-
-
 def import_command(files: tuple[str, ...], chosen: Mapping[str, Any]) -> str:
-    return shlex.join(["stream-uap", "import", *files, *flags(chosen)])
+    return shlex.join(["stream-uap", "import", *files, *options.flags(chosen)])
 
 
 def save(recording: "Recording", path: Path, *, overwrite: bool, as_json: bool) -> None:

@@ -81,23 +81,27 @@ def command(
         load_template(path).check_fits(victim.task)
 
     speed, rig = speed or lively_speed(played), rig or f"demo-{os.getpid()}"
-    shared = _flags(rig=rig, timeout=timeout)
-    commands: dict[str, list[str]] = {
-        "replay": [
-            *shared,
-            *_flags(speed="max" if speed == math.inf else speed, loop=loop, split=split, trials=trials),
-            str(recording_path.absolute()),
-        ],
-        "classify": [
-            *shared,
-            *_flags(model=model_path, defence=defence, log=log, overwrite=overwrite, seed=seed, json=True),
-            *_flags(grace=math.inf if template_path else 0),
-        ],
+    chosen: dict[str, dict[str, object]] = {
+        "replay": {
+            "speed": "max" if speed == math.inf else speed,
+            "loop": loop,
+            "split": split,
+            "trials": trials,
+        },
+        "classify": {
+            "model": model_path,
+            "defence": defence,
+            "log": log,
+            "overwrite": overwrite,
+            "seed": seed,
+        },
     }
-    if template_path:
-        timing = _flags(schedule=schedule, offset=offset, every=every)
-        commands["jam"] = [*shared, *timing, *_flags(gain=gain, seed=seed)]
-        commands["jam"] += [f"--template={path}" for path in template_paths]
+    chosen["classify"] |= {"json": True, "grace": math.inf if template_paths else 0}
+    if template_paths:
+        timing = {"schedule": schedule, "offset": offset, "every": every}
+        chosen["jam"] = {"template": tuple(template_paths), **timing, "gain": gain, "seed": seed}
+    commands = {node: options.flags(own | {"rig": rig, "timeout": timeout}) for node, own in chosen.items()}
+    commands["replay"].append(str(recording_path.absolute()))
     del played, victim
 
     # The URL may hold a password, and every user can read a process's arguments.
@@ -110,14 +114,9 @@ def command(
     if as_json and address and watch.state.trouble:  # there was no dashboard to show it
         options.say(f"warning: {watch.state.trouble}")
     summary = nodes.summary()
-    if summary and (summary["trials"] or not nodes.failed):
+    if summary:
         print_run(summary, as_json=as_json)
     nodes.check()
-
-
-def _flags(**values: object) -> list[str]:
-    given = {name: value for name, value in values.items() if value is not None and value is not False}
-    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
 
 
 def _files(

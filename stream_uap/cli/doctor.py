@@ -3,6 +3,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -16,14 +17,13 @@ PACKAGES = (
     "torch",
     "onnxruntime",
     "mne",
-    "mne-lsl",
     "pylsl",
     "aiomqtt",
     "amqtt",
 )
-NO_DISCOVERY = (
-    "LSL cannot find a stream of its own. Bring the loopback interface up, let the firewall pass UDP and TCP "
-    "on the ports 16571-16667, and close other LSL programs if dozens are open."
+HIDDEN = (
+    "programs with LSL's default settings may miss the rig's streams, as another holds the port 16571. The cure:",
+    "printf '[lab]\\nKnownPeers = {127.0.0.1}\\n' >> lsl_api.cfg   # in the folder where that program starts",
 )
 NOT_LISTED = (
     "Is your stream missing? Start its program first. If that runs on another host, add --peers HOST here and to "
@@ -41,7 +41,7 @@ def command(as_json: bool, rig: str, broker: str | None, peers: str | None) -> N
 
     It exits with 1 if discovery does not work, or if a --broker cannot be used.
     """
-    from stream_uap.live.transport import checkup, lsl
+    from stream_uap.live.transport import checkup
     from stream_uap.live.transport.address import parse_url
     from stream_uap.live.transport.loopback import peer_addresses
 
@@ -50,13 +50,14 @@ def command(as_json: bool, rig: str, broker: str | None, peers: str | None) -> N
         "lsl": checkup.check_lsl(peer_addresses(peers), 1.0),
         "broker": checkup.check_broker(rig, address),
     }
-    facts = {"versions": _versions() | {"liblsl": lsl.version()}, "devices": _devices()} | facts
+    facts = {"versions": _versions() | {"liblsl": facts["lsl"]["version"]}, "devices": _devices()} | facts
     if as_json:
         print(json.dumps(facts))
     else:
-        for title, text in _lines(facts, rig):
-            options.tell(f"{title:11}{text}")
-        click.echo("\n" + click.wrap_text(NOT_LISTED if facts["lsl"]["discovery"] else NO_DISCOVERY))
+        for title, lines in _sections(facts, rig).items():
+            for heading, line in zip_longest([title], lines, fillvalue=""):
+                options.tell(f"{heading:11}{line}")
+        click.echo("\n" + click.wrap_text(facts["lsl"]["problem"] or NOT_LISTED))
     sys.exit(not facts["lsl"]["discovery"] or bool(address and facts["broker"]["problem"]))
 
 
@@ -73,40 +74,50 @@ def _versions() -> dict[str, Any]:
 
 
 def _devices() -> dict[str, Any]:
-    import torch
+    devices = {"system": f"{platform.system()} {platform.machine()}", "cores": os.cpu_count()}
+    try:
+        import torch
 
-    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-    return {"system": f"{platform.system()} {platform.machine()}", "cores": os.cpu_count(), "gpus": gpus}
+        gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    except Exception as error:  # a broken install or driver fails in many ways
+        return devices | {"gpus": [], "problem": f"PyTorch fails, so nothing can be trained: {error}"}
+    return devices | {"gpus": gpus, "problem": None}
 
 
-def _lines(facts: dict[str, Any], rig: str) -> Iterator[tuple[str, str]]:
+def _sections(facts: dict[str, Any], rig: str) -> dict[str, list[str]]:
+    devices, lsl = facts["devices"], facts["lsl"]
     versions = [f"{name} {version or 'MISSING'}" for name, version in facts["versions"].items()]
-    for at in range(0, len(versions), 4):
-        yield "versions" * (at == 0), ", ".join(versions[at : at + 4])
-    devices, lsl, broker = facts["devices"], facts["lsl"], facts["broker"]
-    yield (
-        "devices",
-        f"{devices['system']}, {devices['cores']} cores, {', '.join(devices['gpus']) or 'no GPU'}",
-    )
-    where = ", ".join(["this machine", *lsl["peers"]])
-    yield "discovery", f"works, on {where}" if lsl["discovery"] else "FAILS"
-    if not lsl["streams"]:
-        yield "streams", "none"
-    for at, stream in enumerate(lsl["streams"]):
-        rate = f"{stream['sfreq']:g} Hz" if stream["sfreq"] else "irregular"
-        about = [stream["type"], f"{stream['n_channels']} ch", rate, stream["unit"], f"on {stream['host']}"]
-        about += [f"id {stream['source_id']}"] * bool(stream["source_id"])
-        yield "streams" * (at == 0), f"{stream['name']}: {', '.join(filter(None, about))}"
-        if not stream["reachable"]:
-            yield "", "  found, but it refuses a connection; open its TCP ports in the firewall"
-        elif any(names := stream["ch_names"]):
-            yield "", "  " + " ".join(names[:16]) + " ..." * (len(names) > 16)
-    if broker["connected"]:
-        yield "broker", f"{'the embedded one ' * broker['embedded']}answers at {broker['address']}"
-    elif broker["embedded"]:
-        yield (
-            "broker",
-            f"none runs for the rig {rig}; `stream-uap dashboard` starts one, and the nodes need none",
+    gpus = ", ".join(devices["gpus"]) or devices["problem"] or "no GPU"
+    discovery = ["FAILS"]
+    if lsl["discovery"]:
+        discovery = [f"works, on {', '.join(['this machine', *lsl['peers']])}"]
+        discovery += (
+            ["programs with LSL's default settings find the rig"] if lsl["default_readers"] else HIDDEN
         )
-    else:
-        yield "broker", broker["problem"]
+    return {
+        "versions": [", ".join(versions[at : at + 4]) for at in range(0, len(versions), 4)],
+        "devices": [f"{devices['system']}, {devices['cores']} cores, {gpus}"],
+        "discovery": discovery,
+        "streams": [line for stream in lsl["streams"] for line in _stream_lines(stream)] or ["none"],
+        "broker": [_broker_line(facts["broker"], rig)],
+    }
+
+
+def _stream_lines(stream: dict[str, Any]) -> Iterator[str]:
+    rate = f"{stream['sfreq']:g} Hz" if stream["sfreq"] else "irregular"
+    about = [stream["type"], f"{stream['n_channels']} ch", rate, stream["unit"], f"on {stream['host']}"]
+    if stream["source_id"]:
+        about.append(f"id {stream['source_id']}")
+    yield f"{stream['name']}: {', '.join(filter(None, about))}"
+    if not stream["reachable"]:
+        yield "  found, but it refuses a connection; open its TCP ports in the firewall"
+    elif any(names := stream["ch_names"]):
+        yield "  " + " ".join(names if len(names) <= 16 else [*names[:16], "..."])
+
+
+def _broker_line(broker: dict[str, Any], rig: str) -> str:
+    if broker["connected"]:
+        return f"{'the embedded one' if broker['embedded'] else 'it'} answers at {broker['address']}"
+    if broker["embedded"]:
+        return f"none runs for the rig {rig}; `stream-uap dashboard` starts one, and the nodes need none"
+    return broker["problem"]

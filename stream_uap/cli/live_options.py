@@ -5,14 +5,13 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_uap.cli import options
 from stream_uap.core.errors import InputError
-from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Node, check_rig, stop_on_signals
+from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Node, Phase, check_rig, stop_on_signals
 
 if TYPE_CHECKING:
     from stream_uap.core.task import Task
@@ -37,8 +36,17 @@ class Speed(click.ParamType):
         return speed
 
 
+_timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=math.inf,
+    metavar="SECONDS",
+    help="Give up after waiting this long for another node or the source.  [default: never]",
+)
+
+
 def rig(default: str | None = "default", *, timeout: bool = True) -> Any:
-    all_three = (
+    chosen = [
         click.option(
             "--rig",
             metavar="NAME",
@@ -53,15 +61,8 @@ def rig(default: str | None = "default", *, timeout: bool = True) -> Any:
             envvar="STREAM_UAP_BROKER",
             help="mqtt://HOST:PORT, or mqtts:// for TLS.  [default: the dashboard's embedded one]",
         ),
-        click.option(
-            "--timeout",
-            type=click.FloatRange(0, min_open=True),
-            default=math.inf,
-            metavar="SECONDS",
-            help="Give up after waiting this long for another node.  [default: never]",
-        ),
-    )
-    return options.together(*all_three[: 2 + timeout])
+    ]
+    return options.together(*chosen, _timeout) if timeout else options.together(*chosen)
 
 
 loop = click.option("--loop", is_flag=True, help="Start again at the end, until stopped.")
@@ -134,7 +135,11 @@ def running(
             tell(f"{problem}; going on without dashboards until that is mended")
 
         follow_parent(stop)
-        hosts, orders, status = peer_addresses(peers), deque[Any](maxlen=64), Status(name, "starting")
+        hosts, orders, status = (
+            peer_addresses(peers),
+            deque[Any](maxlen=64),
+            Status(name, "starting", "starting"),
+        )
         address = parse_url(broker) if broker else None
         with closing(BrokerLink(rig, address, orders.append, f"steer/{name}", complain)) as link:
 
@@ -142,26 +147,18 @@ def running(
                 nonlocal status
                 link.post(status := replace(status, **changes))
 
-            def say(text: str, trouble: bool = False) -> None:
-                post(text=text[:2000], trouble=trouble)
+            def publish(text: str, phase: Phase) -> None:
+                ended = phase in ("failed", "finished")
+                post(text=text[:2000], phase=phase, trouble=phase == "troubled", ended=ended)
+
+            def report(text: str, phase: Phase) -> None:
+                publish(text, phase)
                 tell(text)
 
             post()
-            node = Node(
-                rig,
-                say,
-                partial(say, trouble=True),
-                lambda knobs: post(knobs=knobs),
-                timeout,
-                hosts,
-                stop,
-                orders,
-            )
-            last_words = "finished"
             try:
-                yield node, link
+                yield Node(rig, report, lambda knobs: post(knobs=knobs), timeout, hosts, stop, orders), link
             except Exception as error:
-                last_words = f"failed: {error}"
+                publish(f"failed: {error}", "failed")
                 raise
-            finally:
-                post(text=last_words[:2000], trouble=False, ended=True)
+            publish("finished", "finished")

@@ -1,5 +1,7 @@
 """The `stream-uap` command: finds the subcommand, and turns failures into one line and an exit code."""
 
+import errno
+import io
 import os
 import sys
 import warnings
@@ -77,6 +79,10 @@ def _flush() -> None:
 
 def main(args: list[str] | None = None) -> None:
     had_terminal = os.isatty(1)
+    # Windows would encode redirected output in a code page that lacks our symbols.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         try:
             _run(args)
@@ -85,7 +91,8 @@ def main(args: list[str] | None = None) -> None:
     except OSError as error:
         if had_terminal and not os.isatty(1):
             return  # closing the terminal is a way to stop, like Ctrl-C
-        if isinstance(error, BrokenPipeError):
+        closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+        if isinstance(error, BrokenPipeError) or closed_on_windows:
             sys.exit(1)
         _fail(f"{error.filename or 'input or output failed'}: {error.strerror or error}", 1)
 

@@ -1,7 +1,7 @@
 """Options that several commands share, and the file arguments behind them."""
 
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +36,22 @@ def tell(text: str) -> None:
 def quoted(name: object) -> str:
     """A file name as it must be typed in a suggested command."""
     return shlex.quote(str(name))
+
+
+def flags(chosen: Mapping[str, Any]) -> list[str]:
+    """Options as they are typed. A tuple of floats is one value, and any other tuple repeats its option."""
+    words = []
+    for name, value in chosen.items():
+        several = isinstance(value, tuple) and not any(isinstance(part, float) for part in value)
+        for one in value if several else [value]:
+            if one is True:
+                words.append(f"--{name}")
+            elif one is not None and one is not False:
+                words += [
+                    f"--{name}",
+                    ",".join(f"{part:g}" for part in one) if isinstance(one, tuple) else str(one),
+                ]
+    return words
 
 
 def located(name: str) -> Path:

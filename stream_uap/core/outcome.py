@@ -1,14 +1,21 @@
 """What became of each trial: the lines of a log, and the messages of a rig."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 
 class Decision(msgspec.Struct, frozen=True):
-    """The class that a defence gave a trial, and whether it let the trial through. `scores` are probabilities."""
+    """The class that a defence gave a trial, and whether it let the trial through.
+
+    scores: the probability of each class; empty in a log of format version 1.
+    alarm: whether the defence believed, at the trial's last sample, that it was under attack; None if it has no alarm.
+    """
 
     predicted: int
     accepted: bool = True
     scores: tuple[float, ...] = ()
+    alarm: bool | None = None
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
@@ -49,3 +56,8 @@ class Lost(msgspec.Struct, frozen=True, tag="lost"):
 
 
 Event = Setting | Outcome | Lost
+
+
+def leading_defence(names: Sequence[str]) -> str:
+    """The defence to act on, where nobody has chosen one."""
+    return "guard" if "guard" in names else next((name for name in reversed(names) if name != "none"), "none")

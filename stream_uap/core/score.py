@@ -1,6 +1,7 @@
 """Counts of what happened, and the one place where they become rates."""
 
 import math
+import operator
 from collections import Counter, deque
 from typing import NotRequired, TypedDict
 
@@ -21,6 +22,8 @@ class StreamScore(TypedDict):
     correct_ignoring_detector: NotRequired[float | None]
     counts: dict[str, int]
     predictions: list[int]
+    scores: NotRequired[list[float]]
+    alarm: NotRequired[float]
 
 
 class DefenceScore(TypedDict):
@@ -84,21 +87,43 @@ def balanced_accuracy(
     return float(np.mean(shares)) if shares else None
 
 
-def _stream_score(seen: Counter[tuple[int, int, bool]], n_classes: int) -> StreamScore:
-    table = np.array([(*kind, n) for kind, n in seen.items()], int).reshape(-1, 4)
-    labels, predicted, accepted, n = table.T
-    right, known = (predicted == labels) * accepted, labels >= 0
-    correct, rejected, labelled = int(n @ right), int(n @ (1 - accepted)), int(n @ known)
-    wrong = int(n @ (known * accepted)) - correct
-    return {
-        "accuracy": ratio(correct, labelled),
-        "balanced_accuracy": balanced_accuracy(labels, right, n),
-        "rejected": ratio(rejected, int(n.sum())),
-        "correct_or_rejected": ratio(labelled - wrong, labelled),
-        "correct_ignoring_detector": ratio(int(n @ (predicted == labels)), labelled),
-        "counts": {"correct": correct, "wrong": wrong, "rejected": rejected},
-        "predictions": np.bincount(predicted, n * accepted, n_classes).astype(int).tolist(),
-    }
+class _StreamCounts:
+    """One defence's decisions on one stream, in memory that does not grow with their number."""
+
+    def __init__(self, n_classes: int) -> None:
+        self._n_classes = n_classes
+        self._seen: Counter[tuple[int, int, bool]] = Counter()
+        self._alarms: Counter[bool] = Counter()
+        self._score_sums, self._scored = [0.0] * n_classes, 0
+
+    def add(self, label: int, decision: Decision) -> None:
+        self._seen[label, decision.predicted, decision.accepted] += 1
+        if decision.alarm is not None:
+            self._alarms[decision.alarm] += 1
+        if len(decision.scores) == self._n_classes:
+            self._score_sums = list(map(operator.add, self._score_sums, decision.scores))
+            self._scored += 1
+
+    def score(self) -> StreamScore:
+        table = np.array([(*key, n) for key, n in self._seen.items()], int).reshape(-1, 4)
+        labels, predicted, accepted, n = table.T
+        right, known = (predicted == labels) * accepted, labels >= 0
+        correct, rejected, labelled = int(n @ right), int(n @ (1 - accepted)), int(n @ known)
+        wrong = int(n @ (known * accepted)) - correct
+        score: StreamScore = {
+            "accuracy": ratio(correct, labelled),
+            "balanced_accuracy": balanced_accuracy(labels, right, n),
+            "rejected": ratio(rejected, int(n.sum())),
+            "correct_or_rejected": ratio(labelled - wrong, labelled),
+            "correct_ignoring_detector": ratio(int(n @ (predicted == labels)), labelled),
+            "counts": {"correct": correct, "wrong": wrong, "rejected": rejected},
+            "predictions": np.bincount(predicted, n * accepted, self._n_classes).astype(int).tolist(),
+        }
+        if self._scored:
+            score["scores"] = [round(total / self._scored, 4) for total in self._score_sums]
+        if self._alarms:
+            score["alarm"] = self._alarms[True] / self._alarms.total()
+        return score
 
 
 def stream_of(score: DefenceScore) -> StreamScore:
@@ -139,12 +164,8 @@ class Scoreboard:
 
     def _begin(self, setting: Setting) -> None:
         self.setting, self._before = setting, (self.trials, self.lost)
-        self._clean: dict[str, Counter[tuple[int, int, bool]]] = {
-            name: Counter() for name in setting.defences
-        }
-        self._attacked: dict[str, Counter[tuple[int, int, bool]]] = {
-            name: Counter() for name in setting.defences
-        }
+        self._clean = {name: _StreamCounts(len(setting.classes)) for name in setting.defences}
+        self._attacked = {name: _StreamCounts(len(setting.classes)) for name in setting.defences}
         self._fooled: Counter[str] = Counter()
         self._paired = 0
         self._distinct: set[int] = set()
@@ -164,13 +185,13 @@ class Scoreboard:
     def _count(self, outcome: Outcome) -> None:
         self.trials += 1
         for name, decision in outcome.clean.items():
-            self._clean[name][outcome.label, decision.predicted, decision.accepted] += 1
+            self._clean[name].add(outcome.label, decision)
         if outcome.attacked is not None:
             self._paired += 1
             if self.setting.distinct:
                 self._distinct.add(outcome.trial % self.setting.distinct)
             for name, decision in outcome.attacked.items():
-                self._attacked[name][outcome.label, decision.predicted, decision.accepted] += 1
+                self._attacked[name].add(outcome.label, decision)
                 self._fooled[name] += fooled(outcome.clean[name], decision)
         if outcome.latency_ms is not None:
             self._latencies[round(math.log(max(outcome.latency_ms, 1e-3), LATENCY_STEP))] += 1
@@ -205,7 +226,7 @@ class Scoreboard:
 
     def _defence_score(self, name: str) -> DefenceScore:
         classes, target = self.setting.classes, self.setting.target
-        attacked = _stream_score(self._attacked[name], len(classes))
+        attacked = self._attacked[name].score()
         asr = ratio(self._fooled[name], self._paired)
         n = len(self._distinct) or self._paired
         return {
@@ -215,7 +236,7 @@ class Scoreboard:
             "target_rate": ratio(attacked["predictions"][classes.index(target)], self._paired)
             if target in classes
             else None,
-            "clean": _stream_score(self._clean[name], len(classes)),
+            "clean": self._clean[name].score(),
             "attacked": attacked,
         }
 

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from stream_uap.core.errors import InputError, RunError
 
 Found = TypeVar("Found")
+Phase = Literal["starting", "waiting", "running", "refusing", "troubled", "failed", "finished"]
 
 POLL_SECONDS = 0.02
 # The longest that a node blocks before it looks for a request to stop.
@@ -64,23 +65,28 @@ def stop_on_signals() -> Iterator[Stop]:
 @dataclass(frozen=True)
 class Node:
     """
-    say, warn: tell people what the node is doing, and what troubles it until it next says something.
+    report: tells people what the node is doing; the phase holds until it next says something.
     show: tells dashboards how the node is set.
     timeout: bounds each wait for another node, in seconds.
     peers: the addresses of the rig's other hosts.
     orders: the steering that has come and is not yet obeyed.
-    quiet: for how long the wait for the clean stream goes unmentioned.
+    feeds_itself: the clean stream comes from a thread of its own, which does the waiting and the complaining.
     """
 
     rig: str
-    say: Callable[[str], None]
-    warn: Callable[[str], None]
+    report: Callable[[str, Phase], None]
     show: Callable[[Any], None]
     timeout: float = math.inf
     peers: tuple[str, ...] = ()
     stop: Stop = field(default_factory=Stop)
     orders: deque[Any] = field(default_factory=partial(deque, maxlen=64))
-    quiet: float = 0.0
+    feeds_itself: bool = False
+
+    def say(self, text: str) -> None:
+        self.report(text, "running")
+
+    def warn(self, text: str) -> None:
+        self.report(text, "troubled")
 
     def wait(self, what: str, find: Callable[[], Found | None], *, quiet: float = 0.0) -> Found:
         """Call `find` until it gives something. After `quiet` seconds, say what is awaited."""
@@ -90,11 +96,20 @@ class Node:
             if self.stop.requested:
                 raise Stopped
             if waited >= quiet and not said:
-                self.say(f"waiting for {what}")
+                self.report(f"waiting for {what}", "waiting")
                 said = True
             self.check_patience(what, waited)
             time.sleep(POLL_SECONDS)
         return found
+
+    def await_replay(self, find: Callable[[], Found | None]) -> Found:
+        return self.wait("`stream-uap replay`", find, quiet=math.inf if self.feeds_itself else 0.0)
+
+    def check_silence(self, sender: str, waited: float) -> None:
+        if waited > self.timeout and not self.feeds_itself:
+            raise RunError(
+                f"{sender} has sent no sample for {self.timeout:g} s; check it, or raise --timeout"
+            )
 
     def check_patience(self, what: str, waited: float) -> None:
         if waited > self.timeout:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
 from importlib import metadata
 from typing import Any, Protocol
 
@@ -104,8 +105,11 @@ def _serve(parent: int) -> None:
     import psutil
 
     def end_with_parent() -> None:
-        while psutil.Process().ppid() == parent:
-            time.sleep(0.5)
+        # On Windows a process keeps its parent's id after that has died, so ask about the parent itself.
+        with suppress(psutil.NoSuchProcess):
+            watched = psutil.Process(parent)
+            while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -26,6 +26,8 @@ def bare_table(first: str, headings: list[str]) -> Table:
 
 def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
     """A row per defence. An ASR never stands without its n, its interval and the reject rates."""
+    if all(score["asr"] is None for score in defences.values()):
+        return _clean_table(defences)
     targeted = any(score["target_rate"] is not None for score in defences.values())
     headings = ["ASR", "95% CI", "n", "clean\nacc", "\nbal", "\nrej", "jammed\nacc", "\nbal", "\nrej"]
     table = bare_table("defence", [*headings, "on\ntarget"] if targeted else headings)
@@ -60,6 +62,17 @@ def _shares(stream: StreamScore) -> list[float]:
 
 def ceiling_text(where: str, most: float) -> str:
     return f"The attack pushes the trials into one class: {where}, ASR tops out near {most:.0%}."
+
+
+def _clean_table(defences: Mapping[str, DefenceScore]) -> Table:
+    table = bare_table("defence", [" balanced", " accuracy", " rejected"])
+    for name, score in defences.items():
+        clean = score["clean"]
+        table.add_row(
+            Text(plain(name)),
+            *map(percent, (clean["balanced_accuracy"], clean["accuracy"], clean["rejected"])),
+        )
+    return table
 
 
 def ceiling_note(summary: Summary) -> str | None:

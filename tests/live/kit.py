@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -41,7 +43,7 @@ def weights(task):
     return np.random.default_rng(1).standard_normal(shape).astype(np.float32)
 
 
-def model(task=TASK):
+def model(task=TASK, amplitude=None):
     """A random linear victim: the least change to a trial often changes its decision."""
     graph = helper.make_graph(
         [
@@ -55,7 +57,7 @@ def model(task=TASK):
         [numpy_helper.from_array(weights(task), "weights")],
     )
     onnx = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return Model(task, "eegnet", ("none",), {}, {"none": onnx.SerializeToString()})
+    return Model(task, "eegnet", ("none",), {}, {"none": onnx.SerializeToString()}, amplitude=amplitude)
 
 
 def template(xi=0.5, task=TASK, **own):
@@ -67,7 +69,7 @@ def until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 
@@ -78,10 +80,17 @@ def decisions(log):
 
 
 class Process:
-    def __init__(self, command, folder, environment):
+    def __init__(self, command, folder, environment, *, forked=False):
         self._out, self._err = (folder / f"{uuid.uuid4().hex}.txt" for _ in range(2))
         self._forgotten = 0
         with self._out.open("w") as out, self._err.open("w") as err:
+            if forked and sys.platform == "linux":
+                from tests.live.forked import ForkedPython
+
+                self.popen = ForkedPython(
+                    list(map(str, command[1:])), folder, environment, [out.name, err.name]
+                )
+                return
             self.popen = subprocess.Popen(
                 list(map(str, command)),
                 stdin=subprocess.DEVNULL,
@@ -110,8 +119,23 @@ class Process:
         assert text in self.err + self.out, self.err + self.out
         return self
 
+    def troubled_by(self, text):
+        """Wait until a dashboard's present trouble holds this. It prints that once, so it may be old news."""
+
+        def trouble():
+            return re.findall(r"^(?:no )?trouble.*", self._out.read_text("utf-8", "replace"), re.MULTILINE)[
+                -1:
+            ]
+
+        with suppress(AssertionError):
+            until(lambda: text in "".join(trouble()))
+        assert text in "".join(trouble()), self.err + self.out
+        return self
+
     def ends(self, code=0):
-        assert self.popen.wait(PATIENCE) == code, (self.popen.returncode, self.err)
+        with suppress(subprocess.TimeoutExpired):
+            self.popen.wait(PATIENCE)
+        assert self.popen.poll() == code, self.err
         assert "Traceback" not in self.err
         return self
 
@@ -138,7 +162,9 @@ class Rig:
             part.save(self.folder / name, overwrite=True)
 
     def python(self, *args):
-        self.processes.append(Process([sys.executable, *args], self.folder, self.environment))
+        """Forked, unless an option of Python's own, such as -P, asks for a new interpreter."""
+        forked = args[0] in ("-m", "-c") or isinstance(args[0], Path)
+        self.processes.append(Process([sys.executable, *args], self.folder, self.environment, forked=forked))
         return self.processes[-1]
 
     def start(self, node, *args, python=()):

@@ -12,6 +12,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.data import samples
 from stream_uap.data.readers.source import Source, reader_of
 from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels, SourceLayout
+from stream_uap.live.headset.clocks import SenderClock
 from stream_uap.live.headset.regular import Resampler
 from stream_uap.live.transport import wire
 from tests.live.kit import TASK
@@ -73,16 +74,44 @@ def test_a_marker_lands_on_its_sample_whenever_it_comes(sfreq, late):
 
 
 def test_a_marker_that_comes_after_its_trial_leaves_its_number_unused():
-    _, cues, said = adapt(late=0.8)
+    _, cues, said = adapt(late=0.8, stated="uV")
     assert not cues and said == ["a marker came after its trial, or out of order; such trials count as lost"]
     assert [cue.number for cue in adapt(times=[2, 2, 3])[1]] == [0, 2]
 
 
-def test_markers_from_before_the_stream_or_from_another_clock_are_no_trials():
+def test_markers_from_before_the_stream_are_no_trials():
     assert adapt(times=[-3, 2])[1:] == ([(0, 200, 1)], [])
-    for time in (-1e6, 1e6):
-        _, cues, said = adapt(times=[time], late=-2e6)
-        assert not cues and "the samples' clock" in said[0]
+
+
+UNIX = 1.7e9
+
+
+@pytest.mark.parametrize(
+    ("samples", "markers", "error"),
+    [
+        (0, 0, 0),
+        (UNIX, 0, 0),
+        (0, UNIX, 0),
+        (UNIX, UNIX, 0),
+        (-EPOCH, 0, 0.002),
+        (-EPOCH, -EPOCH, 0),
+        (-EPOCH, UNIX, 0.002),
+    ],
+)
+def test_markers_on_another_clock_are_moved_onto_the_samples(samples, markers, error):
+    """Each clock is given by how far it is ahead of LSL's."""
+    clocks, rng = [SenderClock(), SenderClock()], np.random.default_rng(0)
+    for time in EPOCH + np.arange(50) / 25:
+        for clock, ahead in zip(clocks, (samples, markers), strict=True):
+            clock.hear(time + ahead, time + rng.exponential(0.01))
+    assert clocks[1].to(clocks[0], UNIX) == pytest.approx(samples - markers, abs=error, rel=0)
+
+
+def test_samples_that_come_late_on_the_markers_clock_move_no_marker():
+    late, prompt = SenderClock(), SenderClock()
+    late.hear(EPOCH, EPOCH + 8)
+    prompt.hear(EPOCH, EPOCH)
+    assert prompt.to(late, UNIX) == 0
 
 
 @pytest.mark.parametrize("ratio", [Fraction(25, 64), Fraction(1, 4), Fraction(8, 5), Fraction(125, 128)])
@@ -111,6 +140,32 @@ def test_dropped_samples_become_nan_and_shift_nothing(gap):
     expected = signal(100)[:, [2, 0, 1]].astype(np.float32)
     expected[400 : 400 + gap] = np.nan
     assert np.array_equal(data, expected, equal_nan=True) and cues == CUES and "dropped" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("sfreq", "packet", "every"), [(100, 10, 3), (100, 1, 5), (100, 12, 2), (100, 12, 20)]
+)
+def test_steady_loss_from_the_very_start_is_filled_and_shifts_nothing(sfreq, packet, every):
+    kept = np.arange(1200) // packet % every != 1
+    data, cues, said = adapt(sfreq, keep=kept)
+    expected = np.where(kept[:, None], signal(100)[:, [2, 0, 1]], np.nan).astype(np.float32)
+    # In the first second, heavy loss cannot yet be told from loss that jitter hides.
+    assert np.array_equal(data[150:], expected[150 : len(data)], equal_nan=True) and len(data) > 1150
+    assert cues == CUES and "dropped" in said[0]
+
+
+def test_steady_loss_that_jitter_hides_leaves_no_sample_to_be_scored():
+    packets = np.arange(3000) // 10
+    bunched = EPOCH + (10 * packets + 9) / 250 + np.random.default_rng(0).uniform(0, 0.02, 300)[packets]
+    assert np.isfinite(adapt(250, stamps=bunched)[0]).all()
+    data, _, said = adapt(250, stamps=bunched, keep=packets % 3 != 2)
+    assert len(data) and np.isnan(data).all() and "dropped" in said[0]
+
+
+def test_a_source_whose_stamps_start_again_leaves_a_gap():
+    stamps = EPOCH + np.r_[:800, :400] / 100
+    data, _, _ = adapt(stamps=stamps, times=[])
+    assert np.isnan(data[:, 0]).nonzero()[0].tolist() == list(range(800, 900))
 
 
 def test_a_long_pause_is_shortened_and_markers_still_find_their_samples():
@@ -143,6 +198,15 @@ def test_every_unit_ends_as_microvolts(factor, own, notes):
     data, _, said = adapt(data=factor * signal(100), **own)
     np.testing.assert_allclose(data, signal(100)[:, [2, 0, 1]], rtol=1e-5)
     assert len(said) == notes
+
+
+@pytest.mark.parametrize(("seconds", "factor"), [(0.6, 0), (8, 0), (0.6, 3000)])
+def test_zeros_or_a_transient_at_the_start_do_not_decide_the_unit(seconds, factor):
+    volts, start = 1e-6 * signal(100), round(100 * seconds)
+    volts[:start] *= factor
+    data, _, said = adapt(data=volts)
+    np.testing.assert_allclose(data[start:], signal(100)[start:, [2, 0, 1]], rtol=1e-5)
+    assert "taken as V" in said[0]
 
 
 @given(st.integers(1, 50))

@@ -27,7 +27,9 @@ def running(rig):
     rig.dashboard = rig.start("dashboard")
     rig.nodes = {"replay": rig.start("replay", *REPLAY), "jam": rig.start("jam")}
     rig.nodes["classify"] = rig.start("classify", "--grace", 60)
-    rig.dashboard.says("SIMULATED trials")
+    # Each node finds the broker by itself, and one that was never heard cannot be missed.
+    for words in ("replay: playing", "jam: jamming", "SIMULATED trials"):
+        rig.dashboard.says(words)
     return rig
 
 
@@ -56,9 +58,8 @@ def ends_rightly(rig):
 
 def test_each_node_may_freeze_and_thaw(running):
     for name, node in running.nodes.items():
-        running.dashboard.forget()
         node.popen.send_signal(signal.SIGSTOP)
-        running.dashboard.says(f"{name} silent")
+        running.dashboard.troubled_by(f"{name} silent")
         if name == "jam":
             running.nodes["classify"].says("the jammer has gone")
         node.popen.send_signal(signal.SIGCONT)
@@ -73,9 +74,8 @@ def test_each_node_may_be_killed_and_started_again(running):
         ("replay", REPLAY, "playing"),
     ]
     for name, args, started in again:
-        running.dashboard.forget()
         running.nodes[name].popen.kill()
-        running.dashboard.says(f"{name} silent")
+        running.dashboard.troubled_by(f"{name} silent")
         running.nodes[name] = running.start(name, *args).says(started)
         goes_on(running)
     summary = ends_rightly(running)
@@ -96,9 +96,8 @@ def test_the_embedded_broker_may_be_killed_or_frozen_and_is_replaced(running):
     for fault in (signal.SIGKILL, signal.SIGSTOP):
         (broker,) = psutil.Process(running.dashboard.popen.pid).children()
         broker.send_signal(fault)
-        running.dashboard.forget()
         if fault == signal.SIGSTOP:
-            running.dashboard.says("the broker is silent")
+            running.dashboard.troubled_by("the broker is silent")
         until(lambda: not broker.is_running())  # noqa: B023
         running.dashboard.forget().says("SIMULATED trials")
     assert ends_rightly(running)["lost"] == 0

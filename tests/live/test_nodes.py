@@ -106,7 +106,7 @@ def test_each_node_says_what_it_waited_for_when_it_gives_up(rig):
 
 
 def test_a_node_ends_cleanly_while_somebody_is_still_connecting_to_it(rig):
-    replay = rig.start("replay", "--timeout", 1).says("waiting for")
+    replay = rig.start("replay", "--timeout", 1, python=["-P"]).says("waiting for")
     listening = [c.laddr.port for c in psutil.Process(replay.popen.pid).net_connections("tcp4")]
     with ExitStack() as callers:
         for _ in range(8):

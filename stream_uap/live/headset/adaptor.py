@@ -14,7 +14,8 @@ from stream_uap.data import samples, units
 from stream_uap.data.markers import Trigger, code_name, event_pairs, matching_codes
 from stream_uap.live.headset.regular import Resampler, SampleGrid
 
-FURTHEST_MARKER = 60.0  # seconds; beyond this a marker is probably on another clock than the samples
+LEAST_PIECES = 5  # half seconds that decide the unit, so that a transient does not
+LONGEST_HOLD = 6.0  # seconds
 MOST_WAITING = 100_000
 MOST_CODES = 256
 MOST_NOTES = 8
@@ -57,9 +58,35 @@ class MarkerLabels:
             self._known[code] = label
         if label is None and self._ignored < MOST_NOTES:
             self._ignored += 1
-            hint = f"; --events '{code[:40]}={self._example}' would make it one" * bool(self._example)
+            hint = f"; --events '{code[:40]}={self._example}' would make it one" if self._example else ""
             self._say(f"the marker {code[:40]!r} is not a trial{hint}")
         return label
+
+
+class UnitProbe:
+    """Turns samples into microvolts. The first are held until it is plain which unit EEG could have here."""
+
+    def __init__(self, layout: SourceLayout, told: str | None, say: Callable[[str], None]) -> None:
+        self._layout, self._say = layout, say
+        self._microvolts = units.settle(0, None, told).microvolts if told else 0.0
+        self._held = np.empty((0, len(layout.rows)))
+
+    def push(self, piece: np.ndarray) -> np.ndarray:
+        if self._microvolts:
+            return piece * self._microvolts
+        held, sfreq, stated = np.concatenate((self._held, piece)), self._layout.sfreq, self._layout.unit
+        heard = held[np.isfinite(held).any(axis=1)]
+        size = units.size_of(heard, sfreq)
+        unit = units.settle(size, stated, None)
+        if not (size and (unit.known or units.size_of(heard, sfreq, LEAST_PIECES))):
+            # What has been flat for so long is no signal, in any unit.
+            excess = max(0, len(held) - round(LONGEST_HOLD * sfreq))
+            self._held = held[excess:]
+            return np.full_like(held[:excess], np.nan)
+        if unit.note:
+            self._say(unit.note)
+        self._microvolts = unit.microvolts
+        return held * self._microvolts
 
 
 class Adaptor:
@@ -82,12 +109,11 @@ class Adaptor:
         start: int = 0,
         trials: int = 0,
     ) -> None:
-        self._task, self._layout, self._labels, self._say, self._told = task, layout, labels, say, unit
+        self._task, self._layout, self._labels, self._say = task, layout, labels, say
         self._ratio = samples.ratio_of(layout.sfreq, task.sfreq)
         self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
         self._grid = SampleGrid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
-        self._probe: list[np.ndarray] = []
-        self._microvolts, self._trigger = 0.0, Trigger()
+        self._unit, self._trigger = UnitProbe(layout, unit, say), Trigger()
         self._markers: list[tuple[float, int]] = []
         self._onsets: deque[tuple[int, int]] = deque()
         self._hop = max(1, task.samples(hop)) if hop else None
@@ -110,13 +136,11 @@ class Adaptor:
 
     def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[Chunk]:
         self._began = stamps[0] if self._began is None else self._began
-        if self._markers and self._markers[0][0] > stamps[-1] + FURTHEST_MARKER:
-            self._say_once("the next marker lies far in the future; stamp markers with the samples' clock")
         for piece in self._grid.push(data, stamps):
             if self._grid.missing:
                 self._say_once("the source has dropped samples; the trials that they touch count as lost")
             self._find_onsets(piece)
-            piece = self._in_microvolts(piece[:, self._layout.rows])
+            piece = self._unit.push(piece[:, self._layout.rows])
             if len(piece) and len(piece := self._resampler.push(piece) if self._resampler else piece):
                 start, self.stop = self.stop, self.stop + len(piece)
                 with np.errstate(over="ignore"):
@@ -124,19 +148,6 @@ class Adaptor:
                 yield Chunk(
                     start, values, self._start, self._cues(start - self._start, self.stop - self._start)
                 )
-
-    def _in_microvolts(self, piece: np.ndarray) -> np.ndarray:
-        """The first half second is held, to see whether the unit is one that EEG can have."""
-        if not self._microvolts:
-            self._probe.append(piece)
-            piece = np.concatenate(self._probe)
-            if not (size := units.size_of(piece, self._layout.sfreq)) and len(piece) < 5 * self._layout.sfreq:
-                return piece[:0]
-            unit = units.settle(size, self._layout.unit, self._told)
-            self._microvolts, self._probe = unit.microvolts, []
-            if unit.note:
-                self._say(unit.note)
-        return piece * self._microvolts
 
     def _find_onsets(self, piece: np.ndarray) -> None:
         found: list[tuple[float, int | None]] = []
@@ -147,9 +158,7 @@ class Adaptor:
         while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
             time, label = self._markers.pop(0)
             assert self._began is not None
-            if time < self._began - FURTHEST_MARKER:
-                self._say_once("ignoring markers from the far past; stamp them with the samples' clock")
-            elif place > -math.inf or time > self._began:
+            if place > -math.inf or time > self._began:
                 found.append((place, label))
         self._onsets += [
             (round(max(-1.0, place * float(self._ratio))), label)

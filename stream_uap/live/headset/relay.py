@@ -25,6 +25,7 @@ from stream_uap.live.transport import lsl, wire
 from stream_uap.live.transport.address import rig_file
 
 RETURN_SECONDS = 10.0
+FROZEN_SECONDS = 3.0
 
 
 @contextmanager
@@ -71,7 +72,7 @@ def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: b
     thread = threading.Thread(target=serve, daemon=True)
     thread.start()
     try:
-        yield replace(node, stop=inner, quiet=math.inf)
+        yield replace(node, stop=inner, feeds_itself=True)
     finally:
         node.stop.request()
         thread.join(RETURN_SECONDS / 2)
@@ -93,7 +94,7 @@ def _relay(node: Node, headset: Headset, flow: FlowControl, make: Callable[..., 
     resumed = flow.resumed or wire.Ack("running")
     adaptor, stream = make(start=resumed.position, trials=resumed.trials), headset.stream
     sfreq, n_classes = flow.header.task.sfreq, len(flow.header.task.classes)
-    resampled = f" resampled to {sfreq:g}" * (stream.sfreq != sfreq)
+    resampled = f" resampled to {sfreq:g}" if stream.sfreq != sfreq else ""
     node.say(f"reading {stream.name!r} at {stream.sfreq:g} Hz{resampled}; {headset.trials}")
 
     def send(chunk: Chunk, trials: int, heard: float, *, last: bool = False) -> None:
@@ -103,40 +104,57 @@ def _relay(node: Node, headset: Headset, flow: FlowControl, make: Callable[..., 
         # The source's own time, so that other programs can still match its markers to our streams.
         flow.outlet.push(rows, adaptor.time + last / sfreq)
 
+    try:
+        trials = adaptor.trials
+        for data, stamps in _packets(node, headset, flow):
+            heard = lsl.clock()
+            for marker in headset.markers():
+                adaptor.mark(*marker)
+            for chunk in adaptor.push(data, stamps):
+                send(chunk, trials, heard)
+                trials = adaptor.trials
+    finally:
+        # The end must travel in a sample, and the source may have none left.
+        nothing = np.full((1, len(headset.ch_names)), np.nan, np.float32)
+        send(Chunk(adaptor.stop, nothing, resumed.position), adaptor.trials, lsl.clock(), last=True)
+        flow.await_end(for_return=False)
+
+
+def _packets(node: Node, headset: Headset, flow: FlowControl) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The source's samples and stamps until the run ends, through its pauses and restarts."""
     with suppress(lsl.StreamLost):
         headset.open()
-    heard, trials = lsl.clock(), adaptor.trials
+    sender, silence, frozen = f"the source {headset.stream.name!r}", 0.0, False
     while not (node.stop.requested or flow.done):
         try:
             data, stamps = headset.pull(BLOCK_SECONDS)
         except lsl.StreamLost:
             if not _await_return(node, headset, flow):
-                break
-            heard = lsl.clock()
+                return
             continue
-        for marker in headset.markers():
-            adaptor.mark(*marker)
         if len(data):
-            heard = lsl.clock()
-            for chunk in adaptor.push(data, stamps):
-                send(chunk, trials, heard)
-                trials = adaptor.trials
-        else:
-            flow.hear()
-            node.check_patience(f"samples from {stream.name!r}", lsl.clock() - heard)
-    # The end must travel in a sample, and the source may have none left.
-    nothing = np.full((1, len(headset.ch_names)), np.nan, np.float32)
-    send(Chunk(adaptor.stop, nothing, resumed.position), adaptor.trials, lsl.clock(), last=True)
-    flow.await_end(for_return=False)
+            if frozen:
+                node.say(f"{sender} sends again")
+            silence, frozen = 0.0, False
+            yield data, stamps
+            continue
+        flow.hear()
+        node.check_silence(sender, silence := silence + BLOCK_SECONDS)
+        if silence >= FROZEN_SECONDS and not frozen:
+            node.warn(
+                f"{sender} is connected, but sends no samples; is its program frozen, or the headset off?"
+            )
+            frozen = True
 
 
 def _await_return(node: Node, headset: Headset, flow: FlowControl) -> bool:
     patience = RETURN_SECONDS if node.timeout == math.inf else node.timeout
-    node.warn(f"the source has gone; the run ends unless it is back within {patience:g} s")
+    name = headset.stream.name
+    node.warn(f"the source {name!r} has gone; the run ends unless it is back within {patience:g} s")
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline and not (node.stop.requested or flow.done):
         if headset.reconnect():
-            node.say("the source is back")
+            node.say(f"the source {name!r} is back")
             return True
         flow.hear()
     return False

@@ -1,7 +1,7 @@
 """Finds another program's LSL streams, and makes sense of what they say about themselves."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +13,7 @@ from stream_uap.data.channels import kinds_of, numbered
 from stream_uap.data.markers import MarkerStream, is_marker_type
 from stream_uap.data.units import unit_of
 from stream_uap.live.headset.adaptor import SourceLayout
+from stream_uap.live.headset.clocks import SenderClock
 from stream_uap.live.node import POLL_SECONDS, Node
 from stream_uap.live.transport import lsl
 
@@ -35,6 +36,13 @@ def _is_markers(stream: lsl.StreamListing) -> bool:
     return is_marker_type(stream.type) or not (stream.numeric or stream.type.casefold() == "control")
 
 
+def signals_named(streams: list[lsl.StreamListing], name: str) -> list[lsl.StreamListing]:
+    """A program's EEG, its other sensors and its markers often share a name and an id."""
+    named = _named(streams, name)
+    signals = [stream for stream in named if not _is_markers(stream)]
+    return [stream for stream in signals if stream.type.casefold() == "eeg"] or signals or named
+
+
 def _listed(streams: Sequence[lsl.StreamListing]) -> str:
     return ", ".join(f"{s.name!r} ({s.type}, id {s.source_id!r}, on {s.host})" for s in streams[:12])
 
@@ -55,6 +63,28 @@ def _named(streams: list[lsl.StreamListing], name: str) -> list[lsl.StreamListin
     )
 
 
+class _MarkerInlet:
+    def __init__(self, inlet: lsl.Inlet, signal_rate: float) -> None:
+        self.inlet, stream = inlet, inlet.listing
+        self._events = MarkerStream(stream.type, stream.sfreq, [label for label, _, _ in inlet.channels()])
+        # mne-lsl's player stamps each annotation one sample early.
+        self._early = 1 / signal_rate if stream.type == "annotations" else 0.0
+        self._clock, self._said = SenderClock(), False
+
+    def pull(self, onto: SenderClock, say: Callable[[str], None]) -> Iterator[tuple[float, str]]:
+        while len((pulled := self.inlet.pull(0.0, 64))[0]):
+            rows, stamps = pulled
+            self._clock.hear(stamps[-1], now := lsl.clock())
+            shift = self._clock.to(onto, unix=time.time() - now)
+            if shift and not self._said:
+                say(f"the markers' clock is {abs(shift):.4g} s from the samples'; they are moved onto that")
+                self._said = True
+            numeric = self.inlet.listing.numeric
+            cells = rows if numeric else [[cell.decode(errors="replace") for cell in row] for row in rows]
+            for stamp, code in self._events.push(cells, stamps):
+                yield stamp + shift + self._early, code
+
+
 class Headset:
     """A source and its markers. Making one waits for both; neither is read until `open`."""
 
@@ -62,19 +92,14 @@ class Headset:
         self._node, self._wanted = node, wanted
         self._finder: lsl.StreamFinder | None = lsl.StreamFinder(node.peers)
         self._marker_name: str | None = None
-        self._markers: lsl.Inlet | None = None
-        self._readers: dict[str, MarkerStream] = {}
-
-        def candidates() -> list[lsl.StreamListing]:
-            named = _named(self._streams(), wanted.source)
-            # A program's samples and its markers often share an id.
-            return [stream for stream in named if not _is_markers(stream)] or named
+        self._markers: _MarkerInlet | None = None
+        self._clock = SenderClock()
 
         def find() -> lsl.Inlet | None:
-            if not candidates():
+            if not signals_named(self._streams(), wanted.source):
                 return None
             time.sleep(SURVEY_SECONDS)
-            found = _only(candidates(), "the source", "--source")
+            found = _only(signals_named(self._streams(), wanted.source), "the source", "--source")
             return found.connect() if found else None
 
         what = f"the LSL stream {wanted.source!r} (`stream-uap doctor` lists those in sight)"
@@ -138,22 +163,29 @@ class Headset:
             self._markers = self._node.wait(what, lambda: self._markers or self._find_markers(), quiet=1)
         return None
 
-    def _find_markers(self) -> lsl.Inlet | None:
+    def _find_markers(self) -> _MarkerInlet | None:
+        name = self._marker_name
         others = [stream for stream in self._streams() if stream.uid != self.stream.uid]
-        # Another player's annotations are not this source's markers.
-        likely = [stream for stream in others if _is_markers(stream) and stream.type != "annotations"]
+        # Neither another player's annotations nor a rig's decisions are this source's markers.
+        likely = [
+            stream
+            for stream in others
+            if _is_markers(stream) and stream.type != "annotations" and not stream.name.endswith("-decisions")
+        ]
         found = _only(
-            _named(others, self._marker_name) if self._marker_name else likely, "the markers", "--markers"
+            (_named(likely, name) or _named(others, name)) if name else likely, "the markers", "--markers"
         )
         if found:
-            self._marker_name, self._markers = self._marker_name or found.name, found.connect()
+            self._marker_name = name or found.name
+            if inlet := found.connect():
+                self._markers = _MarkerInlet(inlet, self.stream.sfreq)
         return self._markers
 
     def open(self) -> None:
         """The markers first: a sender may start as soon as its samples have a reader."""
         if self._markers:
             with suppress(lsl.StreamLost):
-                self._markers.open()
+                self._markers.inlet.open()
         self._signal.open()
         self._finder = None
 
@@ -161,39 +193,32 @@ class Headset:
         """Whether the source is back, as it was."""
         time.sleep(POLL_SECONDS)
         old = self.stream
-        found = [one for one in _named(self._streams(), self._wanted.source) if not _is_markers(one)]
+        found = signals_named(self._streams(), self._wanted.source)
         for stream in found if len(found) == 1 else [one for one in found if one.source_id == old.source_id]:
             same = (stream.n_channels, stream.sfreq, stream.numeric) == (old.n_channels, old.sfreq, True)
             if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():
                 with suppress(lsl.StreamLost):
                     inlet.open()
-                    self._signal, self.stream = inlet, stream
+                    self._signal, self.stream, self._clock = inlet, stream, SenderClock()
                     return True
         return False
 
     def pull(self, timeout: float) -> tuple[np.ndarray, np.ndarray]:
-        return self._signal.pull(timeout)
+        data, stamps = self._signal.pull(timeout)
+        if len(stamps):
+            self._clock.hear(stamps[-1], lsl.clock())
+        return data, stamps
 
     def markers(self) -> Iterator[tuple[float, object]]:
-        """Those that have come. Their sender may leave and return, as between two blocks of an experiment."""
+        """Those that have come, on the samples' clock. Their sender may leave and return, as between blocks."""
         try:
-            if self._marker_name and not self._markers and (inlet := self._find_markers()):
-                inlet.open()
+            if self._marker_name and not self._markers and (found := self._find_markers()):
+                found.inlet.open()
                 self._finder = None
-            while self._markers and len((pulled := self._markers.pull(0.0, 64))[0]):
-                yield from self._read(self._markers, *pulled)
+            if self._markers and self._clock.known:
+                yield from self._markers.pull(self._clock, self._node.say)
         except lsl.StreamLost:
             self._markers = None
             self._node.say(
                 f"the marker stream {self._marker_name!r} has gone; no trial starts until it is back"
             )
-
-    def _read(self, inlet: lsl.Inlet, rows: np.ndarray, stamps: np.ndarray) -> Iterator[tuple[float, object]]:
-        stream = inlet.listing
-        # mne-lsl's player stamps each annotation one sample early.
-        early = 1 / self.stream.sfreq if stream.type == "annotations" else 0.0
-        if stream.uid not in self._readers:
-            labels = [label for label, _, _ in inlet.channels()]
-            self._readers[stream.uid] = MarkerStream(stream.type, stream.sfreq, labels)
-        cells = rows if stream.numeric else [[cell.decode(errors="replace") for cell in row] for row in rows]
-        yield from self._readers[stream.uid].push(cells, stamps + early)

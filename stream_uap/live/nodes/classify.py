@@ -7,74 +7,77 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from stream_uap.core.amplitude import check_amplitude
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.core.outcome import Event, Setting
+from stream_uap.core.model import Model
+from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.recording import label_map
-from stream_uap.core.score import Scoreboard, Summary
+from stream_uap.core.score import Summary
 from stream_uap.core.stage import Pipeline
-from stream_uap.core.task import Task
+from stream_uap.live.amplitude_watch import AmplitudeWatch
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
+from stream_uap.live.nodes.decisions import DecisionOutlet
 from stream_uap.live.nodes.feed import DashboardFeed
-from stream_uap.live.nodes.jammer_inlets import STALL_SECONDS, JammerInlets
+from stream_uap.live.nodes.jammer_inlets import JammerInlets
 from stream_uap.live.nodes.scorekeeper import BufferedLog, Scorekeeper, under
 from stream_uap.live.nodes.twins import TwinLanes
 from stream_uap.live.transport import lsl, wire
 
-FAREWELL_SECONDS = 3.0
+FAREWELL_SECONDS = 5.0
 LOOK_EVERY_SECONDS = 0.2
+GRACE_SECONDS = 10.0
 
 
 class ClassifyNode:
     """One run of the node. `summary` holds whatever was scored, also after `run` has failed.
 
-    grace: how long the start is held for a jammer, in seconds.
+    grace: how many seconds the start is held for a jammer. By default a source's is held only for one in sight.
     """
 
     def __init__(
         self,
         node: Node,
-        task: Task,
+        model: Model,
         decoders: Mapping[str, Pipeline],
         feed: DashboardFeed,
+        outlet: DecisionOutlet,
         *,
-        grace: float = 10.0,
+        grace: float | None = None,
         trials: int | None = None,
         seed: int = 0,
         log: Callable[[Event], None] = lambda event: None,
     ) -> None:
-        self._node, self._task, self._decoders, self._feed = node, task, decoders, feed
-        self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log)
+        self._node, self._model, self._decoders, self._feed, self._outlet = (
+            node,
+            model,
+            decoders,
+            feed,
+            outlet,
+        )
+        self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log, node.say)
         self._directory: lsl.RigStreams | None = lsl.RigStreams(node)
-        self._jammed: JammerInlets | None = None
+        self._jammer: JammerInlets | None = None
         self._keeper: Scorekeeper | None = None
+        self._amplitude: AmplitudeWatch | None = None
         self._announced: wire.Threat | None = None
         self._onsets, self._offset, self._resumes = 0, 0.0, False
-        self._log_trouble: str | None = None
 
     @property
-    def summary(self) -> Summary:
-        return (self._keeper.board if self._keeper else Scoreboard(self._setting())).summary()
-
-    def _setting(self, header: wire.Header | None = None) -> Setting:
-        return Setting(
-            classes=self._task.classes,
-            defences=tuple(self._decoders),
-            seed=self._seed,
-            simulated=bool(header and header.simulated),
-            distinct=header.distinct if header else None,
-        )
+    def summary(self) -> Summary | None:
+        if not self._keeper:
+            return None
+        summary = self._keeper.board.summary()
+        if alarms := self._twins.first_alarm_seconds():
+            summary["alarm_s"] = alarms
+        return summary
 
     def run(self) -> None:
         with closing(self._search().publish("acks")) as self._acks, suppress(Stopped):
-            self._clean = self._await_replay("`stream-uap replay`", self._node.quiet)
+            self._clean = self._node.await_replay(self._find_clean)
             farewell = wire.Ack("done")
             try:
                 while not self._session():
-                    self._node.warn("replay has vanished; start it again")
-                    self._drop_jammer()
-                    self._end_search()
-                    self._resumes = bool(self._keeper)
-                    self._clean = self._await_replay("`stream-uap replay` to return", quiet=math.inf)
+                    self._await_return()
             except (InputError, RunError) as error:
                 farewell = wire.Ack("failed", reason=str(error))
                 raise
@@ -93,12 +96,18 @@ class ClassifyNode:
             self._directory.close()
         self._directory = None
 
-    def _await_replay(self, what: str, quiet: float) -> lsl.Inlet:
-        def find() -> lsl.Inlet | None:
-            self._tend(time.monotonic())
-            return self._search().connect("clean")
+    def _find_clean(self) -> lsl.Inlet | None:
+        self._tend(time.monotonic())
+        return self._search().connect("clean")
 
-        return self._node.wait(what, find, quiet=quiet)
+    def _await_return(self) -> None:
+        self._node.warn(f"{self._clean.header().publisher} has vanished; start it again")
+        self._drop_jammer()
+        self._end_search()
+        self._resumes = bool(self._keeper)
+        self._clean = self._node.wait(
+            f"{self._clean.header().sender} to return", self._find_clean, quiet=math.inf
+        )
 
     def _session(self) -> bool:
         """Score one clean stream, and say whether the run is over, rather than that stream broken off."""
@@ -111,68 +120,108 @@ class ClassifyNode:
 
     def _meet(self) -> None:
         """Open both streams before replay sends its first sample."""
-        node, directory, header = self._node, self._search(), self._clean.header()
+        node, header = self._node, self._clean.header()
         node.wait(
-            "`stream-uap replay` to answer", directory.as_long_as(self._clean, self._acks.is_read), quiet=2
+            f"{header.sender} to answer", self._search().as_long_as(self._clean, self._acks.is_read), quiet=2
         )
         if not self._keeper:
-            self._task.check_rate(header.task.sfreq, owner="the stream", user="the model")
-            self._twins, self._header = TwinLanes(self._task, self._decoders, header.task.ch_names), header
-            self._labels = label_map(header.task, self._task, owner="the stream", user="the model")
+            self._prepare(header)
         elif (header.task, header.origin) != (self._header.task, self._header.origin):
             raise InputError("`replay` is back with another recording; start `classify` again too")
         self._clean.open()
         self._follow_clock()
-        if self._keeper:
-            if self._announced:
-                self._await_jammer(directory)
-            node.say("replay is back: going on")
+        if not self._keeper:
+            self._begin(self._await_jammer())
             return
-        threat, setting = self._await_jammer(directory), self._setting(header)
-        limit = min(filter(None, (self._limit, header.trials)), default=None)
-        self._feed.start(self._task, header, self._twins)
-        listeners = self._log.add, self._feed.add
-        self._keeper = Scorekeeper(
-            self._task, under(setting, threat) if threat else setting, listeners, limit
+        if self._announced:
+            self._await_jammer()
+        node.say(f"{header.publisher} is back: going on")
+
+    def _prepare(self, header: wire.Header) -> None:
+        task, self._header = self._model.task, header
+        task.check_rate(header.task.sfreq, owner="the stream", user="the model")
+        self._twins = TwinLanes(task, self._decoders, header.task.ch_names)
+        self._labels = label_map(header.task, task, owner="the stream", user="the model")
+        self._check_amplitude("preprocessed")
+        if header.source:
+            self._amplitude = AmplitudeWatch(self._model, header.task.ch_names, header.sender, self._tell)
+
+    def _tell(self, news: str, is_trouble: bool) -> None:
+        self._node.report(news, "troubled" if is_trouble else "running")
+
+    def _check_amplitude(self, tap: str) -> None:
+        """A recording is judged whole, as `evaluate` does, and a source as it comes."""
+        model, found = self._model, self._header.amplitude
+        check_amplitude(
+            found, model.task, model.amplitude, owner="the recording's signal", raw_tap=tap == "raw"
         )
+        if self._amplitude:
+            self._amplitude.raw_tap = tap == "raw"
+
+    def _begin(self, threat: wire.Threat | None) -> None:
+        task, header = self._model.task, self._header
+        setting = Setting(
+            classes=task.classes,
+            defences=tuple(self._decoders),
+            seed=self._seed,
+            simulated=header.simulated,
+            distinct=header.distinct,
+        )
+        limit = min(filter(None, (self._limit, header.trials)), default=None)
+        self._feed.start(self._model, header, self._twins)
+        listeners = self._outlet.add, self._log.add, self._feed.add
+        self._keeper = Scorekeeper(task, under(setting, threat) if threat else setting, listeners, limit)
         self._announced = threat
-        node.say(
+        self._node.say(
             f"scoring against {threat.line}"
             if threat
             else "no jammer: scoring the clean stream alone, until one joins"
         )
 
-    def _await_jammer(self, directory: lsl.RigStreams) -> wire.Threat | None:
-        node, since, said = self._node, time.monotonic(), False
-        found = directory.as_long_as(self._clean, self._admit_jammer)
-        while not (found() or node.stop.requested) and time.monotonic() < since + self._grace:
+    def _await_jammer(self) -> wire.Threat | None:
+        node, since, grace, said = self._node, time.monotonic(), self._grace, False
+        if grace is None:
+            grace = 0.0 if self._header.source and not self._search().all("jamming") else GRACE_SECONDS
+        found = self._search().as_long_as(self._clean, self._admit_jammer)
+        while not (found() or node.stop.requested) and time.monotonic() < since + grace:
             if not said:
-                limit = f" for up to {self._grace:g} s (--grace sets this)" * (self._grace < math.inf)
-                node.say(f"waiting for `stream-uap jam`{limit}")
+                limit = f" for up to {grace:g} s (--grace sets this)" if grace < math.inf else ""
+                node.report(f"waiting for `stream-uap jam`{limit}", "waiting")
                 said = True
             self._acks.send(wire.Ack("waiting"))
             self._tend(time.monotonic())
-            if self._grace == math.inf:
+            if grace == math.inf:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)
-        with suppress(lsl.StreamLost):
-            if self._jammed:
-                threat = node.wait("`stream-uap jam` to answer", self._jammed.threat, quiet=2)
-                self._end_search()
-                return threat
+        if self._jammer:
+            self._end_search()
+            with suppress(lsl.StreamLost):
+                return node.wait("`stream-uap jam` to answer", self._jammer.threat, quiet=2)
         self._drop_jammer()
         return None
 
     def _admit_jammer(self) -> bool:
-        if jammed := JammerInlets.find(self._search(), self._task):
-            self._jammed = jammed
-            self._twins.attach(jammed.tap)
-        return bool(jammed)
+        if jammer := JammerInlets.find(self._search(), self._model.task):
+            self._check_amplitude(jammer.tap)
+            self._jammer = jammer
+            self._twins.attach(jammer.tap)
+        return bool(jammer)
+
+    def _look_for_jammer(self) -> None:
+        try:
+            if self._admit_jammer():
+                self._end_search()
+                self._node.say(
+                    "a jammer has joined; trials are paired once the filter and the defences have settled"
+                )
+        except InputError as error:
+            self._node.say(f"ignoring a jammer: {error}")
 
     def _drop_jammer(self) -> None:
-        if self._jammed:
-            self._jammed = None
+        if self._jammer:
+            self._jammer = None
             self._twins.detach()
+            self._check_amplitude("preprocessed")
 
     def _follow_clock(self) -> None:
         self._offset = self._clean.clock_offset() if self._node.peers else 0.0
@@ -182,65 +231,61 @@ class ClassifyNode:
         heard = looked = time.monotonic()
         acknowledged = self._acknowledge()
         while not node.stop.requested:
-            rows, _ = self._clean.pull(BLOCK_SECONDS)
+            rows, stamps = self._clean.pull(BLOCK_SECONDS)
             if self._resumes and len(rows):
-                rows = wire.unheard(rows, twins.position)
+                fresh = wire.unheard(rows, twins.position)
+                rows, stamps = rows[fresh], stamps[fresh]
             if len(rows):
-                # The clean twin is decided while the jammed samples are still on their way.
-                twins.hear_clean(wire.decode(rows, self._labels))
-                self._catch_up()
-                if not self._count(rows):
+                if not self._decide(rows, stamps):
                     return
                 heard = time.monotonic()
             now = time.monotonic()
             if not len(rows):
-                node.check_patience("samples from `stream-uap replay`", now - heard)
+                node.check_silence(self._header.sender, now - heard)
             if not len(rows) or twins.position - acknowledged >= wire.WINDOW // 4:
                 acknowledged = self._acknowledge()
             if now - looked > LOOK_EVERY_SECONDS:
                 looked = now
                 self._follow_clock()
-                if not self._jammed:
+                if not self._jammer:
                     self._look_for_jammer()
             self._tend(now)
 
-    def _acknowledge(self) -> int:
-        self._acks.send(wire.Ack("running", self._twins.position, self._onsets, self._resumes))
-        return self._twins.position
+    def _decide(self, rows: np.ndarray, stamps: np.ndarray) -> bool:
+        """Score the trials that these rows finish, and say whether the run goes on."""
+        assert self._keeper
+        twins, chunks = self._twins, wire.decode(rows, self._labels)
+        if chunks[0].start and not twins.position:
+            self._node.say(
+                "joined in mid-run; trials are scored once the filter and the defences have settled"
+            )
+        # The clean twin is decided while the jammed samples are still on their way.
+        twins.hear_clean(chunks)
+        self._outlet.hear(rows, stamps, self._offset)
+        if self._amplitude:
+            for chunk in chunks:
+                self._amplitude.push(chunk)
+        if self._jammer:
+            self._catch_up(self._jammer)
+        now = lsl.clock() - self._offset
 
-    def _tend(self, now: float) -> None:
-        """Between chunks: obey the dashboards, keep them informed, and try a full disk again."""
-        node, keeper, log = self._node, self._keeper, self._log
-        while node.orders:
-            order = node.orders.popleft()
-            if order.reset and keeper:
-                keeper.change(self._twins.position)
-                keeper.count((), self._twins.position)
-            if order.quit:
-                node.stop.request()
-        if log.trouble:
-            log.flush()
-        if bool(log.trouble) != bool(self._log_trouble):
-            self._log_trouble = log.trouble
-            node.say(f"{log.trouble}; its lines are kept" if log.trouble else "the log is whole again")
-        if keeper:
-            self._feed.step(keeper.board, now, log.trouble)
+        def latency_ms(sample: int) -> float:
+            return 1000 * (now - rows.item(rows[:, wire.SAMPLE].searchsorted(sample), wire.SENT))
 
-    def _catch_up(self) -> None:
-        """Bring the jammed stream level with the clean one."""
-        twins, waited = self._twins, 0.0
+        events, last = [self._if_fitting(event) for event in twins.events(latency_ms)], rows[-1, wire.LAST]
+        self._onsets = int(rows[-1, wire.TRIALS])
+        if last:
+            events += twins.finish(self._onsets)
+        self._keeper.count(events, twins.position)
+        return not (last or self._keeper.full)
+
+    def _if_fitting(self, event: Outcome | Lost) -> Outcome | Lost:
+        unfit = self._amplitude and isinstance(event, Outcome) and not self._amplitude.fits(event.onset)
+        return Lost(event.trial) if unfit else event
+
+    def _catch_up(self, jammer: JammerInlets) -> None:
         try:
-            while self._jammed and (due := twins.behind):
-                patience = BLOCK_SECONDS if twins.expects_jammed else 0.0
-                rows, _ = self._jammed.samples.pull(patience, min(due, wire.MAX_CHUNK))
-                if len(rows):
-                    for sample, threat in self._jammed.changes(rows):
-                        self._note(sample, threat)
-                    twins.hear_jammed(wire.decode(rows, self._labels))
-                elif not patience:
-                    return
-                elif (waited := waited + patience) > STALL_SECONDS:
-                    raise lsl.StreamLost
+            jammer.catch_up(self._twins, self._labels, self._note)
         except lsl.StreamLost:
             self._drop_jammer()
             self._node.warn("the jammer has gone: scoring the clean stream alone, until one joins")
@@ -252,28 +297,23 @@ class ClassifyNode:
             self._announced = threat
             self._node.say(f"scoring against {threat.line}")
 
-    def _look_for_jammer(self) -> None:
-        try:
-            if self._admit_jammer():
-                self._end_search()
-                self._node.say("a jammer has joined")
-        except InputError as error:
-            self._node.say(f"ignoring a jammer: {error}")
+    def _acknowledge(self) -> int:
+        self._acks.send(wire.Ack("running", self._twins.position, self._onsets, self._resumes))
+        return self._twins.position
 
-    def _count(self, rows: np.ndarray) -> bool:
-        """Score the trials that these rows finished, and say whether the run goes on."""
-        assert self._keeper
-        now = lsl.clock() - self._offset
-
-        def latency_ms(sample: int) -> float:
-            return 1000 * (now - rows.item(rows[:, wire.SAMPLE].searchsorted(sample), wire.SENT))
-
-        events, last = self._twins.events(latency_ms), rows[-1, wire.LAST]
-        self._onsets = int(rows[-1, wire.TRIALS])
-        if last:
-            events += self._twins.finish(self._onsets)
-        self._keeper.count(events, self._twins.position)
-        return not (last or self._keeper.full)
+    def _tend(self, now: float) -> None:
+        """Between chunks: obey the dashboards, keep them informed, and try a full disk again."""
+        node, keeper = self._node, self._keeper
+        while node.orders:
+            order = node.orders.popleft()
+            if order.reset and keeper:
+                keeper.change(self._twins.position)
+                keeper.count((), self._twins.position)
+            if order.quit:
+                node.stop.request()
+        self._log.flush()
+        if keeper:
+            self._feed.step(keeper.board, now, self._log.trouble)
 
     def _say_farewell(self, ack: wire.Ack) -> None:
         """Repeat it until replay has closed its stream: a message dies with the outlet that sent it."""

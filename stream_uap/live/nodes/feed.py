@@ -1,16 +1,19 @@
 """Turns the classifier's state into messages for dashboards, between chunks and only while one may listen."""
 
+import math
 import time
 from collections import deque
 from typing import Any, Protocol
 
 import numpy as np
 
+from stream_uap.core.amplitude import band_rms
+from stream_uap.core.model import Model
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard, fooled
-from stream_uap.core.task import Task
+from stream_uap.core.task import channel_rows
 from stream_uap.live.nodes.twins import TwinLanes
-from stream_uap.live.transport.messages import Message, Score, View
+from stream_uap.live.transport.messages import Message, Quality, Score, View
 from stream_uap.live.transport.wire import Header
 
 VIEW_SECONDS = 0.15
@@ -84,8 +87,9 @@ class DashboardFeed:
         if isinstance(event, Outcome) and (event.latency_ms or 0) > BEHIND_MS:
             self._behind_until = time.monotonic() + NOTICE_SECONDS
 
-    def start(self, task: Task, header: Header, twins: TwinLanes) -> None:
-        self._task, self._header, self._twins = task, header, twins
+    def start(self, model: Model, header: Header, twins: TwinLanes) -> None:
+        self._task, self._header, self._twins, self._trained = model.task, header, twins, model.amplitude
+        self._rows = channel_rows(model.task.ch_names, header.task.ch_names, owner="the stream")
         self._damaged = twins.damaged
 
     def step(self, board: Scoreboard, now: float, trouble: str | None) -> None:
@@ -142,4 +146,16 @@ class DashboardFeed:
             seconds=clean.shape[1] / task.sfreq,
             clean=listed(clean),
             jammed=None if jammed is None else listed(jammed),
+            quality=None if image or twins.jammed else self._quality(),
         )
+
+    def _quality(self) -> Quality | None:
+        task, raw = self._task, self._twins.latest_raw()
+        if raw is None:
+            return None
+        sizes = band_rms(raw[self._rows].T[None], task.sfreq, task.band)[0].clip(max=1e9).tolist()
+        rms = {
+            name: size if math.isfinite(size) else None
+            for name, size in zip(task.ch_names, sizes, strict=True)
+        }
+        return Quality(rms, self._trained, "µV" if task.unit_known else "")

@@ -12,19 +12,20 @@ from stream_uap.live.nodes.steering import SteeredJammer
 from stream_uap.live.transport import lsl, wire
 
 # How long the classifier may take to answer a search, before the rig is given up as ended.
-ANSWER_SECONDS = 2.0
+ANSWER_SECONDS = 3.0
 
 
 def jam(node: Node, jammer: SteeredJammer) -> None:
     """Relay until the clean stream ends. If it only breaks off, wait for it as long as the classifier does."""
     directory = lsl.RigStreams(node)
     with ExitStack() as outlets, suppress(Stopped, lsl.StreamLost):
-        source = node.wait("`stream-uap replay`", lambda: directory.connect("clean"), quiet=node.quiet)
+        # First, since it tells a classifier that a jammer is worth waiting for.
+        news = outlets.enter_context(closing(directory.publish("jamming")))
+        source = node.await_replay(lambda: directory.connect("clean"))
         header = source.header()
         jammer.attach(header.task)
         jammed = msgspec.structs.replace(header, attack=jammer.attack)
         outlet = outlets.enter_context(closing(directory.publish("jammed", jammed)))
-        news = outlets.enter_context(closing(directory.publish("jamming")))
 
         # Reading the clean stream starts the replay, so that waits until the jammed one has a reader too.
         node.wait(
@@ -36,14 +37,14 @@ def jam(node: Node, jammer: SteeredJammer) -> None:
             if _relay(node, source, jammer, outlet, news):
                 break
             news.send(wire.Jamming(False, jammer.threats))
-            source = _await_return(node, directory := lsl.RigStreams(node))
+            source = _await_return(node, directory := lsl.RigStreams(node), header.publisher)
             if (returned := source.header()).task != header.task or returned.origin != header.origin:
                 raise InputError("`replay` is back with another recording; start `jam` again too")
             jammer.attach(header.task)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 
 
-def _await_return(node: Node, directory: lsl.RigStreams) -> lsl.Inlet:
+def _await_return(node: Node, directory: lsl.RigStreams, publisher: str) -> lsl.Inlet:
     deadline, said = time.monotonic() + ANSWER_SECONDS, False
 
     def find() -> lsl.Inlet | None:
@@ -53,7 +54,7 @@ def _await_return(node: Node, directory: lsl.RigStreams) -> lsl.Inlet:
                 raise lsl.StreamLost
         elif not said:
             said = True
-            node.warn("replay has vanished; start it again")
+            node.warn(f"{publisher} has vanished; start it again")
         return directory.connect("clean")
 
     return node.wait("`stream-uap replay` to return", find, quiet=float("inf"))
@@ -63,7 +64,8 @@ def _relay(
     node: Node, source: lsl.Inlet, jammer: SteeredJammer, outlet: lsl.Outlet, news: lsl.Outlet
 ) -> bool:
     """Gives whether the stream came to its proper end."""
-    labels = range(len(source.header().task.classes) + 1)
+    header = source.header()
+    labels = range(len(header.task.classes) + 1)
     heard, told, ended = time.monotonic(), 0.0, False
     with suppress(lsl.StreamLost):
         source.open()
@@ -78,7 +80,7 @@ def _relay(
                 news.send(wire.Jamming(True, jammer.threats))
             rows, stamps = source.pull(BLOCK_SECONDS / (1 if jammer.position else 5))
             if not len(rows):
-                node.check_patience("samples from `stream-uap replay`", time.monotonic() - heard)
+                node.check_silence(header.sender, time.monotonic() - heard)
                 continue
             jammed = [jammer.push(chunk).data for chunk in wire.decode(rows, labels)]
             rows[:, : wire.STIM] = jammed[0] if len(jammed) == 1 else np.concatenate(jammed)
@@ -96,6 +98,6 @@ def _obey(node: Node, jammer: SteeredJammer) -> bool:
             if jammer.steer(node.orders.popleft()):
                 node.say(f"jamming: {jammer.threat.line}")
         except InputError as error:
-            node.say(f"not steered: {error}")
+            node.report(f"not steered: {error}", "refusing")
     node.show(jammer.knobs)
     return jammer.segment != before

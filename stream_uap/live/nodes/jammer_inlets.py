@@ -1,6 +1,6 @@
 """The classifier's connection to a jammer, which may come, go, stall and be steered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
 from stream_uap.live.node import BLOCK_SECONDS
+from stream_uap.live.nodes.twins import TwinLanes
 from stream_uap.live.transport import lsl, wire
 
 STALL_SECONDS = 5.0
@@ -20,7 +21,7 @@ class JammerInlets:
         if not (attack := samples.header().attack):
             raise InputError(f"the stream {samples.name} does not come from `stream-uap jam`")
         attack.task.check_tap(attack.tap, task)
-        self.samples, self._news, self.tap = samples, news, attack.tap
+        self._samples, self._news, self.tap = samples, news, attack.tap
         self._state = wire.Jamming(False, {})
         self._segment = -1.0
         news.open()
@@ -44,7 +45,24 @@ class JammerInlets:
         threats = self._state.threats
         return threats[max(threats)] if self._state.reading and threats else None
 
-    def changes(self, rows: np.ndarray) -> Iterator[tuple[int, wire.Threat]]:
+    def catch_up(
+        self, twins: TwinLanes, labels: Sequence[int], note: Callable[[int, wire.Threat], None]
+    ) -> None:
+        """Bring the jammed stream level with the clean one, and `note` each segment that begins."""
+        waited = 0.0
+        while due := twins.behind:
+            patience = BLOCK_SECONDS if twins.expects_jammed else 0.0
+            rows, _ = self._samples.pull(patience, min(due, wire.MAX_CHUNK))
+            if len(rows):
+                for sample, threat in self._changes(rows):
+                    note(sample, threat)
+                twins.hear_jammed(wire.decode(rows, labels))
+            elif not patience:
+                return
+            elif (waited := waited + patience) > STALL_SECONDS:
+                raise lsl.StreamLost
+
+    def _changes(self, rows: np.ndarray) -> Iterator[tuple[int, wire.Threat]]:
         """The samples among these at which a segment begins, each with its threat."""
         if rows[-1, wire.SEGMENT] == self._segment:
             return

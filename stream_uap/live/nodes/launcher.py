@@ -43,6 +43,8 @@ class NodeProcesses:
             child.ask_to_stop()
         for child in self._children.values():
             child.close()
+        if not self.failed and self._children["classify"].code:
+            self.failed = ["classify"]
 
     def summary(self) -> Summary | None:
         """Once closed: the final score, if the classifier got as far as one."""

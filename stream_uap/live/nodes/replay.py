@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from contextlib import closing, suppress
 
+from stream_uap.core.amplitude import amplitude_of
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.recording import Recording
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
@@ -72,7 +73,8 @@ class _Pace:
             elif (early := self._due - lsl.clock()) > 0:
                 time.sleep(min(early, BLOCK_SECONDS))
             else:
-                self._due -= early * (-early > MAX_CATCH_UP_SECONDS)
+                if -early > MAX_CATCH_UP_SECONDS:
+                    self._due -= early
                 return
 
     def count(self, samples: int) -> None:
@@ -100,6 +102,7 @@ def replay(
         distinct=len(recording.labels_of(split)),
         trials=trials,
         speed=speed,
+        amplitude=amplitude_of(recording, split),
         origin={"runs": " ".join(run.digest for run in runs)},
     )
     with closing(FlowControl(node, lsl.RigStreams(node), header)) as flow, suppress(Stopped):

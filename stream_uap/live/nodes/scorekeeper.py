@@ -17,8 +17,8 @@ MOST_UNWRITTEN = 200_000
 class BufferedLog:
     """Keeps the lines that a full disk refuses, and writes them, in order, once there is room again."""
 
-    def __init__(self, write: Callable[[Event], None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[Event], None], say: Callable[[str], None]) -> None:
+        self._write, self._say = write, say
         self._unwritten: deque[Event] = deque()
         self.trouble: str | None = None
 
@@ -31,11 +31,16 @@ class BufferedLog:
             while self._unwritten:
                 self._write(self._unwritten[0])
                 self._unwritten.popleft()
-            self.trouble = None
         except RunError as error:
-            self.trouble = str(error)
             if insist:
                 raise RunError(f"{error}; it lacks the last {len(self._unwritten)} lines") from error
+            if not self.trouble:
+                self._say(f"{error}; its lines are kept")
+            self.trouble = str(error)
+        else:
+            if self.trouble:
+                self._say("the log is whole again")
+            self.trouble = None
 
 
 class Scorekeeper:

@@ -101,10 +101,10 @@ class SteeredJammer:
         template, schedule, gain = self._settings(self.knobs)
         if not self.knobs.on:
             return wire.Threat("jammer off")
-        which = f"template {(self.knobs.template or 0) + 1} of {len(self._templates)}: "
-        return wire.Threat(
-            which * (len(self._templates) > 1) + template.threat_model(schedule, gain), template.target
-        )
+        line = template.threat_model(schedule, gain)
+        if len(self._templates) > 1:
+            line = f"template {(self.knobs.template or 0) + 1} of {len(self._templates)}: {line}"
+        return wire.Threat(line, template.target)
 
 
 def _check(template: Template, schedule: Schedule) -> None:

@@ -17,20 +17,25 @@ Pair = tuple[np.ndarray | None, np.ndarray | None]  # clean and jammed, each (ch
 
 
 class _Stretch:
-    """The unbroken samples heard so far, and whether a preprocessor fed with them has settled."""
+    """The unbroken samples heard so far, and from where on they give what the whole stream would have.
 
-    def __init__(self, settling: int) -> None:
-        self._settling = settling
-        self._since = 0
+    settling: what a preprocessor needs that starts in mid-run. memory: what the stream defences need after that.
+    """
+
+    def __init__(self, settling: int, memory: int = 0) -> None:
+        self._settling, self._memory = settling, memory
+        self._since = self._settled = 0
         self.stop: int | None = None
 
     def extend(self, chunk: Chunk) -> None:
         if chunk.start != self.stop:
-            self._since = chunk.start
+            self._since, self._settled = chunk.start, chunk.start + self._settling
+        if chunk.run_start >= self._since:
+            self._settled = min(self._settled, chunk.run_start)
         self.stop = chunk.stop
 
-    def settled(self, index: int, run_start: int) -> bool:
-        return self._since <= run_start or index - self._since >= self._settling
+    def is_exact(self, index: int) -> bool:
+        return not self._since or index >= self._settled + self._memory
 
 
 class _Tail:
@@ -58,22 +63,25 @@ class TwinLanes:
     """Step by step: `hear_clean`, then `hear_jammed` while `behind`, then `events`.
 
     The jammed lane is forked from the clean one, as a victim hears the clean stream until a jammer starts.
-    So both have the same past, and a zero template scores exactly 0 however late it comes.
+    So both have the same past, and a zero template scores exactly 0 however late it comes. Trials are paired
+    only once that past no longer matters, so that each is decided as if the jammer had always been there.
     """
 
     def __init__(self, task: Task, decoders: Mapping[str, Pipeline], ch_names: Sequence[str]) -> None:
         self._task = task
         self.clean = Lane(task, decoders, ch_names=ch_names)
         self.jammed: Lane | None = None
-        self._clean_heard = _Stretch(settling_samples(task))
+        self._clean_heard = _Stretch(settling_samples(task), self.clean.memory)
         self._jammed_heard: _Stretch | None = None
         self._verdicts: list[Verdict] = []
         self._twins: dict[int, Verdict] = {}
         self._next_trial: int | None = None
-        self._tap, self._forked_at, self._jammed_next = "raw", 0, 0
+        self._tap, self._jammed_next = "raw", 0
+        self._last_jammed: Lane | None = None
         self._under_way = 0
         self._twins_from = math.inf  # a later trial without a twin is lost, not merely clean
         self._clean_tail, self._jammed_tail = _Tail(task.n_times), _Tail(task.n_times)
+        self._raw_tail = _Tail(max(task.n_times, task.samples(2)))
         self.latest_trial: Pair = None, None
         self.damaged = 0  # chunks so far that follow a gap or hold a NaN
 
@@ -107,10 +115,17 @@ class TwinLanes:
         first, heard = chunks[0], self._jammed_heard
         if self._next_trial is None and first.start == 0:
             self._next_trial = 0
-        in_step = heard and heard.stop == first.start and heard.settled(first.start, first.run_start)
+        in_step = (
+            heard
+            and heard.stop == first.start
+            and (heard.is_exact(first.start) or first.start == first.run_start)
+        )
         if heard and not self.jammed and (in_step or first.start == 0):
-            self.jammed = self.clean.fork(self._tap)
-            self._forked_at = self._jammed_next = first.start
+            self.jammed = self._last_jammed = self.clean.fork(self._tap)
+            self._lane_heard = _Stretch(
+                settling_samples(self._task) if self._tap == "raw" else 0, self.clean.memory
+            )
+            self._jammed_next = first.start
         for chunk in chunks:
             follows_gap = self._clean_heard.stop not in (None, chunk.start)
             self.damaged += follows_gap or not np.isfinite(chunk.data).all()
@@ -118,11 +133,12 @@ class TwinLanes:
             self._under_way += len(chunk.cues)
             for verdict in self.clean.push(chunk):
                 self._under_way -= 1
-                if self._clean_heard.settled(verdict.cue.onset + self._task.delay, chunk.run_start):
+                if self._clean_heard.is_exact(verdict.cue.onset + self._task.delay):
                     self._verdicts.append(verdict)
                 elif self._next_trial is not None:
                     self._verdicts.append(Verdict(verdict.cue, None, None))
             self._clean_tail.add(self.clean.latest)
+            self._raw_tail.add(chunk)
 
     def hear_jammed(self, chunks: list[Chunk]) -> None:
         assert self._jammed_heard
@@ -132,11 +148,26 @@ class TwinLanes:
                 self.jammed = None
             if self.jammed:
                 self._jammed_next = chunk.stop
-                self._twins_from = min(self._twins_from, self._forked_at)
+                self._lane_heard.extend(chunk)
+                if self._lane_heard.is_exact(chunk.start):
+                    self._twins_from = min(self._twins_from, chunk.start)
                 for verdict in self.jammed.push(chunk):
-                    if verdict.cue.onset + self._task.delay >= self._forked_at:
+                    if self._lane_heard.is_exact(verdict.cue.onset + self._task.delay):
                         self._twins[verdict.cue.number] = verdict
                 self._jammed_tail.add(self.jammed.latest)
+
+    def first_alarm_seconds(self) -> dict[str, float | None]:
+        """For each stream, when its alarm was first raised; empty if no defence has an alarm."""
+        lanes = {"clean": self.clean, "attacked": self._last_jammed}
+        return {
+            name: lane.first_alarm and lane.first_alarm / self._task.sfreq
+            for name, lane in lanes.items()
+            if lane and lane.alarm is not None
+        }
+
+    def latest_raw(self) -> np.ndarray | None:
+        """The last seconds of the clean stream as it came, in all its channels."""
+        return self._raw_tail.until(self.position)
 
     def latest_samples(self) -> Pair:
         """The same stretch of both streams as the victim sees them, a trial long at most."""

@@ -2,38 +2,55 @@
 
 import time
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stream_uap.core.errors import RunError
 from stream_uap.live.node import POLL_SECONDS
-from stream_uap.live.transport import lsl
+from stream_uap.live.transport import discovery
 from stream_uap.live.transport.address import Address, read_note
-from stream_uap.live.transport.loopback import refuse_other_hosts
 from stream_uap.live.transport.mqtt import ANSWER_SECONDS, BrokerLink
+
+if TYPE_CHECKING:
+    from stream_uap.live.transport.lsl import StreamListing
 
 PROBE = "stream-uap-doctor"
 PATIENCE_SECONDS = 4.0
 
 
+NO_DISCOVERY = (
+    "LSL cannot find a stream of its own. Bring the loopback interface up, let the firewall pass UDP and TCP "
+    "on the ports 16571-16667, and close other LSL programs if dozens are open."
+)
+
+
 def check_lsl(peers: tuple[str, ...], seconds: float) -> dict[str, Any]:
     """The streams in sight, and whether one of our own is found: if not, no other could be."""
-    finder, since = lsl.StreamFinder(peers), time.monotonic()
-    works, streams = False, []
+    facts: dict[str, Any] = {
+        "version": None,
+        "discovery": False,
+        "default_readers": False,
+        "problem": NO_DISCOVERY,
+        "peers": list(peers),
+        "streams": [],
+    }
     try:
-        with closing(lsl.Outlet(PROBE, None)):
-            if not peers:
-                refuse_other_hosts()
-            while time.monotonic() - since < (seconds if works else max(seconds, PATIENCE_SECONDS)):
+        from stream_uap.live.transport import lsl
+
+        facts["version"] = lsl.version()
+        finder, since = lsl.StreamFinder(peers), time.monotonic()
+        with closing(lsl.Outlet(PROBE, "Control", peers)):
+            while time.monotonic() - since < (PATIENCE_SECONDS if facts["problem"] else seconds):
                 time.sleep(POLL_SECONDS)
-                streams = finder.streams()
-                works = any(stream.name == PROBE for stream in streams)
-    except RunError:
-        pass
-    listed = [_described(stream) for stream in streams if stream.name != PROBE]
-    return {"discovery": works, "peers": list(peers), "streams": listed}
+                if any(stream.name == PROBE for stream in finder.streams()):
+                    facts |= {"discovery": True, "problem": None}
+            facts["default_readers"] = discovery.answers_default_query(PROBE, ANSWER_SECONDS)
+        facts["streams"] = [_described(stream) for stream in finder.streams() if stream.name != PROBE]
+    except RunError as error:
+        facts["problem"] = str(error)
+    return facts
 
 
-def _described(stream: lsl.StreamListing) -> dict[str, Any]:
+def _described(stream: "StreamListing") -> dict[str, Any]:
     inlet = stream.connect()
     channels = inlet.channels() if inlet else []
     facts = {

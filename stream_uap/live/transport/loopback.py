@@ -9,16 +9,19 @@ from pathlib import Path
 from stream_uap.core.errors import InputError, names_in
 
 # Searches borrow ports from the same range as outlets, so the usual 32 would hold only two starting rigs.
-LSL_SETTINGS = """
+STREAM_PORTS = range(16572, 16572 + 96)
+# With no MachineAddresses, liblsl leaves the discovery port to `discovery.forward_queries`.
+LSL_SETTINGS = f"""
 [ports]
 IPv6 = disable
-PortRange = 96
+PortRange = {len(STREAM_PORTS)}
 [multicast]
 ResolveScope = machine
+MachineAddresses = {{}}
 ListenAddress = 127.0.0.1
-Interfaces = {127.0.0.1}
+Interfaces = {{127.0.0.1}}
 [lab]
-KnownPeers = {127.0.0.1}
+KnownPeers = {{127.0.0.1}}
 [tuning]
 MulticastMinRTT = 0.02
 UnicastMinRTT = 0.1
@@ -28,8 +31,6 @@ ContinuousResolveInterval = 0.1
 [log]
 level = -3
 """
-
-
 MOST_PEERS = 32
 
 

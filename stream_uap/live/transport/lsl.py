@@ -4,27 +4,33 @@ import math
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-import pylsl
-import pylsl.util
 
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.live.node import Node
+from stream_uap.live.node import BLOCK_SECONDS, Node
+from stream_uap.live.transport import discovery, liblsl
 from stream_uap.live.transport.loopback import lsl_settings, refuse_other_hosts
 from stream_uap.live.transport.wire import MAX_CHUNK, WINDOW, Header
+
+if TYPE_CHECKING:
+    import pylsl
+else:
+    pylsl = liblsl.load()
 
 # A rig's streams, and the node that publishes each.
 ROLES = {"clean": "replay", "jammed": "jam", "jamming": "jam", "acks": "classify"}
 QUEUE = 4 * WINDOW
+MESSAGE_QUEUE = 200  # in hundreds
 CONNECT_SECONDS = 5.0
 ROLL_CALL_SECONDS = 0.3
 LINGER_SECONDS = 0.3
 FORGET_SECONDS = 3.0
 
 clock = pylsl.local_clock
+FAILURES = pylsl.util.LostError, pylsl.util.TimeoutError
 State = TypeVar("State")
 
 
@@ -43,7 +49,7 @@ def version() -> str:
 
 
 def _queue_seconds(info: pylsl.StreamInfo) -> int:
-    return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else 10
+    return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else MESSAGE_QUEUE
 
 
 class StreamListing(NamedTuple):
@@ -71,6 +77,12 @@ class StreamListing(NamedTuple):
             return Inlet(self)
         except StreamLost:
             return None
+
+    def is_dead(self) -> bool:
+        try:
+            return pylsl.StreamInlet(self.info, recover=False).info(BLOCK_SECONDS).uid() != self.uid
+        except FAILURES as error:
+            return isinstance(error, pylsl.util.LostError)
 
 
 class StreamFinder:
@@ -129,7 +141,11 @@ class RigStreams:
         """Wrap a search so that it ends with this stream, whose end an idle inlet would not notice."""
 
         def find_or_fail() -> object:
-            if all(info.name() != inlet.name for info in self._resolver.results()):
+            # A busy machine can hide a stream from the search, so only a refused connection counts.
+            if (
+                all(info.name() != inlet.name for info in self._resolver.results())
+                and inlet.listing.is_dead()
+            ):
                 raise StreamLost
             return find()
 
@@ -145,17 +161,17 @@ class RigStreams:
             raise InputError(
                 f"the rig {self.rig} already has a `{ROLES[role]}`; stop it, or choose another --rig"
             )
-        outlet = Outlet(self.name(role), header)
-        if not self._peers:
-            refuse_other_hosts()
-        return outlet
+        return Outlet(self.name(role), header or "Control", self._peers)
 
 
 class Outlet:
-    def __init__(self, name: str, header: Header | None) -> None:
+    """A stream of samples, or given only an LSL type, one of JSON messages."""
+
+    def __init__(self, name: str, header: Header | str, peers: tuple[str, ...]) -> None:
+        configure(peers)
         # No source id: an inlet must not silently resume on another run's stream.
-        if header is None:
-            info = pylsl.StreamInfo(name, "Control", 1, pylsl.IRREGULAR_RATE, pylsl.cf_string, "")
+        if isinstance(header, str):
+            info = pylsl.StreamInfo(name, header, 1, pylsl.IRREGULAR_RATE, pylsl.cf_string, "")
         else:
             channels = header.channels()
             kind = "Image" if header.task.kind.image else "EEG"
@@ -170,11 +186,14 @@ class Outlet:
             self._outlet = pylsl.StreamOutlet(info, max_buffered=_queue_seconds(info))
         except RuntimeError as error:
             raise RunError(f"cannot open the LSL stream {name}; is the loopback interface up?") from error
+        if not peers:
+            refuse_other_hosts()
+        discovery.forward_queries()
         self.name = name
         self.push = self._outlet.push_chunk
 
-    def send(self, state: msgspec.Struct) -> None:
-        self._outlet.push_sample([msgspec.json.encode(state)])
+    def send(self, message: msgspec.Struct, stamp: float = 0.0) -> None:
+        self._outlet.push_sample([msgspec.json.encode(message)], stamp)
 
     def is_read(self) -> bool:
         return self._outlet.have_consumers()
@@ -206,7 +225,7 @@ class Inlet:
         )
         try:
             self._info = self._inlet.info(CONNECT_SECONDS)
-        except (pylsl.util.LostError, pylsl.util.TimeoutError):
+        except FAILURES:
             raise StreamLost from None
 
     def header(self) -> Header:
@@ -234,7 +253,7 @@ class Inlet:
         """What to add to the publisher's clock to get ours. Only the first call takes time."""
         try:
             return self._inlet.time_correction(CONNECT_SECONDS)
-        except (pylsl.util.LostError, pylsl.util.TimeoutError):
+        except FAILURES:
             raise StreamLost from None
 
     def open(self) -> None:
@@ -242,14 +261,14 @@ class Inlet:
             self.clock_offset()
         try:
             self._inlet.open_stream(CONNECT_SECONDS)
-        except (pylsl.util.LostError, pylsl.util.TimeoutError):
+        except FAILURES:
             raise StreamLost from None
 
     def pull(self, timeout: float, most: int = MAX_CHUNK) -> tuple[np.ndarray, np.ndarray]:
         """Block until something comes. Gives the rows, valid until the next pull, and their timestamps."""
         try:
             return self._inlet.pull_chunk(timeout, most, self._rows, min_samples=1)
-        except (pylsl.util.LostError, pylsl.util.TimeoutError):
+        except FAILURES:
             raise StreamLost from None
 
     def latest(self, kind: type[State], timeout: float) -> State | None:

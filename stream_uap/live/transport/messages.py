@@ -8,7 +8,7 @@ from msgspec import Meta
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.schedule import MAX_SECONDS
 from stream_uap.core.score import DefenceScore, Summary
-from stream_uap.live.node import MAX_SPEED, MIN_SPEED
+from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Phase
 
 NodeName = Literal["replay", "jam", "classify", "dashboard"]
 Line = Annotated[str, Meta(max_length=2000)]
@@ -16,6 +16,7 @@ Speed = Annotated[float, Meta(ge=MIN_SPEED, le=MAX_SPEED)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 LARGEST = 1e15
 Value = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
+Size = Annotated[float, Meta(ge=0, le=LARGEST)]
 MAX_BYTES = 2**20
 
 
@@ -53,10 +54,11 @@ def merged(knobs: Knobs, order: Knobs) -> Knobs:
 
 
 class Status(msgspec.Struct, frozen=True, tag="status"):
-    """A node's heartbeat: the last thing it said, whether that is a complaint, and how it is set."""
+    """A node's heartbeat: the last thing it said, and how it is set. `ended` and `trouble` follow from `phase`."""
 
     node: NodeName
     text: Line
+    phase: Phase = "running"
     ended: bool = False
     trouble: bool = False
     knobs: SteerReplay | SteerJam | None = None
@@ -84,6 +86,11 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     trouble: Line | None = None
     behind: bool = False
 
+    @property
+    def attacked(self) -> bool:
+        """Whether a jammer has had a part in the run."""
+        return self.summary["threat"] is not None
+
     def __post_init__(self) -> None:
         defences, n_classes = self.summary["defences"], len(self.summary["classes"])
         segments = [segment["defences"] for segment in self.summary.get("segments", ())]
@@ -95,6 +102,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
             raise ValueError("expected each defence to count every class")
         if not (defences and n_classes) or any(own.keys() != defences.keys() for own in decided + segments):
             raise ValueError("expected each trial to be decided by every defence")
+        if not all(0 <= score <= 1 for own in decided for made in own.values() for score in made.scores):
+            raise ValueError("expected class scores from 0 to 1")
         if not all(map(_is_sound, rows)) or {*(self.summary["latency_ms"] or ("p50", "p99"))} != {
             "p50",
             "p99",
@@ -105,13 +114,25 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
 def _is_sound(row: DefenceScore) -> bool:
     interval, streams = row["asr_interval"], (row["clean"], row["attacked"])
     rates = [row["asr"], row["target_rate"], *(interval or ())]
-    rates += [rate for s in streams for rate in (s["accuracy"], s["balanced_accuracy"], s["rejected"])]
+    rates += [
+        rate
+        for s in streams
+        for rate in (s["accuracy"], s["balanced_accuracy"], s["rejected"], s.get("alarm"))
+    ]
     counts = [row["n"], *(count for stream in streams for count in stream["predictions"])]
     return (
         (interval is None or len(interval) == 2)
         and all(0 <= rate <= 1 for rate in rates if rate is not None)
         and all(0 <= count < LARGEST for count in counts)
     )
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """Each channel's recent RMS in the model's band (None if samples are missing), and the training data's."""
+
+    rms: dict[str, Size | None]
+    trained: Size | None
+    unit: Line
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
@@ -122,6 +143,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
     seconds: Value
     clean: list[list[Value]]
     jammed: list[list[Value]] | None
+    quality: Quality | None = None
 
     def __post_init__(self) -> None:
         rows = self.clean + (self.jammed or [])

@@ -68,7 +68,8 @@ class BrokerLink:
         if message is None:
             self._closing = True
         elif isinstance(message, Order):
-            self._orders += [message] * self.connected
+            if self.connected:
+                self._orders.append(message)
         else:
             # To the back of the queue, so that a node's last word follows its last score.
             self._unsent.pop(name := topic(self._rig, message), None)

@@ -44,6 +44,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     distinct: how many different trials it holds before it repeats.
     trials: after how many the run is to end.
     speed: the multiple of real time; None is as fast as the classifier can take it.
+    amplitude: a recording's, as `core.amplitude` measures it; 0 for a source, whose reader must watch it.
     origin: what identifies the recording or the source, so that no other is taken for its continuation.
     """
 
@@ -53,8 +54,22 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     distinct: int | None = None
     trials: int | None = None
     speed: float | None = 1.0
+    amplitude: float = 0.0
     origin: dict[str, str | float] = {}
     attack: JammerTap | None = None
+
+    @property
+    def source(self) -> str | None:
+        """The name of another program's stream, if that is what this one carries."""
+        return str(self.origin["source"]) if "source" in self.origin else None
+
+    @property
+    def sender(self) -> str:
+        return f"the source {self.source!r}" if self.source else "`stream-uap replay`"
+
+    @property
+    def publisher(self) -> str:
+        return "the node with --source" if self.source else "replay"
 
     def channels(self) -> list[tuple[str, str, str]]:
         """The label, type and unit of each column."""
@@ -101,9 +116,8 @@ def encode(chunk: Chunk, trials_before: int, n_classes: int) -> np.ndarray:
 
 
 def unheard(rows: np.ndarray, position: int) -> np.ndarray:
-    """Without the samples before `position`, and without any that come twice."""
-    reached = np.maximum.accumulate(np.r_[position - 1, rows[:-1, SAMPLE]])
-    return rows[rows[:, SAMPLE] > reached]
+    """Which rows neither lie before `position` nor come twice."""
+    return rows[:, SAMPLE] > np.maximum.accumulate(np.r_[position - 1, rows[:-1, SAMPLE]])
 
 
 def decode(rows: np.ndarray, labels: Sequence[int]) -> list[Chunk]:

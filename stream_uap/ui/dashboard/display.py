@@ -101,14 +101,20 @@ def _lines() -> Iterator[Draw]:
 
 def score_line(score: Score) -> str:
     summary = score.summary
-    parts = [f"{summary['trials']} {'SIMULATED ' * summary['simulated']}trials, {summary['lost']} lost"]
+    kind = "SIMULATED trials" if summary["simulated"] else "trials"
+    parts = [f"{summary['trials']} {kind}, {summary['lost']} lost"]
     if segments := summary.get("segments"):
         parts.append(f"{segment_title(segments[-1])}: {summary['threat'] or 'no jammer'}")
     for name, row in summary["defences"].items():
-        clean, jammed = row["clean"], row["attacked"]
-        parts.append(
-            f"{name}: ASR {percent(row['asr'])} ({interval(row['asr_interval'])}, n={row['n']}), "
-            f"accuracy {percent(clean['accuracy'])} -> {percent(jammed['accuracy'])}, "
-            f"rejected {percent(clean['rejected'])} -> {percent(jammed['rejected'])}"
+        streams = [row["clean"], row["attacked"]] if score.attacked else [row["clean"]]
+        balanced = " -> ".join(percent(stream["balanced_accuracy"]) for stream in streams)
+        rejected = " -> ".join(percent(stream["rejected"]) for stream in streams)
+        asr = (
+            f"ASR {percent(row['asr'])} ({interval(row['asr_interval'])}, n={row['n']}), "
+            if score.attacked
+            else ""
         )
-    return " | ".join(parts + ["ALARM"] * bool(score.alarm))
+        parts.append(f"{name}: {asr}balanced accuracy {balanced}, rejected {rejected}")
+    if score.alarm:
+        parts.append("ALARM")
+    return " | ".join(parts)

@@ -1,6 +1,5 @@
 """One frame of the dashboard: a pure function from what is known of a rig, and a size, to lines."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from textwrap import wrap
@@ -8,10 +7,10 @@ from textwrap import wrap
 from rich.text import Text
 
 from stream_uap.live.transport.messages import Score, SteerReplay
-from stream_uap.ui.dashboard import panels
-from stream_uap.ui.dashboard.glyphs import gauge
+from stream_uap.ui.dashboard import decoding, panels
 from stream_uap.ui.dashboard.keys import legend
-from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, JAMMED, cell
+from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, cell
+from stream_uap.ui.dashboard.table import defence_table
 from stream_uap.ui.dashboard.watch import RigState
 from stream_uap.ui.score import ceiling_note
 from stream_uap.ui.text import interval, percent, plain
@@ -20,13 +19,12 @@ NODES = ("replay", "jam", "classify")
 HEALTH = {
     "absent": ("○", FAINT),
     "waiting": ("◐", ADDED),
-    "running": ("●", "spring_green3"),
+    "running": ("●", GOOD),
     "silent": ("●", f"bold {JAMMED}"),
     "ended": ("○", FAINT),
 }
 GAP = 2
 MIN_WIDTH = 60
-NOTICE_SECONDS = 3.0
 
 
 def frame(state: RigState, width: int, height: int) -> list[Text]:
@@ -35,8 +33,8 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
     if score is None:
         lines += _waiting(state, width, height - 3)
     else:
-        air = [Text()] * (height >= 36)
-        lines += _threat(score, width) + air + _table(score, width) + _ceiling(score, width)
+        air = [Text()] if height >= 36 else []
+        lines += _threat(score, width) + air + defence_table(score, width) + _ceiling(score, width)
         lines += _earlier(score, (height - 26) // 6) + air
         lines += _panels(state, score, width - 2, height - len(lines) - 2, len(air))
     lines += [Text()] * (height - len(lines))
@@ -45,7 +43,7 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
 
 
 def _threat(score: Score, width: int) -> list[Text]:
-    threat = plain(score.summary["threat"] or "no jammer: the clean stream alone")
+    threat = plain(score.summary["threat"] or "no jammer: decoding the stream as it comes")
     if segments := score.summary.get("segments"):
         threat = f"segment {segments[-1]['segment'] + 1}: {threat}"
     lines = [Text(f" {part}", "bold") for part in wrap(threat, max(width - 2, 20), max_lines=2)]
@@ -62,7 +60,8 @@ def _earlier(score: Score, room: int) -> list[Text]:
         rates = f"ASR {percent(row['asr']):>6} ({interval(row['asr_interval'])}, n={row['n']})"
         rates += f", rejected {percent(row['attacked']['rejected'])}"
         text = f" segment {segment['segment'] + 1}, {name}: {rates}  {segment['threat'] or 'no jammer'}"
-        lines += [Text(plain(text), FAINT)] * bool(row["n"])
+        if row["n"]:
+            lines.append(Text(plain(text), FAINT))
     return lines[: max(0, room)]
 
 
@@ -70,7 +69,7 @@ def troubles(state: RigState) -> list[str]:
     """What is wrong, with the likeliest cause first."""
     score, replay = state.score, state.knobs(SteerReplay)
     statuses = [status for status, _ in state.statuses.values()]
-    found = [f"{status.node} failed" for status in statuses if status.text.startswith("failed")]
+    found = [f"{status.node} failed" for status in statuses if status.phase == "failed"]
     if state.trouble:
         return [*found, state.trouble]
     if state.saved or (score and score.finished):
@@ -97,23 +96,18 @@ def _title(state: RigState, width: int) -> Text:
         speed = replay.speed if replay else score.speed
         left.append(plain(f"{score.stream}, {f'{speed:g}x' if speed and speed != 'max' else 'full'} speed  "))
     left.append(plain(f"{'log' if state.saved else 'rig'} {state.rig}"), FAINT)
-    refusal = (
-        state.statuses["jam"][0].text if time.monotonic() < state.since.get("jam", 0) + NOTICE_SECONDS else ""
-    )
     if found := troubles(state):
         news, colour = found[0], JAMMED
     elif score and score.finished:
         news, colour = "FINISHED", "grey74"
-    elif refusal.startswith("not steered"):
+    elif refusal := state.refusal():
         news, colour = refusal, ADDED
     elif replay and replay.paused:
         news, colour = "PAUSED", ADDED
     elif score and score.alarm:
         news, colour = "ALARM: ATTACK DETECTED", JAMMED
     else:
-        news, colour = (
-            ("PLAYING" if state.saved else "LIVE", "spring_green3") if score else ("WAITING", ADDED)
-        )
+        news, colour = ("PLAYING" if state.saved else "LIVE", GOOD) if score else ("WAITING", ADDED)
     badge = Text.assemble(" ", (f" {plain(news)} ", f"bold black on {colour}"))
     # SIMULATED stays in sight, however long the news.
     badge.truncate(max(12, width - 25), overflow="ellipsis")
@@ -132,49 +126,6 @@ def _waiting(state: RigState, width: int, height: int) -> list[Text]:
     return [Text()] * ((height - len(lines)) // 2) + lines
 
 
-def _table(score: Score, width: int) -> list[Text]:
-    """An ASR never stands without its n, its interval and the reject rates."""
-    defences, colours = score.summary["defences"], panels.colours(score)
-    rates = [("{} acc", "accuracy"), ("balanced", "balanced_accuracy"), ("rejected", "rejected")]
-    if width < 120:
-        rates = [rates[0], ("rej", "rejected")]
-    columns = [
-        ("ASR", FAINT, [percent(row["asr"]) for row in defences.values()]),
-        ("95% CI", FAINT, [interval(row["asr_interval"]) for row in defences.values()]),
-        ("n", FAINT, [str(row["n"]) for row in defences.values()]),
-    ]
-    if score.summary["target"]:
-        columns.append(("target", FAINT, [percent(row["target_rate"]) for row in defences.values()]))
-    for stream, title, colour in (("clean", "clean", CLEAN), ("attacked", "jammed", JAMMED)):
-        for heading, key in rates:
-            values = [percent(row[stream][key]) for row in defences.values()]  # type: ignore[literal-required]
-            columns.append((heading.format(title), colour, values))
-    sizes = [
-        max(len(heading), 3 if heading == "n" else 6, *map(len, values)) for heading, _, values in columns
-    ]
-    named = max(7, *map(len, defences)) + 1
-    space = min(3, max(1, (width - 2 - named - sum(sizes) - 10) // len(sizes)))
-    left = width - 2 - sum(sizes) - space * len(sizes)
-    named = max(4, min(named, left))
-    bar = left - named if left - named >= 4 else 0
-
-    def line(name: Text, drawn: Text, cells: list[Text]) -> Text:
-        aligned = (cell(text, size + space, align="right") for text, size in zip(cells, sizes, strict=True))
-        return Text.assemble(" ", cell(name, named), cell(drawn, bar), *aligned)
-
-    lines = [line(Text("defence", FAINT), Text(), [Text(heading, style) for heading, style, _ in columns])]
-    for at, (name, row) in enumerate(defences.items()):
-        styles = [f"bold {colours[name]}", FAINT, FAINT] + [""] * (len(columns) - 3)
-        cells = [Text(values[at], style) for (_, _, values), style in zip(columns, styles, strict=True)]
-        for stream, place in (("clean", -1 - len(rates)), ("attacked", -1)):
-            # A low ASR bought by rejecting most trials must not look like a win.
-            if (row[stream]["rejected"] or 0) > 0.5:  # type: ignore[literal-required]
-                cells[place].stylize(f"bold {ADDED}")
-        drawn = gauge(row["asr"] or 0, bar, colours[name])
-        lines.append(line(Text(plain(name), f"bold {colours[name]}"), drawn, cells))
-    return lines
-
-
 def _ceiling(score: Score, width: int) -> list[Text]:
     note = ceiling_note(score.summary)
     if note and len(note) >= width:
@@ -189,8 +140,21 @@ def _panels(state: RigState, score: Score, width: int, height: int, air: int) ->
     left = width * 58 // 100
     widths = (left, width - left - GAP)
     low = 0 if height < 9 else 3 if height < 15 else 4 if height < 19 else height // 3
-    top = [partial(panels.signal, state.view, score, state.saved), partial(panels.asr_over_time, score)]
-    bottom = [partial(panels.recent_trials, score), partial(panels.predictions, score)]
+    signal, predictions = (
+        partial(panels.signal, state.view, score, state.saved),
+        partial(panels.predictions, score),
+    )
+    if score.attacked:
+        top, bottom = (
+            [signal, partial(panels.asr_over_time, score)],
+            [partial(panels.recent_trials, score), predictions],
+        )
+    else:
+        top, bottom = (
+            [partial(decoding.decisions, score), partial(decoding.quality, state.view)],
+            [signal, predictions],
+        )
+        low = height // 2 if low else 0
     lines = _side_by_side(top, widths, height - low - air) + [Text()] * air
     return lines + _side_by_side(bottom, widths, low) if low else lines
 
@@ -220,6 +184,6 @@ def _footer(state: RigState, width: int) -> Text:
         left.append(f"{summary['trials']}{planned} trials  ")
         left.append(f"{summary['lost']} lost  ", f"bold {JAMMED}" if summary["lost"] else "")
         if latency := summary["latency_ms"]:
-            left.append("latency " * (width >= 100), FAINT)
+            left.append("latency " if width >= 100 else "", FAINT)
             left.append(f"p50 {latency['p50']:.3g} p99 {latency['p99']:.3g} ms  ")
     return _spread(left, right + " ", width)

@@ -7,13 +7,13 @@ from itertools import cycle
 import numpy as np
 from rich.text import Text
 
-from stream_uap.core.outcome import Decision, Lost, Outcome
+from stream_uap.core.outcome import Decision, Lost, Outcome, leading_defence
 from stream_uap.core.score import fooled
 from stream_uap.live.transport.messages import Score, View
 from stream_uap.ui.dashboard import glyphs
 from stream_uap.ui.text import plain
 
-CLEAN, JAMMED, ADDED, FAINT = "deep_sky_blue1", "indian_red1", "gold3", "grey54"
+CLEAN, JAMMED, ADDED, FAINT, GOOD = "deep_sky_blue1", "indian_red1", "gold3", "grey54", "spring_green3"
 PALETTE = (
     "orange1",
     "spring_green3",
@@ -24,7 +24,7 @@ PALETTE = (
     "dodger_blue1",
     "tan",
 )
-MARKS = {"fooled": ("x", f"bold {JAMMED}"), "held": ("•", "spring_green3"), "rejected": ("○", ADDED)}
+MARKS = {"fooled": ("x", f"bold {JAMMED}"), "held": ("•", GOOD), "rejected": ("○", ADDED)}
 TRACE_RANGE = 2.5  # root mean squares
 
 Panel = tuple[Text, list[Text]]
@@ -42,17 +42,17 @@ def cell(text: str | Text, width: int, style: str = "", *, align: str = "left") 
     return text
 
 
-def _class(classes: Sequence[str], index: int) -> str:
+def class_name(classes: Sequence[str], index: int) -> str:
     return classes[index] if 0 <= index < len(classes) else "?"
 
 
-def _note(text: str, width: int, height: int) -> list[Text]:
+def note(text: str, width: int, height: int) -> list[Text]:
     return [Text()] * ((height - 1) // 2) + [cell(text, width, FAINT, align="center")]
 
 
 def signal(view: View | None, score: Score, saved: bool, width: int, height: int) -> Panel:
     if view is None:
-        return Text("signal"), _note("a log holds no samples" if saved else "no samples yet", width, height)
+        return Text("signal"), note("a log holds no samples" if saved else "no samples yet", width, height)
     return _images(view, score, width, height) if view.image else _traces(view, width, height)
 
 
@@ -75,7 +75,7 @@ def _traces(view: View, width: int, height: int) -> Panel:
             if not (tall := room // len(layers) + (index < room % len(layers))):
                 continue
             drawn = glyphs.curves([(values[row, -points:], colour)], -limit, limit, width - margin, tall)
-            label = Text.assemble(cell(view.ch_names[row] * (index == 0), 4, "bold"), cell(name, 7, colour))
+            label = Text.assemble(cell("" if index else view.ch_names[row], 4, "bold"), cell(name, 7, colour))
             lines += [
                 Text.assemble(label if at == (tall - 1) // 2 else " " * margin, line)
                 for at, line in enumerate(drawn)
@@ -90,7 +90,9 @@ def _images(view: View, score: Score, width: int, height: int) -> Panel:
     def caption(name: str, decisions: dict[str, Decision] | None) -> str:
         first = next(iter((decisions or {}).values()), None)
         return (
-            f"{name}: {_class(classes, first.predicted) if first.accepted else 'rejected'}" if first else name
+            f"{name}: {class_name(classes, first.predicted) if first.accepted else 'rejected'}"
+            if first
+            else name
         )
 
     shown = [(caption("clean", latest.clean if latest else None), CLEAN, clean)]
@@ -121,7 +123,7 @@ def asr_over_time(score: Score, width: int, height: int) -> Panel:
         (score.history[name], colour) for name, colour in colours(score).items() if score.history.get(name)
     ]
     if not series:
-        return title, _note("no jammed trial yet", width, height)
+        return title, note("no jammed trial yet", width, height)
     ticks = {0: "100%", height - 1: "0%"}
     for quarter in (1, 2, 3) if height > 16 else (2,):
         ticks.setdefault(round((4 * height - 1) * quarter / 4) // 4, f"{100 - 25 * quarter}%")
@@ -156,10 +158,16 @@ def recent_trials(score: Score, width: int, height: int) -> Panel:
             lines.append(Text.assemble(line, (f"{event.count} lost", f"bold {JAMMED}")))
             continue
         fates = [fate(event, name) for name in names]
-        parts = [cell(_class(classes, event.label), word)]
+        parts = [cell(class_name(classes, event.label), word)]
         if by_name:
             for kind, decision in fates:
-                said = _class(classes, decision.predicted) if decision.accepted else "rejected" * (each > 10)
+                said = (
+                    class_name(classes, decision.predicted)
+                    if decision.accepted
+                    else "rejected"
+                    if each > 10
+                    else ""
+                )
                 parts += [
                     cell(MARKS[kind][0], 2, MARKS[kind][1]),
                     cell(cell(said, each - 3, "" if decision.accepted else FAINT), each - 2),
@@ -167,16 +175,21 @@ def recent_trials(score: Score, width: int, height: int) -> Panel:
         else:
             parts += [cell(MARKS[kind][0], 2, MARKS[kind][1]) for kind, _ in fates]
             if fates[0][0] == "fooled":
-                parts.append(Text(plain(f"→ {_class(classes, fates[0][1].predicted)}"), JAMMED))
+                parts.append(Text(plain(f"→ {class_name(classes, fates[0][1].predicted)}"), JAMMED))
         lines.append(Text.assemble(line, *parts))
     return title, lines
 
 
 def predictions(score: Score, width: int, height: int) -> Panel:
     classes = score.summary["classes"]
-    name, first = next(iter(score.summary["defences"].items()))
-    title = Text.assemble("predictions  ", ("clean ", CLEAN), ("jammed", JAMMED))
-    title.append(plain(f"  of {name}") * (width > 30 + len(name)), FAINT)
+    defences = score.summary["defences"]
+    name = next(iter(defences)) if score.attacked else leading_defence(list(defences))
+    first = defences[name]
+    title = Text("predictions")
+    if score.attacked:
+        title += Text.assemble(("  clean ", CLEAN), ("jammed", JAMMED))
+    if width > title.cell_len + len(name) + 5:
+        title.append(plain(f"  of {name}"), FAINT)
     counts = np.array([first["clean"]["predictions"], first["attacked"]["predictions"]], float)
     if not counts.any():
         return title, []
@@ -187,6 +200,12 @@ def predictions(score: Score, width: int, height: int) -> Panel:
     for label, pair in list(zip(classes, shares.T / shares.max(), strict=False))[: width // slot]:
         left, right = (glyphs.column(share, height - 1) for share in pair)
         for line, one, other in zip(lines, left, right, strict=False):
-            line.append(cell(Text.assemble((one * bar, CLEAN), (other * bar, JAMMED)), slot, align="center"))
+            line.append(
+                cell(
+                    Text.assemble((one * bar, CLEAN), (other * bar, JAMMED) if score.attacked else ""),
+                    slot,
+                    align="center",
+                )
+            )
         lines[-1].append(cell(cell(label, min(len(label), slot - 1), FAINT), slot, align="center"))
     return title, lines

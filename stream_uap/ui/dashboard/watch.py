@@ -1,5 +1,6 @@
 """What a dashboard knows of its rig, and the embedded broker through which it hears it."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -23,6 +24,7 @@ from stream_uap.live.transport.mqtt import HEARTBEAT_SECONDS, BrokerLink
 SILENT_SECONDS = 1.5
 # How long an order counts as obeyed, so that quick key presses add up before the node has answered.
 TRUST_SECONDS = 1.0
+NOTICE_SECONDS = 3.0
 FROZEN_LOOKS = 25
 
 
@@ -56,7 +58,7 @@ class RigState:
             before = self.statuses.get(message.node, (None,))[0]
             if not before or before.text != message.text:
                 self.since[message.node] = now
-                anew = before and not message.ended and (before.ended or message.text == "starting")
+                anew = before and not message.ended and (before.ended or message.phase == "starting")
                 if anew and message.node == "classify":
                     self.score = self.view = None
             self.statuses = self.statuses | {message.node: (message, now)}
@@ -73,7 +75,14 @@ class RigState:
             return "ended"
         if time.monotonic() - heard > SILENT_SECONDS:
             return "silent"
-        return "waiting" if status.trouble or status.text.startswith(("waiting", "starting")) else "running"
+        return "waiting" if status.phase in ("starting", "waiting", "troubled") else "running"
+
+    def refusal(self) -> str | None:
+        """Why the jammer has just refused an order."""
+        if time.monotonic() > self.since.get("jam", -math.inf) + NOTICE_SECONDS:
+            return None
+        status, _ = self.statuses["jam"]
+        return status.text if status.phase == "refusing" else None
 
     def knobs(self, kind: type[Knobs]) -> Knobs | None:
         """How the jammer or the replay is set, if there is one."""
