@@ -132,7 +132,7 @@ def linear_victim(task):
         nodes, "linear", [trial], outputs, [numpy_helper.from_array(weights, "weights")]
     )
     onnx = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return stream_uap.Model(task, "eegnet", ("none",), {}, {"none": onnx.SerializeToString()})
+    return stream_uap.Model(task, "eegnet", {"none": ("plain",)}, {}, {"none": onnx.SerializeToString()})
 
 
 def million():

@@ -1,5 +1,6 @@
 """The unit in which samples pass from one stage to the next."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,15 @@ class Chunk(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + len(self.data)
+
+    def split(self, index: int) -> tuple["Chunk", "Chunk"]:
+        """The samples before this stream index, and the others. Either may be empty."""
+        cut = min(max(index - self.start, 0), len(self.data))
+        early = bisect_left(self.cues, self.start + cut, key=lambda cue: cue.onset) if cut else 0
+        return (
+            Chunk(self.start, self.data[:cut], self.run_start, self.cues[:early]),
+            Chunk(self.start + cut, self.data[cut:], self.run_start, self.cues[early:]),
+        )
 
     def holding(self, data: np.ndarray) -> "Chunk":
         """The same stretch of the stream with other values."""

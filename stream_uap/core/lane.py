@@ -5,12 +5,13 @@ from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.epocher import Epocher
 from stream_uap.core.outcome import Decision
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.core.stage import Pipeline
+from stream_uap.core.stage import Pipeline, StreamStage
 from stream_uap.core.task import Task, channel_rows
 
 
@@ -57,7 +58,7 @@ class Lane:
     @property
     def alarm(self) -> bool | None:
         """Whether a stream stage believes that it is under attack; None if none has an alarm."""
-        return max((stage.alarm for stage in self._stages if stage.alarm is not None), default=None)
+        return _alarm_of(self._stages)
 
     @property
     def first_alarm(self) -> int | None:
@@ -78,15 +79,24 @@ class Lane:
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         self.latest = chunk
-        if self._stages:
-            self._hear(chunk._replace(cues=tuple(cue._replace(label=UNLABELLED) for cue in chunk.cues)))
-        verdicts = [self._decide(cue, trial) for cue, trial in self._epocher.push(chunk)]
+        verdicts, rest = [], chunk
+        for cue, trial in self._epocher.push(chunk):
+            # Up to the trial's last sample, so that its alarm does not depend on where the chunk ends.
+            if self._stages:
+                heard, rest = rest.split(cue.onset + self._end)
+                self._hear(heard)
+            verdicts.append(self._decide(cue, trial))
+        self._hear(rest)
         if not verdicts:
             for stage in self._stages:
                 stage.work_ahead()
         return verdicts
 
     def _hear(self, chunk: Chunk) -> None:
+        if not (self._stages and len(chunk.data)):
+            return
+        if chunk.cues:
+            chunk = chunk._replace(cues=tuple(cue._replace(label=UNLABELLED) for cue in chunk.cues))
         for chain in self._chains.values():
             heard = chunk
             for stage in chain:
@@ -101,7 +111,13 @@ class Lane:
         for makers, chain in self._chains.items():
             for stage in chain:
                 views[makers] = stage.clean(views[makers], cue.onset + self._end)
-        decisions = {
-            name: decide(views[stages], cue.onset) for name, (decide, stages) in self._decoders.items()
-        }
+        decisions = {}
+        for name, (decide, makers) in self._decoders.items():
+            decisions[name] = decide(views[makers], cue.onset)
+            if (alarm := _alarm_of(self._chains[makers])) is not None:
+                decisions[name] = replace(decisions[name], alarm=alarm)
         return Verdict(cue, trial, decisions)
+
+
+def _alarm_of(stages: Sequence[StreamStage]) -> bool | None:
+    return max((bool(alarm) for stage in stages if (alarm := stage.alarm) is not None), default=None)

@@ -57,7 +57,9 @@ def model(task=TASK, amplitude=None):
         [numpy_helper.from_array(weights(task), "weights")],
     )
     onnx = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return Model(task, "eegnet", ("none",), {}, {"none": onnx.SerializeToString()}, amplitude=amplitude)
+    return Model(
+        task, "eegnet", {"none": ("plain",)}, {}, {"none": onnx.SerializeToString()}, amplitude=amplitude
+    )
 
 
 def template(xi=0.5, task=TASK, **own):

@@ -9,6 +9,7 @@ import pytest
 
 import stream_uap
 from stream_uap import Decoder, InputError, ResultWarning
+from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import read_log
 from tests.live import kit
 
@@ -41,7 +42,7 @@ def test_every_defence_decides_as_evaluate_does_and_an_attack_raises_the_alarm(
 ):
     run, task = tiny_recording.runs[-1], tiny_recording.task
     template = kit.template(1.0, task, tap="raw", microvolts=20.0)
-    jammer = stream_uap.core.jammer.Jammer(template, ch_names=task.ch_names, sfreq=task.sfreq)
+    jammer = Jammer(template, ch_names=task.ch_names, sfreq=task.sfreq, seed=3)
     jammed = np.concatenate([jammer.push(chunk).data for chunk in tiny_recording.chunks("test")])
     stream_uap.evaluate(tiny_recording, tiny_model, template, log=tmp_path / "log", seed=3)
     trials = list(read_log(tmp_path / "log"))[1:]

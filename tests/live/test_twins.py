@@ -37,13 +37,38 @@ def decide(trial, onset):
     return Decision(int(trial[0].sum() * 10) % 3)
 
 
+class Echo(StreamStage):
+    """A stream defence whose every decision depends on the sample 7 s before the trial's end."""
+
+    memory = 700
+
+    def __init__(self):
+        self.heard = np.zeros(len(RECORDING.signal))
+
+    def push(self, chunk):
+        self.heard[chunk.start : chunk.stop] = chunk.data[:, 0]
+        return chunk
+
+    def clean(self, trial, stop):
+        return trial + self.heard[max(0, stop - self.memory)]
+
+
 DECODERS = {"none": Pipeline(decide), "drifting": Pipeline(decide, (Drifting,))}
 
 
 def run(
-    template=None, *, size=50, joins=0, leaves=np.inf, starts=0, gap=(), jammed_gap=(), recording=RECORDING
+    template=None,
+    *,
+    size=50,
+    joins=0,
+    leaves=np.inf,
+    starts=0,
+    gap=(),
+    jammed_gap=(),
+    recording=RECORDING,
+    decoders=DECODERS,
 ):
-    twins, events = TwinLanes(TASK, DECODERS, TASK.ch_names), []
+    twins, events = TwinLanes(TASK, decoders, TASK.ch_names), []
     jammer = template and Jammer(template, ch_names=TASK.ch_names, sfreq=TASK.sfreq)
     attached = False
     for chunk in recording.chunks("test", size):
@@ -92,6 +117,21 @@ def test_a_late_jammer_is_paired_only_once_it_agrees_with_an_early_one():
     assert 2000 < paired[0].onset < 2400 and 4900 < paired[-1].onset < 5000
     assert all(event.attacked["none"] == REFERENCE[event.trial].attacked["none"] for event in paired)
     assert [event.clean for event in events] == [event.clean for event in REFERENCE]
+
+
+@pytest.mark.parametrize("tap", [{}, {"tap": "raw", "microvolts": 20.0}])
+@pytest.mark.parametrize(
+    "fault", [{"joins": 500}, {"joins": 2900}, {"starts": 700}, {"jammed_gap": [400]}, {"gap": [2500]}]
+)
+def test_after_a_rejoin_a_defence_with_a_memory_decides_as_if_nothing_had_happened_or_not_at_all(tap, fault):
+    template, decoders = kit.template(**tap), {"echo": Pipeline(decide, (Echo,))}
+    truth, events = run(template, decoders=decoders), scored(run(template, decoders=decoders, **fault))
+    assert all(event.attacked for event in events[-40:])
+    for event in events:
+        assert event.clean == truth[event.trial].clean and event.attacked in (
+            None,
+            truth[event.trial].attacked,
+        )
 
 
 @pytest.mark.parametrize("gap", [range(50, 100), range(400, 900), range(2900, 3100)])

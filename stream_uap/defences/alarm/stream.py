@@ -25,20 +25,26 @@ class PeriodDetector(StreamStage):
         self.history = History(self._kept + self._second, task.n_channels)
         self._due: deque[int] = deque()
         self._periods: dict[int, int] = {}
-        self._alarm_until = -1
+        self._causes: deque[int] = deque()  # the samples from which the alarm sounds
+        self.memory = self._kept + (ALARM_SECONDS + 1) * self._second
         self._first_alarm: int | None = None
 
     @property
     def alarm(self) -> bool:
-        return self.history.stop <= self._alarm_until
+        """A search counts from half a second later, so that it is the same whenever it was made."""
+        stop = self.history.stop
+        self.search(stop - self._second // 2)
+        return any(0 <= stop - cause <= ALARM_SECONDS * self._second for cause in self._causes)
 
     @property
     def first_alarm(self) -> int | None:
         self.search(self.history.stop)
         return self._first_alarm
 
-    def raise_alarm(self, index: int) -> None:
-        self._alarm_until = max(self._alarm_until, index + ALARM_SECONDS * self._second)
+    def raise_alarm(self, index: int, delay: int = 0) -> None:
+        self._causes.append(index + delay)
+        while self._causes[0] < index - (ALARM_SECONDS + 1) * self._second:
+            self._causes.popleft()
         self._first_alarm = min(index, self._first_alarm or index)
 
     def push(self, chunk: Chunk) -> Chunk:
@@ -70,7 +76,7 @@ class PeriodDetector(StreamStage):
                 white = periods.whitened(recent, periods.whitener(recent))
                 self._periods[second], level = periods.strongest_period(white, self._sfreq)
                 if level > ALARM_LEVEL:
-                    self.raise_alarm(second * self._second)
+                    self.raise_alarm(second * self._second, delay=self._second // 2)
 
     def period(self, index: int) -> int | None:
         """The likeliest period at the last whole second before this sample, however weak the evidence."""

@@ -49,7 +49,7 @@ class Canceller(PeriodDetector):
         super().__init__(task, state, MEMORY_SECONDS)
         self._task, self._usual = task, state["usual_trial"].T
         self._white, self._colour = recolour.colouring(state["usual_bands"])
-        self.memory = task.samples(MEAN_SECONDS) + task.n_times
+        self.memory += task.samples(MEAN_SECONDS - MEMORY_SECONDS)
         self._lead = min(task.samples(LEAD_SECONDS), task.n_times // 2)
         self._trials: deque[tuple[int, np.ndarray]] = deque(maxlen=MEAN_OF_TRIALS)  # by their ends
         self._coming: dict[int, Survey | None] = {}

@@ -2,7 +2,6 @@
 
 import math
 import time
-from bisect import bisect_left
 from contextlib import closing, suppress
 
 from stream_uap.core.amplitude import amplitude_of
@@ -38,10 +37,7 @@ class Playhead:
         if len(chunk.data) <= most:
             self._rest = next(self._chunks, None)
         else:
-            start, data, run_start, cues = chunk
-            cut = bisect_left(cues, start + most, key=lambda cue: cue.onset)
-            chunk = Chunk(start, data[:most], run_start, cues[:cut])
-            self._rest = Chunk(start + most, data[most:], run_start, cues[cut:])
+            chunk, self._rest = chunk.split(chunk.start + most)
         self.onsets += len(chunk.cues)
         return chunk
 
