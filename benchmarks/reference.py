@@ -14,6 +14,7 @@ import numpy as np
 MI = "mi-1"
 P300 = [f"p300-{subject}" for subject in (1, 2, 3, 4)]
 WEAK_MI = [f"left-right-{subject}" for subject in (3, 4, 5)]
+IV_2B = [f"2b-{subject}" for subject in (1, 4, 6, 7, 8)]
 
 
 def main(data, folder):
@@ -30,7 +31,20 @@ def main(data, folder):
     for name in P300:
         path = data / "p300_gtec" / f"S{name[-1]}.mat"
         options = {"signal": "y", "triggers": "trig", "sfreq": 250, "events": "1=target,-1=other"}
-        import_recording(path, paradigm="p300", **options).save(folder / f"{name}.rec.npz", overwrite=True)
+        recording = import_recording(path, paradigm="p300", unit="uV", scaling=10, **options)
+        recording.save(folder / f"{name}.rec.npz", overwrite=True)
+    for name in IV_2B:
+        recording = import_recording(
+            sorted((data / "mi_bciiv2b").glob(f"B0{name[-1]}0*.mat")),
+            paradigm="mi",
+            events="1=left,2=right",
+            sfreq=250,
+            names="C3,Cz,C4",
+            resample=125,
+            split="train,train,validation,test,test",
+            source="BCI Competition IV 2b (Leeb, Brunner, Müller-Putz, Schlögl, Pfurtscheller), a band-passed copy",
+        )
+        recording.save(folder / f"{name}.rec.npz", overwrite=True)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def command(
             template = craft(data, victims, progress=progress, **attack_options.given(settings))
     template.save(path, overwrite=overwrite)
 
-    rate, microvolts = template.settings.get("validation_rate"), template.microvolts
+    rate, microvolts = template.settings.get("validation_rate"), template.known_microvolts
     if as_json:
         report = {
             "out": str(path),

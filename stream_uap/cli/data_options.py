@@ -43,7 +43,7 @@ cutting = options.together(
         "--scaling",
         type=OrWord(click.FLOAT, "running", "ems", "none"),
         metavar="HOW",
-        help="running, ems, none, or microvolts a unit.",
+        help="running, ems, none, or microvolts a unit.  [default: running, or measured]",
     ),
 )
 task = options.together(
@@ -61,8 +61,13 @@ hints = options.together(
     click.option("--sfreq", type=float, metavar="HZ", help="The rate, if the file does not say."),
     click.option("--unit", metavar="V|mV|uV", help="The unit, if the file does not say or is wrong."),
 )
+onsets = click.option(
+    "--onsets",
+    metavar="HOW",
+    help="What a side-car's onsets count: s, ms, samples, samples-from-1, clock, counter.",
+)
 TRIGGERS = "The channel, array, marker stream or side-car file that holds the events."
-LABELS = "An array or a file with a label for each event."
+LABELS = "An array, column or file with a label for each event, or for each sample."
 
 
 def import_command(files: tuple[str, ...], chosen: Mapping[str, Any]) -> str:

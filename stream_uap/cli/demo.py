@@ -69,7 +69,7 @@ def command(
     # What can be refused is refused before the screen is taken over.
     address = parse_url(broker) if broker else None
     if log:
-        check_writable(log, overwrite=overwrite)
+        check_writable(log, overwrite=overwrite, kind="log")
     recording_path, model_path, template_path = _files(
         name, recording, model, template[0] if template else None
     )

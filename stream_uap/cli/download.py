@@ -17,6 +17,7 @@ from stream_uap.data.datasets.catalogue import SETS
     help="Where the set's files are kept.  [default: MNE_DATA, or ~/mne_data]",
 )
 @click.option("--mirror", metavar="URL", help="Another address of the image sets' files.")
+@click.option("--accept", is_flag=True, help="Accept the licence of a set that asks for it.")
 @data_options.task
 @options.out
 @options.as_json

@@ -18,6 +18,7 @@ from stream_uap.core.errors import InputError
 @click.option("--triggers", multiple=True, metavar="NAME", help=data_options.TRIGGERS)
 @click.option("--labels", multiple=True, metavar="NAME", help=data_options.LABELS)
 @click.option("--names", metavar="A,B", help="The channels' names, if the file does not say.")
+@data_options.onsets
 @data_options.hints
 @options.out
 @options.as_json
@@ -41,7 +42,7 @@ def command(files: tuple[str, ...], out: str | None, overwrite: bool, as_json: b
         with progress_bars() as progress:
             recording = import_recording(files, note=notes.append, progress=progress, **chosen)
     except EventsNeeded as needed:
-        facts = of_sources(needed.sources, chosen["unit"])
+        facts = of_sources(needed.sources)
         print_facts(facts, stderr=as_json)
         given = {name: value for name, value in chosen.items() if value}
         line = data_options.import_command(files, facts["suggested"] | given | {"out": out})

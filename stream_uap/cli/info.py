@@ -10,6 +10,7 @@ from stream_uap.cli import data_options, options
 @click.argument("file", required=False)
 @click.option("--triggers", metavar="NAME", help=data_options.TRIGGERS)
 @click.option("--labels", metavar="NAME", help=data_options.LABELS)
+@data_options.onsets
 @data_options.hints
 @options.as_json
 def command(file: str | None, as_json: bool, **hints: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
+from stream_uap.cli.options import refuse_repeats
 from stream_uap.core.errors import InputError, ResultWarning, RunError
 from stream_uap.ui.text import plain
 
@@ -46,6 +47,12 @@ class _Commands(click.Group):
         if name not in COMMANDS:
             return None
         return import_module(f"stream_uap.cli.{'import_' if name == 'import' else name}").command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeats(command, ctx, rest)
+        return name, command, rest
 
 
 @click.group(

@@ -2,16 +2,18 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.files import check_writable, find
+from stream_uap.core.files import check_writable, find, holds_other_than
 from stream_uap.ui.text import plain
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+KINDS = {".rec.npz": "recording", ".model.npz": "model", ".npz": "template", "": "audit"}  # by default suffix
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -65,10 +67,25 @@ def located(name: str) -> Path:
 def output(out: str | None, source: str, suffix: str, *, overwrite: bool, inputs: Iterable[str] = ()) -> Path:
     """The file to write, checked before the work starts. By default it is named after the input."""
     stem = Path(source).name.removesuffix(".gz").removesuffix(".npz").removesuffix(".rec")
-    path = Path(out or (stem if source.endswith(".npz") else Path(stem).stem) + suffix).expanduser()
+    stem = stem if source.endswith(".npz") else Path(stem).stem
+    kind, path = KINDS[suffix], Path(out or stem + suffix).expanduser()
+    if not out and holds_other_than(kind, path):  # such as the raw arrays that the recording came from
+        path = Path(f"{stem}.{kind}.npz")
     if any(path.resolve() == Path(name).resolve() for name in (source, *inputs)):
         raise InputError(f"{path} is also an input; name another file with --out")
-    return check_writable(path, overwrite=overwrite)
+    return check_writable(path, overwrite=overwrite, kind=kind)
+
+
+def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
+    """Click lets the last of two values win, and nobody would learn that the first was ignored."""
+    with suppress(click.UsageError):  # parsing proper will say it better
+        given = command.make_parser(click.Context(command, ctx)).parse_args(list(args))[2]
+        for option in given:
+            single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if single and given.count(option) > 1:
+                raise InputError(
+                    f"{option.opts[0]} is given {given.count(option)} times, but takes one value"
+                )
 
 
 class Numbers(click.ParamType):

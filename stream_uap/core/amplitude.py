@@ -5,6 +5,7 @@ A live node keeps its first two or three seconds, in the model's channels, and c
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
@@ -49,7 +50,7 @@ def amplitude_in(signal: np.ndarray, task: Task) -> float:
     return typical(band_rms(windows, task.sfreq, task.band))
 
 
-def amplitude_of(recording: Recording, split: str = "train") -> float:
+def amplitude_of(recording: Recording, split: str = "train", rows: list[int] | None = None) -> float:
     """The same over a split's trials, or over all if there is no such split. Images have none, and give 0."""
     task = recording.task
     runs = [run for run in recording.runs if run.split == split] or recording.runs
@@ -58,7 +59,7 @@ def amplitude_of(recording: Recording, split: str = "train") -> float:
         return 0.0
     found = []
     for start in starts[:: math.ceil(len(starts) / MEASURED_TRIALS)]:
-        found.append(recording.signal[start : start + task.n_times].copy())
+        found.append(recording.signal[start : start + task.n_times, rows or slice(None)].copy())
         archive.release(recording.signal)
     return recording.gain * amplitude_in(np.concatenate(found), task)
 
@@ -72,7 +73,12 @@ def remeasured(recording: Recording) -> Recording:
 
 
 def check_amplitude(
-    found: float, task: Task, trained: float | None = None, *, owner: str, raw_tap: bool = False
+    found: float | None,
+    task: Task,
+    trained: float | None = None,
+    *,
+    owner: str = "the recording's signal",
+    raw_tap: bool = False,
 ) -> None:
     """Refuse a signal that is far from the amplitude that a model was `trained` on, or that saturates the clip.
 
@@ -89,7 +95,7 @@ def check_amplitude(
             f"{owner} is {how} than the model's training data, so a score would say nothing; "
             "state its unit with --unit, or train on data from this amplifier"
         )
-    if unit and task.clip and found > SATURATING * task.clip * unit:
+    if found and unit and task.clip and found > SATURATING * task.clip * unit:
         share = math.erfc(task.clip * unit / found / math.sqrt(2))
         raise InputError(
             f"{owner} varies by {found:.3g}, so a scaling of {unit:g} clips about {share:.0%} of it; "
@@ -98,9 +104,19 @@ def check_amplitude(
 
 
 def checked_amplitude(
-    recording: Recording, split: str = "train", trained: float | None = None, *, raw_tap: bool = False
+    recording: Recording, split: str = "train", trained: float | None = None
 ) -> float | None:
     """A split's amplitude, once `check_amplitude` has passed it; None for images."""
-    found = amplitude_of(recording, split)
-    check_amplitude(found, recording.task, trained, owner="the recording's signal", raw_tap=raw_tap)
+    check_amplitude(found := amplitude_of(recording, split), recording.task, trained)
     return found or None
+
+
+def check_alike(recordings: Sequence[Recording]) -> None:
+    """Refuse to give one fixed scaling to recordings whose sizes say that they differ in unit."""
+    sizes = {one: size for one in recordings if one.task.fixed_unit and (size := amplitude_of(one))}
+    if sizes and max(sizes.values()) > 1.5 * FARTHEST * min(sizes.values()):
+        small, *_, large = sorted(sizes, key=lambda one: sizes[one])
+        raise InputError(
+            f"{large.source} is {sizes[large] / sizes[small]:.0f} times larger than {small.source}, so one scaling "
+            "cannot serve both; import them with their --unit, or with --scaling running"
+        )

@@ -81,7 +81,10 @@ def write(
     text = msgspec.json.encode({"kind": kind, "format_version": FORMAT_VERSION, **header})
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     # As numpy.savez, which would leave all of a mapped array in memory.
-    with written_whole(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w", method) as members:
+    with (
+        written_whole(path, overwrite=overwrite, kind=kind) as file,
+        zipfile.ZipFile(file, "w", method) as members,
+    ):
         for name, values in {"header": text, **arrays}.items():
             array = np.asarray(values)
             with members.open(f"{name}.npy", "w", force_zip64=True) as member:

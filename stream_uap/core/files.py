@@ -1,8 +1,10 @@
 """Finding inputs, and writing outputs whole or not at all."""
 
 import os
+import re
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +12,14 @@ from typing import BinaryIO
 from stream_uap.core.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
+
+# How each kind of output begins; for an .npz, its header.
+SIGNATURES = {
+    **{kind: rb'.{,200}\{"kind":"%s"' % kind.encode() for kind in ("recording", "model", "template")},
+    "log": rb'\{"type": ?"setting"',
+    "table of results": rb'\{\s*"digest"',
+    "audit": rb'\{".*"worst"',
+}
 
 
 def bundled(name: str) -> Path:
@@ -30,11 +40,31 @@ def find(name: PathLike) -> Path:
     raise InputError(f"{path} does not exist; check the name (`stream-uap info` lists the bundled files)")
 
 
-def check_writable(path: PathLike, *, overwrite: bool) -> Path:
-    """Refuse an output that cannot be written. Call it before the long work as well."""
+def holds_other_than(kind: str, path: Path) -> bool:
+    """Whether a file lies there that has something to lose, and that stream-uap did not write as this kind."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with suppress(OSError, KeyError, zipfile.BadZipFile), path.open("rb") as file:
+        start = file.read(2**20)
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(file) as members, members.open("header.npy") as header:
+                start = header.read(512)
+        return not re.match(SIGNATURES[kind], start, re.DOTALL)
+    return True
+
+
+def check_writable(path: PathLike, *, overwrite: bool, kind: str | None = None) -> Path:
+    """Refuse an output that cannot be written. Call it before the long work as well.
+
+    Give the `kind` wherever the user chooses the name: `overwrite` replaces only a file of that kind.
+    """
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
+    if kind and holds_other_than(kind, path):
+        raise InputError(
+            f"{path} exists and is no {kind} of stream-uap's, so it is never replaced; choose another name"
+        )
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name, or replace it with --overwrite")
     if not path.parent.is_dir():
@@ -45,14 +75,14 @@ def check_writable(path: PathLike, *, overwrite: bool) -> Path:
 
 
 @contextmanager
-def written_whole(path: PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
+def written_whole(path: PathLike, *, overwrite: bool, kind: str | None = None) -> Iterator[BinaryIO]:
     """Yield a temporary file that takes the name `path` only if the block succeeds."""
-    path = check_writable(path, overwrite=overwrite)
+    path = check_writable(path, overwrite=overwrite, kind=kind)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
-        check_writable(path, overwrite=overwrite)
+        check_writable(path, overwrite=overwrite, kind=kind)
         partial.replace(path)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from error

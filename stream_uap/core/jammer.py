@@ -44,8 +44,8 @@ class Jammer:
         """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
         schedule.check(template.width, task, template.tap)
-        if not math.isfinite(gain):
-            raise InputError(f"gain must be a finite number, got {gain}")
+        if not abs(gain) <= 1e6:  # far more would overflow float32
+            raise InputError(f"gain must be a finite number of at most 1e6 either way, got {gain}")
         self._columns = _columns_for(template, self._ch_names, self._owner)
         self.template, self.schedule, self.gain = template, schedule, gain
         self._spare_rows = self._n_channels - self._columns.shape[1]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from stream_uap.core.archive import is_ours
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import PathLike, check_writable
 from stream_uap.core.outcome import Event, Outcome, Setting
@@ -19,9 +18,7 @@ def logging_to(path: PathLike | None, *, overwrite: bool = False) -> Iterator[Ca
     if path is None:
         yield lambda event: None
         return
-    path = check_writable(path, overwrite=overwrite)
-    if path.is_file() and is_ours(path):
-        raise InputError(f"{path} is a recording, model or template; name another file for the log")
+    path = check_writable(path, overwrite=overwrite, kind="log")
     file = None
 
     def write(event: Event) -> None:

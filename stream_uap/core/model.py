@@ -54,7 +54,7 @@ class Model:
     graphs: for each defence, its ONNX graph, which names these weights instead of repeating them.
         It is empty where ONNX cannot express a user's classifier or defence, which then runs in torch.
     validation: each defence's clean balanced accuracy on the validation split.
-    seen: digests of the runs it was trained and validated on.
+    seen: the data it was trained and validated on, as `core.leaks` recognises it.
     amplitude: that of its training data (see `core.amplitude`); None for images and in version 1.
     own, computation: for a user's own classifier, its kind, and its program, ONNX graph or module.
     own_steps, programs: the parts that are a user's own defences, and those that are stored, as data.

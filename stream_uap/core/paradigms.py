@@ -1,5 +1,6 @@
 """What sets one kind of decoding problem apart from another. Code asks a record, and never compares names."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,8 @@ NETWORKS = ("eegnet", "deep", "shallow")
 class Paradigm:
     """
     window, band, scaling, clip, bounds: the defaults of a `Task`, which explains them.
+    measured: `import` takes the scaling from the training split; `scaling` serves data made in microvolts.
+    pace: the seconds between trials by which `import` recognises it, if it is not named.
     victims: the architectures that suit it, the default first.
     budget: the usual budget of an attack, in normalised units.
     image: its trials are pictures, with no unit, no filter and no stream between them.
@@ -25,6 +28,8 @@ class Paradigm:
     scaling: Scaling = "none"
     clip: float | None = None
     bounds: tuple[float, float] | None = None
+    measured: bool = False
+    pace: tuple[float, float] | None = None
     victims: tuple[str, ...] = (*NETWORKS, "csp", "xdawn")
     budget: float = 0.2
     image: bool = False
@@ -34,8 +39,25 @@ class Paradigm:
 
 # The bands, windows, budget and learning rate are the attack paper's, and the image budget is the thesis's.
 # MI starts half a second after the cue, when the rhythms have reacted.
-MI = Paradigm(name="mi", window=(0.5, 2.5), band=(4.0, 40.0), scaling="running", clip=5.0, learning_rate=1e-3)
-P300 = Paradigm(name="p300", window=(0.0, 1.0), band=(1.0, 40.0), scaling=10.0, clip=5.0, evoked=True)
+MI = Paradigm(
+    name="mi",
+    pace=(1.9, math.inf),
+    window=(0.5, 2.5),
+    band=(4.0, 40.0),
+    scaling="running",
+    clip=5.0,
+    learning_rate=1e-3,
+)
+P300 = Paradigm(
+    name="p300",
+    pace=(0.0, 1.9),
+    measured=True,
+    window=(0.0, 1.0),
+    band=(1.0, 40.0),
+    scaling=10.0,
+    clip=5.0,
+    evoked=True,
+)
 ERN = Paradigm(name="ern", window=(0.0, 1.3), band=(1.0, 40.0), scaling="running", clip=5.0, evoked=True)
 IMAGE = Paradigm(name="image", bounds=(0.0, 1.0), victims=("mnist", "fashion"), budget=0.3, image=True)
 

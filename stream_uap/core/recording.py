@@ -20,14 +20,18 @@ SPLITS = ("train", "validation", "test", "all")
 _RELEASE_EVERY = 2**16  # samples played before a mapped signal gives back its memory
 
 
-class Run(msgspec.Struct, frozen=True):
-    """Samples start:stop of a recording. `digest` lets a model say which runs it has seen."""
+class Run(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Samples start:stop of a recording. `digest` lets a model say which runs it has seen.
+
+    origin: for a ready-cut epoch, where it lay in the continuous signal, if that is known.
+    """
 
     name: str
     start: int
     stop: int
     split: Split
-    digest: str
+    digest: str = ""
+    origin: int | None = None
 
 
 class _Header(msgspec.Struct):
@@ -76,7 +80,7 @@ class Recording:
             raise InputError(f"expected runs that lie within the {len(signal)} samples")
 
     def __repr__(self) -> str:
-        kind = f"{'simulated ' * self.simulated}{self.task.paradigm}"
+        kind = f"simulated {self.task.paradigm}" if self.simulated else self.task.paradigm
         return f"<Recording: {kind}, {self.task.n_channels} channels, {len(self.onsets)} trials>"
 
     def runs_of(self, split: str) -> list[Run]:

@@ -61,7 +61,7 @@ class Template:
         stream; a "shared" single row is added to every channel.
     microvolts: what one normalised unit is worth on the raw stream. The raw tap needs it.
     against: the defence whose gradients the attacker had.
-    seen: digests of the runs it was crafted on.
+    seen: the data it was crafted on, as `core.leaks` recognises it.
     seconds: how long crafting took. It is not saved, so that the same seed gives the same file.
     """
 
@@ -154,6 +154,11 @@ class Template:
         return math.sqrt(energy.max() * (self.task.n_channels if self.layout == "shared" else 1))
 
     @property
+    def known_microvolts(self) -> float | None:
+        """What one unit is worth, if the data's unit is known. Show no other figure in microvolts."""
+        return self.microvolts if self.task.unit_known else None
+
+    @property
     def is_mini(self) -> bool:
         return self.layout == "floating" or self.width < self.task.n_times
 
@@ -164,7 +169,9 @@ class Template:
         if self.is_mini:
             method = f"mini {method} {len(self.values)}x{self.width}"
         budget = str(self.budget) + (
-            f" ({self.budget.xi * self.microvolts:.2g} µV)" if self.tap == "raw" and self.microvolts else ""
+            f" ({self.budget.xi * self.known_microvolts:.2g} µV)"
+            if self.tap == "raw" and self.known_microvolts
+            else ""
         )
         parts = [
             ("channel-invariant " if self.layout == "shared" else "") + method,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+IV_2A_CHANNELS = "Fz,FC3,FC1,FCz,FC2,FC4,C5,C3,C1,Cz,C2,C4,C6,CP3,CP1,CPz,CP2,CP4,P1,Pz,P2,POz"
 FEW_VALUES = 8
 LEAST_JUDGED = 100  # samples; fewer say nothing about a channel
 

@@ -14,11 +14,15 @@ from stream_uap.core.model import load_model
 from stream_uap.core.recording import Recording, load_recording
 from stream_uap.core.task import Task
 from stream_uap.core.template import load_template
-from stream_uap.data import images, samples
-from stream_uap.data.importing.trials import codes_in, likely_paradigm
-from stream_uap.data.readers.opening import explained, open_source
-from stream_uap.data.readers.source import MICROVOLTS, Hints, Source
+from stream_uap.data import images
+from stream_uap.data.importing.suggest import suggested
+from stream_uap.data.importing.trials import codes_in
+from stream_uap.data.readers.opening import open_source
+from stream_uap.data.readers.source import Hints, Source
 from stream_uap.data.splits import IN_ORDER
+
+_OF_MODEL = "arch defences validation settings simulated amplitude"
+_OF_TEMPLATE = "method budget schedule tap layout target against settings simulated warnings"
 
 Facts = dict[str, Any]
 
@@ -35,7 +39,7 @@ def describe(path: Path, hints: Hints) -> Facts:
         codes, counts = np.unique(array if array.ndim == 1 else [], return_counts=True)
         events = dict(zip(map(str, codes), counts.tolist(), strict=True))
         return {"file": str(path), "kind": "idx", "shape": array.shape, "events": events}
-    return of_sources([open_source(path, hints)], hints.unit) | {"file": str(path)}
+    return of_sources([open_source(path, hints)]) | {"file": str(path)}
 
 
 def bundle() -> list[Facts]:
@@ -49,28 +53,13 @@ def _of_artifact(path: Path) -> Facts:
             return of_recording(load_recording(path))
         case "model":
             model = load_model(path)
-            own = {
-                name: getattr(model, name)
-                for name in ("arch", "defences", "validation", "settings", "simulated")
-            }
+            own = {name: getattr(model, name) for name in _OF_MODEL.split()}
             weights = sum(array.size for array in model.weights.values())
             return {"kind": kind, **_of_task(model.task), **own, "weights": weights}
         case "template":
             template = load_template(path)
-            names = (
-                "method",
-                "budget",
-                "schedule",
-                "tap",
-                "layout",
-                "target",
-                "against",
-                "microvolts",
-                "settings",
-                "simulated",
-                "warnings",
-            )
-            own = msgspec.to_builtins({name: getattr(template, name) for name in names})
+            own = msgspec.to_builtins({name: getattr(template, name) for name in _OF_TEMPLATE.split()})
+            own["microvolts"] = template.known_microvolts
             shape = {"shape": template.values.shape, "norm": template.size, "threat": template.threat_model()}
             return {"kind": kind, **_of_task(template.task), **own, **shape}
     raise InputError(f"{path} holds a {kind}, which this version does not know; upgrade stream-uap")
@@ -101,7 +90,7 @@ def of_recording(recording: Recording) -> Facts:
     return {
         "kind": "recording",
         **_of_task(task),
-        "unit": None if task.kind.image else "uV",
+        "unit": "uV" if task.unit_known and not task.kind.image else None,
         "seconds": len(recording.signal) / task.sfreq,
         "trials": sum(split["trials"] for split in splits.values()),
         "splits": splits,
@@ -111,19 +100,16 @@ def of_recording(recording: Recording) -> Facts:
     }
 
 
-def of_sources(sources: Sequence[Source], unit: str | None = None) -> Facts:
+def of_sources(sources: Sequence[Source]) -> Facts:
     """The first file's channels, and the events of all. `suggested` holds options for `import`."""
     first, codes = sources[0], codes_in(sources)
-    with explained(first.name):
-        spreads = samples.probe(first, first.eeg_rows())
-    unit, remark = samples.unit_in(first, spreads, unit)
     n_samples = sum(source.n_samples for source in sources)
     tracks = dict.fromkeys(name for source in sources for name in source.tracks)
-    notes = [*first.notes, *filter(None, [remark])]
+    notes = [*first.notes, *filter(None, [first.unit.note])]
     if first.rivals:
         notes.append(f"--signal chooses among {', '.join(first.rivals[:20])}")
     return {
-        "file": first.name + f" and {len(sources) - 1} more" * (len(sources) > 1),
+        "file": f"{first.name} and {len(sources) - 1} more" if sources[1:] else first.name,
         "kind": "epochs" if first.cut else "signal",
         "format": first.format,
         "sfreq": first.sfreq,
@@ -133,38 +119,13 @@ def of_sources(sources: Sequence[Source], unit: str | None = None) -> Facts:
         "n_channels": len(first.ch_names),
         "ch_names": list(first.ch_names),
         "ch_types": list(first.kinds),
-        "unit": unit,
-        "spread_uv": samples.usual_spread(spreads) * MICROVOLTS[unit],
+        "unit": first.unit.name,
+        "unit_known": first.unit.known,
+        "spread": first.size,
+        "spread_uv": first.size * first.unit.microvolts if first.unit.known else None,
         "events": codes,
         "tracks": {name: codes_in(sources, name) for name in tracks},
         "simulated": first.simulated,
         "notes": notes,
-        "suggested": _suggested(sources, codes),
+        "suggested": suggested(sources),
     }
-
-
-def _suggested(sources: Sequence[Source], codes: dict[str, int]) -> dict[str, str]:
-    """A guess to start from: the likeliest track's commonest events, and what the file leaves unsaid."""
-    first = sources[0]
-    options = {"signal": first.rivals[0]} if first.rivals else {}
-    options |= {} if first.sfreq else {"sfreq": "HZ"}
-    if not codes or list(codes) == ["epoch"]:
-        return options | {"labels" if first.cut else "triggers": "FILE"}
-    tracks = sorted(
-        (name for one in sources for name in one.tracks), key=lambda name: "mark" not in name.casefold()
-    )
-    counts = {
-        code: count
-        for code, count in codes_in(sources, tracks[0]).items()
-        if code and not {"=", "\n"} & set(code)
-    }
-    likely = [code for code in counts if code in sorted(counts, key=lambda code: -counts[code])[:4]]
-    likely = [code for code in likely if 20 * counts[code] >= max(counts.values())]
-    options |= {"triggers": tracks[0]} if len(set(tracks)) > 1 else {}
-    paradigm = likely_paradigm(sources, likely)
-    names = [code.rpartition("/")[2].replace(",", "-") or "class" for code in likely]
-    often = [counts[code] for code in likely]
-    if paradigm == "p300" and len(often) == 2 and max(often) > 2 * min(often):
-        names = ["target" if count == min(often) else "other" for count in often]
-    events = ",".join(f"{code}={''.join(name.split())}" for code, name in zip(likely, names, strict=True))
-    return options | {"paradigm": paradigm, "events": events or "CODE=CLASS", **first.advice}

@@ -10,10 +10,10 @@ import numpy as np
 
 from stream_uap.core.archive import check_size
 from stream_uap.core.errors import InputError
-from stream_uap.core.recording import Recording, Split
+from stream_uap.core.recording import Recording, Run, Split
 from stream_uap.core.task import Task
 from stream_uap.data.markers import Wanted, parse
-from stream_uap.data.splits import IN_ORDER, SHARES, Stretch, runs_over
+from stream_uap.data.splits import IN_ORDER, SHARES, runs_over
 
 IMAGES_A_SECOND = 5
 Labelled = tuple[np.ndarray, np.ndarray]
@@ -95,7 +95,7 @@ def _recording(parts: Mapping[Split, Labelled], classes: Sequence[str], source: 
         if not len(images):
             raise InputError(f"there are too few images to fill the {split} split")
         frames[first : first + len(images), :columns] = images.transpose(0, 2, 1)
-        stretches.append(Stretch(split, first * step, (first + len(images)) * step, split))
+        stretches.append(Run(split, first * step, (first + len(images)) * step, split))
         first += len(images)
     signal, sfreq = frames.reshape(-1, rows), step * IMAGES_A_SECOND
     ch_names = [f"row{row}" for row in range(rows)]

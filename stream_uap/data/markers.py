@@ -49,11 +49,12 @@ class Events:
     @classmethod
     def of_channel(cls, values: np.ndarray) -> "Events":
         """An event wherever a trigger channel takes a value other than 0, or, if mostly empty, any value."""
+        values = _as_codes(values)
         empty = np.isnan(values)
         if empty.mean() > 0.5:
             onsets = np.flatnonzero(~empty & np.r_[True, values[1:] != values[:-1]])
             return cls.at(onsets, values[onsets])
-        found = Trigger().push(np.r_[values, [math.nan] * Trigger.AHEAD])
+        found = Trigger().push(np.r_[np.nan_to_num(values), [math.nan] * Trigger.AHEAD])
         return cls.at([place for place, _ in found], [code for _, code in found])
 
     @classmethod
@@ -67,8 +68,30 @@ class Events:
     def only(self, which: np.ndarray) -> "Events":
         return Events(self.onsets[which], self.codes[which], self.seconds[which])
 
+    def among(self, codes: Collection[str]) -> "Events":
+        return self.only(np.array([code in codes for code in self.codes], bool))
+
+    def near(self, onsets: np.ndarray) -> np.ndarray:
+        """For each of these onsets, whether one of the events lies within a sample of it."""
+        return np.searchsorted(self.onsets, onsets - 1.01) < np.searchsorted(self.onsets, onsets + 1.01)
+
     def counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.codes).items(), key=lambda item: _natural(item[0])))
+
+
+def _as_codes(values: np.ndarray) -> np.ndarray:
+    """A trigger channel that was stored as EEG is a little off its whole numbers, and may be in volts."""
+    values = values.astype(float)
+    values *= 1e6 if 0 < np.abs(np.nan_to_num(values)).max() < 1e-3 else 1
+    return values.round(4) if np.any(np.abs(values - np.rint(values)) > 0.1) else np.rint(values)
+
+
+def holds_codes(values: np.ndarray) -> bool:
+    """A few whole numbers that seldom change."""
+    values = np.nan_to_num(_as_codes(values))
+    changes = np.flatnonzero(values[1:] != values[:-1])
+    codes = np.unique(values[np.r_[0, changes + 1]]) if len(changes) <= len(values) / 4 else np.empty(0)
+    return 1 < len(codes) <= 256 and not np.any(codes % 1)
 
 
 class Trigger:
@@ -234,6 +257,11 @@ def near_misses(chosen: Collection[str], found: Collection[str]) -> list[str]:
 def is_blank(code: str) -> bool:
     """Whether a code is what a table or a spreadsheet writes where a value is missing."""
     return bool(re.fullmatch(r"n/a|nan|-?inf|#[A-Z/0]+[!?]", code))
+
+
+def is_break(code: str) -> bool:
+    """Whether a code marks a bad stretch, or a place where the recording was cut."""
+    return bool(re.fullmatch(r"bad([_ ].*)?|(edge )?boundary|new segment/.*", code, re.IGNORECASE))
 
 
 def offer(found: Collection[str]) -> str:

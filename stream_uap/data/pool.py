@@ -6,11 +6,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from stream_uap.core import amplitude, leaks
 from stream_uap.core.archive import blocks_of
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.recording import Recording, Split
 from stream_uap.data.buffer import disk_buffer
-from stream_uap.data.splits import IN_ORDER, check_apart
+from stream_uap.data.splits import IN_ORDER
 
 # What each role makes of a recording's own train, validation and test runs.
 ROLES: dict[str, tuple[Split, ...]] = {
@@ -40,11 +41,11 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
             start=run.start + start,
             stop=run.stop + start,
             split=ROLES[role][IN_ORDER.index(run.split)],
+            origin=None if run.origin is None else run.origin + number * 2**48,  # far from the others'
         )
         for number, (part, role, start) in enumerate(zip(parts, roles, starts, strict=False), 1)
         for run in part.runs
     ]
-    check_apart(runs)
     if all(part.signal.dtype.kind != "f" and part.gain == first.gain for part in parts):
         signal, gain = np.concatenate([part.signal for part in parts]), first.gain
     else:
@@ -53,8 +54,9 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
                 for block in blocks_of(part.signal):
                     pooled.add(block * part.gain)
             signal, gain = pooled.array(), 1.0
-    return replace(
+    whole = replace(
         first,
+        task=msgspec.structs.replace(first.task, unit_known=all(own.task.unit_known for own in recordings)),
         signal=signal,
         gain=gain,
         onsets=np.concatenate([part.onsets + start for part, start in zip(parts, starts, strict=False)]),
@@ -64,3 +66,6 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
         source=" | ".join(dict.fromkeys(part.source for part in parts)),
         span=first.span if len({part.span for part in parts}) == 1 else None,
     )
+    leaks.check_apart(whole)
+    amplitude.check_alike(parts)
+    return amplitude.remeasured(whole)

@@ -7,45 +7,14 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
-from stream_uap.core.errors import InputError, choose
-from stream_uap.data.readers.source import BLOCK_VALUES, MICROVOLTS, Source, unit_of
+from stream_uap.core.errors import InputError
+from stream_uap.data.readers.source import BLOCK_VALUES, Source
 
 HIGHEST_KEPT_RATE = 520.0
 MOST_FACTOR = 128
-PROBES = 12
 REACH = 8  # samples of the lower rate that the resampling filter sees on each side
-
-
-def probe(source: Source, rows: Sequence[int]) -> np.ndarray:
-    """(stretches, channels): the spread in short stretches all over the file; NaN where there is no value.
-
-    Short stretches leave out offset and drift, and a median over them leaves out transients.
-    """
-    length = min(source.cut.n_times if source.cut else max(8, round(source.sfreq or 256)), source.n_samples)
-    starts = np.unique(np.linspace(0, source.n_samples // length - 1, PROBES).astype(int)) * length
-    stretches = np.array([source.read(rows, start, start + length) for start in starts.tolist()], float)
-    with np.errstate(invalid="ignore"):
-        return (stretches - stretches[:, :1]).std(axis=1) * source.scale
-
-
-def usual_spread(spreads: np.ndarray) -> float:
-    alive = spreads[spreads > 0]
-    return float(np.median(alive)) if len(alive) else 0.0
-
-
-def unit_in(source: Source, spreads: np.ndarray, told: str | None) -> tuple[str, str | None]:
-    """The unit of the values, and a note if the file did not say it, or said one that no EEG has."""
-    if told:
-        return unit_of(told) or choose("unit", told, MICROVOLTS), None
-    spread = usual_spread(spreads)
-    if not spread or (source.unit and 0.05 < spread * MICROVOLTS[source.unit] < 5e4):
-        return source.unit or "uV", None
-    unit = "V" if spread < 1e-3 else "mV" if spread < 0.2 else "uV"
-    if unit == (source.unit or "uV"):
-        return unit, None
-    stated = f"not {source.unit} as stated" if source.unit else "as no unit is stated"
-    return unit, f"values of about {spread:.2g} are taken as {unit}, {stated}; --unit overrides that"
 
 
 def default_rate(sfreq: float) -> float:
@@ -63,7 +32,9 @@ def ratio_of(sfreq: float, wanted: float) -> Fraction:
     return Fraction(wanted / sfreq).limit_denominator(16 * MOST_FACTOR)
 
 
-def blocks(source: Source, rows: Sequence[int], microvolts: float, ratio: Fraction) -> Iterator[np.ndarray]:
+def blocks(
+    source: Source, rows: Sequence[int], microvolts: ArrayLike, ratio: Fraction
+) -> Iterator[np.ndarray]:
     n = source.n_samples
     weights, tile, margin = resampling_matrix(ratio) if ratio != 1 else (None, 1, 0)
     step = max(1, BLOCK_VALUES // len(rows) // math.ceil(tile * max(1, float(ratio)))) * tile

@@ -1,24 +1,18 @@
-"""Which samples train, validate and test. Splits are made before trials are cut, so none straddles one."""
+"""Which samples train, validate and test. Each stretch is a run of its own, so no trial straddles two."""
 
-from collections.abc import Sequence
-from itertools import combinations, pairwise
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 
 from stream_uap.core.archive import digest
-from stream_uap.core.errors import InputError
-from stream_uap.core.recording import Run, Split
+from stream_uap.core.recording import Recording, Run, Split
 
 IN_ORDER: tuple[Split, ...] = ("train", "validation", "test")
 SHARES = (0.6, 0.7)
-
-
-class Stretch(NamedTuple):
-    name: str
-    start: int
-    stop: int
-    split: Split
+GAP_SECONDS = 1.0
 
 
 def by_run(count: int) -> list[Split]:
@@ -28,71 +22,51 @@ def by_run(count: int) -> list[Split]:
 
 
 def by_time(
-    files: Sequence[Stretch], starts: np.ndarray, stops: np.ndarray, gap: int
-) -> tuple[list[Stretch], np.ndarray]:
-    """Split trials, which cover starts:stops, 60/10/30 in order; gives the stretches and the trials kept.
+    recording: Recording, shares: Sequence[float] = SHARES, splits: Sequence[Split] = IN_ORDER
+) -> Recording:
+    """Cut the trials at these shares of all into blocks, and give each block its split.
 
-    A later split begins `gap` samples before its first trial, which also lets its filter settle.
-    The trials of the earlier split that reach into that gap are left out.
+    A block begins a gap before its first trial, which also lets its filter settle. The trials of the block
+    before that reach into the gap are left out.
     """
-    firsts = [0, *(round(share * len(starts)) for share in SHARES), len(starts)]
-    kept, stretches = np.ones(len(starts), bool), []
-    for split, (low, high) in zip(IN_ORDER, pairwise(firsts), strict=True):
-        for file in files:
-            own = low + np.flatnonzero((starts[low:high] >= file.start) & (starts[low:high] < file.stop))
-            start, stop = file.start, file.stop
-            if low and starts[low - 1] >= start and low < high:
-                start = max(start, int(starts[low]) - gap)
-            if high < len(starts) and starts[high] < stop:
-                kept[own] = stops[own] <= starts[high] - gap
-                stop = int(stops[own][kept[own]].max(initial=0))
-            if kept[own].any():
-                stretches.append(Stretch(file.name, start, stop, split))
-    return stretches, kept
+    task, spans = recording.task, [recording.trials_in(run) for run in recording.runs]
+    trials = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+    blocks, kept = np.zeros_like(recording.onsets), np.zeros(len(recording.onsets), bool)
+    blocks[trials], kept[trials] = _blocks(recording.labels[trials], shares), True
+    starts = recording.onsets + min(0, task.delay) - (0 if task.kind.image else task.samples(GAP_SECONDS))
+    stops = recording.onsets + max(1, task.delay + task.n_times)
+    pieces = []
+    for run, span in zip(recording.runs, spans, strict=True):
+        for low, high in pairwise(
+            [span.start, *span.start + 1 + np.flatnonzero(np.diff(blocks[span])), span.stop]
+        ):
+            start, stop = run.start if low == span.start else max(run.start, int(starts[low])), run.stop
+            if high < span.stop:
+                kept[low:high] = stops[low:high] <= starts[high]
+                stop = int(stops[low:high][kept[low:high]].max(initial=0))
+            if kept[low:high].any():
+                pieces.append(msgspec.structs.replace(run, start=start, stop=stop, split=splits[blocks[low]]))
+    runs = runs_over(recording.signal, pieces)
+    return replace(recording, runs=runs, onsets=recording.onsets[kept], labels=recording.labels[kept])
 
 
-def by_epoch(labels: np.ndarray) -> np.ndarray:
-    """Each epoch's index into IN_ORDER: 60/10/30 in order, or within each class if sorted by class."""
+def _blocks(labels: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """Each trial's block: in order, or in order within each class if a block would miss its share of one."""
 
     def in_order(count: int) -> np.ndarray:
-        return np.searchsorted(np.rint(np.multiply(SHARES, count)), np.arange(count), "right")
+        return np.searchsorted(np.rint(np.multiply(shares, count)), np.arange(count), "right")
 
-    roles, counts = in_order(len(labels)), np.bincount(labels)
-    if np.count_nonzero(np.diff(labels)) < 2 * len(counts):
-        for label, count in enumerate(counts):
-            roles[labels == label] = in_order(count)
-    return roles
-
-
-def overlapping(roles: np.ndarray, origins: np.ndarray, length: int) -> np.ndarray:
-    """The epochs that share samples with one of a later split; `origins` says where each was cut."""
-    shared = np.zeros(len(roles), bool)
-    for role in (0, 1):
-        later, own = np.sort(origins[roles > role]), origins[roles == role]
-        shared[roles == role] = np.searchsorted(later, own - length, "right") < np.searchsorted(
-            later, own + length
-        )
-    return shared
+    blocks, classes = in_order(len(labels)), [labels == label for label in np.unique(labels)]
+    due = np.diff([0, *shares, 1]) + 1e-9
+    for own in classes:
+        count = np.bincount(blocks[own], minlength=len(due))
+        if np.any((count <= due * own.sum() / 10) & (due * own.sum() >= 1)):
+            for each in classes:
+                blocks[each] = in_order(each.sum())
+            break
+    return blocks
 
 
-def runs_over(signal: np.ndarray, stretches: Sequence[Stretch]) -> tuple[Run, ...]:
-    return tuple(Run(*stretch, digest(signal[stretch.start : stretch.stop])) for stretch in stretches)
-
-
-def check_distinct(signal: np.ndarray, files: Sequence[Stretch]) -> None:
-    """Refuse a file and its copy before a split in time, whose pieces `check_apart` would not recognise."""
-    for one, other in combinations(files, 2):
-        if one.stop - one.start == other.stop - other.start:
-            first, second = runs_over(signal, (one, other))
-            if first.digest == second.digest:
-                raise InputError(f"{one.name} and {other.name} are the same samples; drop one")
-
-
-def check_apart(runs: Sequence[Run]) -> None:
-    """Refuse the same samples in two splits: the score would measure memory."""
-    first: dict[str, Run] = {}
-    for run in runs:
-        if (twin := first.setdefault(run.digest, run)).split != run.split:
-            raise InputError(
-                f"{twin.name} ({twin.split}) and {run.name} ({run.split}) are the same samples; drop one"
-            )
+def runs_over(signal: np.ndarray, runs: Iterable[Run]) -> tuple[Run, ...]:
+    """The runs with their digests."""
+    return tuple(msgspec.structs.replace(run, digest=digest(signal[run.start : run.stop])) for run in runs)

@@ -13,22 +13,25 @@ SHORTEST_GAP = 0.002  # seconds; less cannot be told from timestamps rounded to 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """stamps: each stored sample's time, without jitter. places: its number once the gaps are filled."""
+    """
+    stamps: each stored sample's time, without jitter. places: its number once the gaps are filled.
+    measured: the rate at which the stamps run between the gaps.
+    tick: the seconds that 1 is worth on the file's clock, if the stamps come from one.
+    counts: the file's sample counter, if it has one that never wraps.
+    """
 
     stamps: np.ndarray
     places: np.ndarray
     sfreq: float
+    measured: float
     notes: tuple[str, ...]
+    tick: float | None = None
+    counts: np.ndarray | None = None
 
     @classmethod
-    def of(
-        cls, stamps: np.ndarray, sfreq: float | None = None, counter: np.ndarray | None = None
-    ) -> "Timeline":
-        """`stamps` must advance. `counter` is a packet counter that may wrap."""
-        period = usual_period(stamps)
-        lost = _lost_by_clock(stamps, period)
-        if counter is not None:
-            lost = _lost_by_counter(counter, lost)
+    def of(cls, stamps: np.ndarray, sfreq: float | None = None, lost: np.ndarray | None = None) -> "Timeline":
+        """`stamps` must advance. `lost` says how many samples are missing after each, if that is known."""
+        period, lost = usual_period(stamps), lost_by_clock(stamps) if lost is None else lost
         edges = [0, *(np.flatnonzero(lost) + 1), len(stamps)]
         smooth = np.concatenate([_smoothed(stamps[low:high], period) for low, high in pairwise(edges)])
         measured = 1 / (np.diff(smooth)[lost == 0].mean() if not lost.all() else period)
@@ -42,7 +45,7 @@ class Timeline:
         if abs(measured / sfreq - 1) > 0.01:
             notes.append(f"the timestamps run at {measured:.4g} Hz, not at the stated {sfreq:g} Hz")
         places = np.r_[0, np.cumsum(1 + np.minimum(lost, max(1, round(LONGEST_FILL * sfreq))))]
-        return cls(np.maximum.accumulate(smooth), places, sfreq, tuple(notes))
+        return cls(np.maximum.accumulate(smooth), places, sfreq, measured, tuple(notes))
 
     def __len__(self) -> int:
         return int(self.places[-1]) + 1
@@ -65,7 +68,8 @@ class Timeline:
             if high - low == stop - start:
                 return read(rows, low, high)
             block = np.full((stop - start, len(rows)), np.nan)
-            block[self.places[low:high] - start] = read(rows, low, high)
+            if low < high:
+                block[self.places[low:high] - start] = read(rows, low, high)
             return block
 
         return filled
@@ -88,10 +92,11 @@ def _rounded(sfreq: float) -> float:
     return float(f"{sfreq:.5g}")
 
 
-def _lost_by_clock(stamps: np.ndarray, period: float) -> np.ndarray:
+def lost_by_clock(stamps: np.ndarray) -> np.ndarray:
     """How many samples are missing after each. A gap is a jump beyond the jitter, and one that lasts:
     after a packet that is merely late, the stamps catch up.
     """
+    period = usual_period(stamps)
     jumps = np.diff(stamps) / period - 1
     lost = np.zeros(len(jumps), np.int64)
     lost[jumps * period < -1] = 1  # the clock was set back
@@ -112,15 +117,16 @@ def _lost_by_clock(stamps: np.ndarray, period: float) -> np.ndarray:
     return lost
 
 
-def _lost_by_counter(counter: np.ndarray, by_clock: np.ndarray) -> np.ndarray:
-    """A counter sees a single lost sample; only the clock sees a gap longer than the counter's round."""
+def lost_by_counter(counter: np.ndarray) -> np.ndarray | None:
+    """The same by a counter, which may wrap; None if these values are no counter."""
     steps = np.diff(counter)
-    step = np.median(steps)
-    if not step > 0 or np.mean(steps == step) < 0.9 or np.isnan(steps).any():
-        return by_clock
+    step = np.median(steps) if len(steps) else 0
+    if not step >= 1 or step % 1 or np.mean(steps == step) < 0.8 or np.isnan(steps).any():
+        return None
     around = np.ptp(counter) + step
-    lost = np.maximum(0, steps % around // step - 1).astype(np.int64)
-    return np.where(by_clock > around / step / 2, by_clock, lost)
+    if np.any(steps == step - around) and np.sum(steps < 0) > 1:
+        steps %= around
+    return np.where(steps < 0, 1, np.maximum(0, steps // step - 1)).astype(np.int64)  # or it was set back
 
 
 def _smoothed(stamps: np.ndarray, period: float) -> np.ndarray:

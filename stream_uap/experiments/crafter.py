@@ -14,9 +14,11 @@ from stream_uap.attacks.problem import Problem
 from stream_uap.attacks.request import Request, limits_for
 from stream_uap.attacks.universal.noise import matched_noise
 from stream_uap.attacks.validator import Validator
+from stream_uap.core.amplitude import checked_amplitude
 from stream_uap.core.arguments import as_stored_template, verb
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
+from stream_uap.core.leaks import seen_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -44,6 +46,7 @@ class Crafter:
                 "the models differ in channels, classes, window or preprocessing; train them on one import"
             )
         self.recording = recording.seen_as(self.task)
+        checked_amplitude(self.recording, "train", self.models[0].amplitude)
         self.train, self.validation = (
             trials_of(self.recording, split, self.device) for split in ("train", "validation")
         )
@@ -92,7 +95,7 @@ class Crafter:
                 "validation_rate": rate,
                 "noise_rate": noise_rate,
             },
-            seen=tuple(run.digest for run in self.recording.runs if run.split != "test"),
+            seen=seen_in(self.recording),
             warnings=_doubts(problem, values, rate, noise_rate),
             seconds=seconds,
         )

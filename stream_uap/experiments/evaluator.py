@@ -8,11 +8,13 @@ from itertools import islice, repeat
 import msgspec
 import numpy as np
 
+from stream_uap.core.amplitude import amplitude_of, check_amplitude
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Lane, Verdict
+from stream_uap.core.leaks import refuse_leak
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.preprocess import Preprocessor
@@ -53,23 +55,22 @@ class Evaluator:
         if not self.count:
             raise InputError(f"the {split} split holds no trial; import more data, or choose another --split")
         self._refuse_leak(model.seen, "the model was trained")
+        self._amplitude = amplitude_of(self.recording, self.split, self._rows)
+        check_amplitude(self._amplitude, model.task, model.amplitude)
         self.decoders = decoders(model, defences, seed=seed)
         self._clean: list[Verdict] = []
         self.lanes: dict[str, Lane] = {}  # of the latest passes
 
     def _refuse_leak(self, seen: tuple[str, ...], how: str) -> None:
-        for run in self.recording.runs_of(self.split) if self.split == "test" else ():
-            if run.digest in seen:
-                raise InputError(
-                    f"{how} on {run.name}, which is in this test split, so the score would flatter it; "
-                    "test on other runs, or use --split all to see it anyway"
-                )
+        if self.split == "test":
+            refuse_leak(self.recording, seen, how)
 
     def jammer(
         self, template: Template, schedule: Schedule | None = None, gain: float = 1.0, seed: int | None = None
     ) -> Jammer:
         template.check_fits(self.model.task)
         self._refuse_leak(template.seen, "the template was crafted")
+        check_amplitude(self._amplitude, self.model.task, self.model.amplitude, raw_tap=template.tap == "raw")
         task = self.recording.task
         seed = self.seed if seed is None else seed
         return Jammer(

@@ -90,7 +90,7 @@ def margin(
     test = Evaluator(recording, victim, defences=[request.against], seed=request.seed)
     return {
         "xi": xi,
-        "xi_microvolts": xi and best.microvolts and xi * best.microvolts,
+        "xi_microvolts": xi and best.known_microvolts and xi * best.known_microvolts,
         "broken_at": broken_at,
         "tried": sorted(tried),
         "test": test.score([test.jammer(best)]),

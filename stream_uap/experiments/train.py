@@ -9,6 +9,7 @@ from stream_uap.core.arguments import as_recording, as_stored_model, verb
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
+from stream_uap.core.leaks import seen_in
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -80,7 +81,7 @@ def train(
         graphs={},
         simulated=recording.simulated,
         settings=settings,
-        seen=tuple(run.digest for run in recording.runs if run.split != "test"),
+        seen=seen_in(recording),
         amplitude=amplitude,
         own=start.own if start else None,
         computation=start.computation if start else None,

@@ -5,18 +5,16 @@ no sample reaches two splits, even where trials overlap.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
+from stream_uap.core import amplitude, leaks
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording, Split
 from stream_uap.data.pool import pool
-from stream_uap.data.splits import Stretch, runs_over
+from stream_uap.data.splits import by_time
 from stream_uap.study.design import BLOCKS
 
-SETTLING_SECONDS = 1
 VALIDATION_SHARE = 0.25
 
 
@@ -24,7 +22,7 @@ def within_subject(recording: Recording, fold: int) -> Recording:
     """Five blocks in time order: block `fold` (from 1) tests, the one before validates, and three train."""
     splits: list[Split] = ["train"] * BLOCKS
     splits[fold - 1], splits[fold - 2] = "test", "validation"
-    return _cut(recording, [block / BLOCKS for block in range(1, BLOCKS)], splits)
+    return amplitude.remeasured(_cut(recording, [block / BLOCKS for block in range(1, BLOCKS)], splits))
 
 
 def cross_subject(recordings: Sequence[Recording], tested: int) -> Recording:
@@ -38,17 +36,16 @@ def cross_subject(recordings: Sequence[Recording], tested: int) -> Recording:
 
 
 def _cut(recording: Recording, shares: Sequence[float], splits: Sequence[Split]) -> Recording:
-    """Cut the runs shortly before the trials at these shares of all. A trial across a cut is left out."""
-    task = recording.task
-    onsets = np.concatenate([recording.onsets[recording.trials_in(run)] for run in recording.runs])
-    if len(onsets) < 2 * len(splits):
-        raise InputError(f"{len(onsets)} trials are too few for {len(splits)} blocks; add runs")
-    lead = min(0, task.delay) - (task.samples(SETTLING_SECONDS) if task.band else 0)
-    cuts = [0, *(int(onsets[round(share * len(onsets))]) + lead for share in shares), len(recording.signal)]
-    stretches = [
-        Stretch(run.name, max(low, run.start), min(high, run.stop), split)
-        for split, (low, high) in zip(splits, pairwise(cuts), strict=True)
-        for run in recording.runs
-    ]
-    roomy = [own for own in stretches if own.stop - own.start >= task.n_times]
-    return replace(recording, runs=runs_over(recording.signal, roomy))
+    """Classes that were recorded in blocks are cut one by one, so that every split holds them all."""
+    labels = recording.labels_of("all")
+    if len(labels) < 2 * len(splits):
+        raise InputError(f"{len(labels)} trials are too few for {len(splits)} blocks; add runs")
+    cut = leaks.kept_apart(by_time(recording, shares, splits))
+    for split in sorted(set(splits)):
+        present = cut.labels_of(split) if any(run.split == split for run in cut.runs) else ()
+        if len(absent := np.setdiff1d(labels[labels >= 0], present)):
+            raise InputError(
+                f"a fold's {split} split would have no trial of {recording.task.classes[absent[0]]}, since those "
+                "are too few or overlap the other splits; add runs, or leave the class out"
+            )
+    return cut

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stream_uap.core import archive
+from stream_uap.core import amplitude, archive, leaks
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled
 from stream_uap.core.progress import Progress
@@ -16,6 +16,7 @@ from stream_uap.data.datasets.catalogue import IMAGE_SETS, SETS
 from stream_uap.data.datasets.public import fetch
 from stream_uap.data.importing.importer import import_recording
 from stream_uap.data.simulate import simulate
+from stream_uap.data.splits import IN_ORDER
 from stream_uap.study.design import DataSet
 from stream_uap.study.plan import fingerprint
 from stream_uap.study.recipe import Data, within
@@ -30,10 +31,13 @@ def load_all(
     for name, data in written.items():
         subjects: dict[str, Recording] = {}
         notes: list[str] = []
+        seen: dict[str, tuple[str, ...]] = {}
         with within(f"data.{name}"):
             for subject, recording in _subjects(data, home, folder, notes.append):
                 with within(f"subject {subject}"):
                     subjects[subject] = _beside(recording, subjects)
+                    _refuse_shared(subjects[subject], seen)
+                    seen[subject] = leaks.seen_in(subjects[subject], IN_ORDER)
                 progress(f"loading {name}", len(subjects), len(data.files or data.subjects))
         digests = {subject: _digest(own) for subject, own in subjects.items()}
         recordings |= {digests[subject]: own for subject, own in subjects.items()}
@@ -96,14 +100,18 @@ def _called(loader: Callable[..., Recording], options: Mapping[str, Any], **ours
 
 
 def _beside(recording: Recording, others: Mapping[str, Recording]) -> Recording:
-    """The recording with the first subject's channels, classes and preprocessing."""
-    runs = {run.digest for run in recording.runs}
-    for name, other in others.items():
-        if runs & {run.digest for run in other.runs}:
-            raise InputError(
-                f"it shares a run with subject {name}, which would leak into its test; remove one"
-            )
-    return recording.seen_as(next(iter(others.values()), recording).task, user="the first subject")
+    """The recording with the first subject's channels, classes and preprocessing, but its own amplitude."""
+    task = next(iter(others.values()), recording).task
+    task = msgspec.structs.replace(task, unit_known=recording.task.unit_known)
+    return amplitude.remeasured(recording.seen_as(task, user="the first subject"))
+
+
+def _refuse_shared(recording: Recording, seen: Mapping[str, tuple[str, ...]]) -> None:
+    if seen and leaks.first_seen(recording, IN_ORDER, [entry for own in seen.values() for entry in own]):
+        others = [name for name, own in seen.items() if leaks.first_seen(recording, IN_ORDER, own)] or seen
+        raise InputError(
+            f"it shares samples with subject {', '.join(others)}, which would leak into its test; remove one"
+        )
 
 
 def _digest(recording: Recording) -> str:

@@ -141,7 +141,7 @@ def thesis(
         "attacks": plan.attacks,
         "tables": [_laid_out(plan, table, store, tally.design) for table in plan.tables],
     }
-    with written_whole(out, overwrite=True) as file:
+    with written_whole(out, overwrite=True, kind="table of results") as file:
         file.write(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
     return results
 

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.ui.text import percent, plain
 
 Facts = Mapping[str, Any]
@@ -40,7 +41,7 @@ def print_bundle(files: Sequence[Facts]) -> None:
 
 
 def _headline(facts: Facts) -> str:
-    simulated = "SIMULATED " * bool(facts.get("simulated"))
+    simulated = "SIMULATED " if facts.get("simulated") else ""
     match facts["kind"]:
         case "recording":
             return f"{simulated}{facts['paradigm']} recording, {_some(facts['trials'], 'trial')}"
@@ -56,15 +57,21 @@ def _headline(facts: Facts) -> str:
 
 def _source_rows(facts: Facts) -> Rows:
     if facts["kind"] == "idx":
-        yield from [("labels", _counts(facts["events"]))] * bool(facts["events"])
+        if facts["events"]:
+            yield "labels", _counts(facts["events"])
         return
     yield "rate", f"{facts['sfreq']:g} Hz" if facts["sfreq"] else "not stated"
     length = f"{facts['n_samples']} samples" + (f", {facts['seconds']:.1f} s" if facts["seconds"] else "")
     if facts["n_times"]:
         length = f"{facts['n_samples'] // facts['n_times']} epochs of {facts['n_times']} samples"
     yield "length", length
-    spread = f"{facts['spread_uv']:.3g} µV"
-    yield "unit", f"{facts['unit'].replace('u', 'µ')}; the signal varies by about {spread}"
+    if facts["unit_known"]:
+        yield (
+            "unit",
+            f"{facts['unit'].replace('u', 'µ')}; the signal varies by about {facts['spread_uv']:.3g} µV",
+        )
+    else:
+        yield "unit", f"not known, unless --unit states it; the values vary by about {facts['spread']:.3g}"
     kinds = dict.fromkeys(facts["ch_types"])
     for place, kind in enumerate(kinds):
         names = [name for name, own in zip(facts["ch_names"], facts["ch_types"], strict=True) if own == kind]
@@ -81,7 +88,7 @@ def _artifact_rows(facts: Facts) -> Rows:
     if facts["kind"] == "template":
         yield "threat", facts["threat"]
         yield "values", f"{facts['shape'][0]} x {facts['shape'][1]}, of norm {facts['norm']:.3g}"
-    if facts["paradigm"] == "image":
+    if PARADIGMS[facts["paradigm"]].image:
         yield "images", f"{facts['n_channels']} x {facts['n_times']}, as a stream of {facts['sfreq']:g} Hz"
     else:
         yield "channels", f"{facts['n_channels']} at {facts['sfreq']:g} Hz: {_listed(facts['ch_names'])}"
@@ -92,7 +99,8 @@ def _artifact_rows(facts: Facts) -> Rows:
         for name, split in facts["splits"].items():
             trials, runs = _some(split["trials"], "trial"), _some(len(split["runs"]), "run")
             yield name, f"{trials} in {runs}: {_counts(split['classes'])}"
-        yield from [("source", facts["source"])] * bool(facts["source"])
+        if facts["source"]:
+            yield "source", facts["source"]
         return
     yield "classes", _listed(facts["classes"])
     if facts["kind"] == "model":
@@ -100,7 +108,7 @@ def _artifact_rows(facts: Facts) -> Rows:
         if scores := [f"{name} {percent(score)}" for name, score in facts["validation"].items()]:
             yield "validation", f"balanced accuracy: {_listed(scores)}"
     if settings := [
-        f"{name}={value:{'.3g' * isinstance(value, float)}}"
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in facts["settings"].items()
         if value is not None
     ]:
@@ -109,7 +117,7 @@ def _artifact_rows(facts: Facts) -> Rows:
 
 
 def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -119,4 +127,5 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    return ", ".join(items[:MOST_SHOWN]) + f" and {len(items) - MOST_SHOWN} more" * (len(items) > MOST_SHOWN)
+    shown, more = ", ".join(items[:MOST_SHOWN]), len(items) - MOST_SHOWN
+    return f"{shown} and {more} more" if more > 0 else shown

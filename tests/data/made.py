@@ -10,9 +10,10 @@ SFREQ = 128
 NAMES = ["Fz", "Cz", "Pz"]
 ONSETS = 200 + 150 * np.arange(20)
 CODES = np.tile([1, 2, 2, 1, 2], 4)
-SIGNAL = np.random.default_rng(0).normal(0, 10, (3400, 3)).round(2)
+SIGNAL = np.random.default_rng(0).normal(0, 10, (3456, 3)).round(2)
 TRIGGERS = np.bincount(ONSETS, CODES, len(SIGNAL)).astype(int)
 TIMES = 1000 + np.arange(len(SIGNAL)) / SFREQ
+EEG = dict(zip(NAMES, SIGNAL.T, strict=True))
 OPTIONS = {"paradigm": "p300", "events": "1=target,2=other", "split": "test"}
 
 
@@ -29,25 +30,26 @@ def table(keep=slice(None), *, markers=True):
 
 
 def xdf(path, *streams):
-    """Each stream is (name, type, rate, stamps, values), of strings or of floats named NAMES."""
+    """Each stream is (name, type, rate, stamps, values[, labels]), of strings or of floats named NAMES."""
 
     def chunk(tag, body):
         return b"\x04" + struct.pack("<IH", len(body) + 2, tag) + body
 
     parts = [b"XDF:", chunk(1, b"<info><version>1.0</version></info>")]
-    for number, (name, kind, sfreq, stamps, values) in enumerate(streams, 1):
+    for number, (name, kind, sfreq, stamps, values, *named) in enumerate(streams, 1):
+        labels = named[0] if named else NAMES
         text = isinstance(values[0], str)
         channels = "".join(
-            f"<channel><label>{label}</label><unit>microvolts</unit></channel>" for label in NAMES
+            f"<channel><label>{label}</label><unit>microvolts</unit></channel>" for label in labels
         )
         header = (
             f"<info><name>{name}</name><type>{kind}</type><nominal_srate>{sfreq}</nominal_srate>"
-            f"<channel_count>{1 if text else len(NAMES)}</channel_count>"
-            f"<channel_format>{'string' if text else 'float32'}</channel_format>"
+            f"<channel_count>{1 if text else len(labels)}</channel_count>"
+            f"<channel_format>{'string' if text else 'double64'}</channel_format>"
             f"<desc>{'' if text else f'<channels>{channels}</channels>'}</desc></info>"
         )
         cells = [
-            bytes([1, len(v.encode())]) + v.encode() if text else v.astype("<f4").tobytes() for v in values
+            bytes([1, len(v.encode())]) + v.encode() if text else v.astype("<f8").tobytes() for v in values
         ]
         rows = b"".join(b"\x08" + struct.pack("<d", t) + cell for t, cell in zip(stamps, cells, strict=True))
         own = struct.pack("<I", number)
@@ -56,6 +58,46 @@ def xdf(path, *streams):
             chunk(3, own + b"\x04" + struct.pack("<I", len(stamps)) + rows),
         ]
     path.write_bytes(b"".join(parts))
+    return path
+
+
+def edf(path, columns, *, marks=(), starts=None, unit="uV", step=0.01):
+    """EDF, or BDF by the suffix. `marks` are (seconds, bytes), and `starts` each second's time, for EDF+D."""
+    bdf, seconds = path.suffix == ".bdf", len(next(iter(columns.values()))) // SFREQ
+    width, plus = (3 if bdf else 2), bool(marks) or starts is not None
+    most = 2 ** (8 * width - 1) - 1
+    steps = {name: step if np.any(values % 1) else 1 for name, values in columns.items()}
+    signals = [
+        (name, "", unit, f"{-most * own:.8g}"[:8], f"{most * own:.8g}"[:8], -most, most, "", SFREQ, "")
+        for name, own in steps.items()
+    ]
+    if plus:
+        signals.append(("EDF Annotations", "", "", -1, 1, -32768, 32767, "", 64, ""))
+    form = "" if not plus else "EDF+C" if starts is None else "EDF+D"
+    cells = [("0", 8), ("", 160), ("01.01.20", 8), ("00.00.00", 8), (256 * (1 + len(signals)), 8), (form, 44)]
+    cells += [(seconds, 8), (1, 8), (len(signals), 4)]
+    sizes = (16, 80, 8, 8, 8, 8, 8, 80, 8, 32)
+    cells += [(signal[at], size) for at, size in enumerate(sizes) for signal in signals]
+    parts = ["".join(str(value).ljust(size) for value, size in cells).encode()]
+    for second, start in enumerate(range(seconds) if starts is None else starts):
+        for name, values in columns.items():
+            whole = np.rint(values[second * SFREQ :][:SFREQ] / steps[name]).astype("<i4")
+            parts.append(whole.view("u1").reshape(-1, 4)[:, :width].tobytes())
+        own = [b"+%.7f\x14%s\x14\0" % mark for mark in marks if start <= mark[0] < start + 1]
+        parts.append(b"".join([b"+%.7f\x14\x14\0" % start, *own]).ljust(128, b"\0") if plus else b"")
+    path.write_bytes(b"".join(parts))
+    return path
+
+
+def csv(path, columns, *, above="", separator=","):
+    """A dict of columns by title, or a list of them for a table without a header."""
+    header = [] if isinstance(columns, list) else [separator.join(columns)]
+    values = columns if isinstance(columns, list) else columns.values()
+    rows = (
+        separator.join(map(str, row))
+        for row in zip(*(np.asarray(own).tolist() for own in values), strict=True)
+    )
+    path.write_text(above + "\n".join([*header, *rows]) + "\n")
     return path
 
 

@@ -47,7 +47,7 @@ def test_options_reach_the_task_and_nothing_is_overwritten(cli, table):
         (("--events", "3=x"), "the events are '1', '2'"),
         (("--events", "1=a,1=b"), "cannot be both"),
         (("--events", "1=a,2"), "CODE=CLASS"),
-        ((*EVENTS, "--channels", "Oz"), "its channels are Fz, Cz, Pz"),
+        ((*EVENTS, "--channels", "Oz"), "has no channel Oz"),
         ((*EVENTS, "--window", "1,0"), "window must be"),
         ((*EVENTS, "--window", "0,60"), "no trial is left"),
         ((*EVENTS, "--band", "1,90"), "half the rate"),

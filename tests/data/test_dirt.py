@@ -40,11 +40,11 @@ def test_trials_with_nan_or_past_the_end_are_dropped_and_counted():
 
 
 def test_an_empty_channel_is_left_out_and_a_flat_one_is_kept():
-    recording, notes = imported(SIGNAL * [1, 0, np.nan])
-    assert recording.task.ch_names == ("ch1", "ch2")
+    recording, notes = imported(SIGNAL * [1, 0, np.nan], names="Fz,Cz,Pz")
+    assert recording.task.ch_names == ("Fz", "Cz")
     assert len(recording.onsets) == len(ONSETS)
-    assert "flat, but kept: ch2" in notes
-    assert "mostly NaN in the array: ch3" in notes
+    assert "flat, but kept: Cz" in notes
+    assert "mostly NaN in the array: Pz" in notes
     with pytest.raises(InputError, match=r"no trial is left \(20 with missing"):
         imported(SIGNAL * [1, 0, np.nan], channels="ch3")
 

@@ -233,7 +233,7 @@ def test_a_missing_label_is_reported(tmp_path):
 
 def test_samples_under_the_name_of_seconds_are_refused(tmp_path):
     (tmp_path / "events.tsv").write_text(rows("onset\tlabel", ONSETS, CODES))
-    with pytest.raises(InputError, match="`sample` for sample numbers"):
+    with pytest.raises(InputError, match="outside it; say what they count with --onsets s, ms, samples"):
         import_recording(made.raw(), triggers=tmp_path / "events.tsv", **OPTIONS)
 
 

@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 from stream_uap import InputError
-from stream_uap.data.datasets import catalogue, public
+from stream_uap.data.datasets import catalogue, physionet, public
 from tests.data import made
 
 
@@ -95,7 +95,7 @@ def moabb_file(tmp_path, monkeypatch):
     """Where MOABB keeps a download. Any attempt at one fails the test."""
     with warnings.catch_warnings(action="ignore"):
         download = pytest.importorskip("moabb.datasets.download")
-    monkeypatch.setenv("MOABB_DOWNLOAD_PROVIDER", "upstream")
+    monkeypatch.delenv("MOABB_DOWNLOAD_PROVIDER", raising=False)
     monkeypatch.setenv("_MNE_FAKE_HOME_DIR", str(tmp_path))
     monkeypatch.setattr("socket.socket.connect", lambda *args: pytest.fail("tried to download"))
     monkeypatch.setattr("socket.getaddrinfo", lambda *args: pytest.fail("tried to download"))
@@ -151,3 +151,49 @@ def test_epfl_p300(tmp_path, moabb_file):
     recording = public.fetch("epfl-p300", folder=tmp_path)
     assert (recording.task.n_channels, recording.task.n_times) == (32, 256)
     assert [recording.task.classes[label] for label in recording.labels_of("test")].index("target") == 2
+
+
+@pytest.fixture
+def moabb_set(moabb_file, monkeypatch):
+    """Lists a set of the subjects 5 and 6, which has a licence, among MOABB's."""
+    from moabb.datasets import base, utils
+
+    def add(interval):
+        class Made(base.BaseDataset):
+            def __init__(self, accept=False):
+                self.accept = accept
+                super().__init__([5, 6], 1, {"Target": 1, "NonTarget": 2}, "Made", interval, "p300")
+
+            def _get_single_subject_data(self, subject):
+                if not self.accept:
+                    raise AttributeError("set accept=True when instantiating the dataset")
+                raw = made.raw()
+                raw.annotations.rename({"1": "Target", "2": "NonTarget"})
+                return {"0": {"0": raw}}
+
+            def data_path(self, *args, **options):
+                return []
+
+        monkeypatch.setattr(utils, "dataset_list", [Made])
+
+    return add
+
+
+@pytest.mark.parametrize(("interval", "window"), [([-0.2, 0.8], (0, 0.8)), ([0, 0.496], (0, 0.496))])
+def test_a_moabb_trial_starts_at_its_stimulus_and_stays_in_the_interval(
+    tmp_path, moabb_set, interval, window
+):
+    moabb_set(interval)
+    with pytest.raises(InputError, match="add --accept"):
+        public.fetch("moabb:Made", folder=tmp_path)
+    recording = public.fetch("moabb:Made", folder=tmp_path, accept=True, split="test")
+    made.assert_is_the_original(recording)
+    assert recording.task.window == pytest.approx(window)
+    assert recording.source.endswith("subject 5")
+
+
+def test_physionets_slower_subjects_get_the_rate_of_the_rest(monkeypatch):
+    raw = made.raw()
+    raw.annotations.rename({"1": "T1", "2": "T2"})
+    monkeypatch.setattr(physionet, "_fetch", lambda *args: [raw])
+    assert physionet.load(88, channels="Cz", window=(0, 1)).task.sfreq == 160

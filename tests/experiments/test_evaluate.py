@@ -89,7 +89,7 @@ def test_an_array_of_any_length_is_a_template(tiny_recording, tiny_model, shape)
 
 def test_testing_on_a_training_run_is_refused(tiny_recording, tiny_model):
     runs = (msgspec.structs.replace(tiny_recording.runs[0], split="test"),)
-    with pytest.raises(InputError, match="trained on run0"):
+    with pytest.raises(InputError, match="trained on samples of run0"):
         evaluate(replace(tiny_recording, runs=runs), tiny_model)
 
 

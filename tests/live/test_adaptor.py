@@ -123,7 +123,6 @@ def test_resampling_gives_what_import_gives(ratio):
         format="",
         ch_names=(),
         kinds=(),
-        unit=None,
         sfreq=100,
         n_samples=1200,
         read=reader_of(data),

@@ -1,6 +1,7 @@
 """Modules from Python: their scores are kept, and so are they."""
 
 import copy
+import warnings
 from dataclasses import replace
 
 import msgspec
@@ -179,3 +180,23 @@ def test_a_module_that_branches_on_values_works_but_is_not_saved(recording, net,
     with pytest.raises(InputError, match="cannot capture Net"):
         adopt(recording, module, to_save=True)
     assert not list(tmp_path.iterdir())
+
+
+class Frozen(nn.Module):
+    def __init__(self, task):
+        super().__init__()
+        self.features, self.head = (
+            nn.Linear(task.n_times, 4),
+            nn.Linear(4 * task.n_channels, len(task.classes)),
+        )
+
+    def forward(self, x):
+        return self.head(self.features(x).detach().flatten(1))
+
+
+def test_a_layer_frozen_with_detach_does_not_stop_an_attacker(tiny_recording):
+    torch.manual_seed(0)
+    with warnings.catch_warnings(action="ignore", category=ResultWarning):
+        model = adopt(tiny_recording, Frozen(tiny_recording.task))
+        template = craft(tiny_recording, model, schedule="epoch", steps=30)
+    assert template.settings["validation_rate"] > template.settings["noise_rate"] + 0.2

@@ -1,9 +1,11 @@
 from dataclasses import replace
+from itertools import combinations
 
+import mne
 import numpy as np
 import pytest
 
-from stream_uap import load_model, load_template
+from stream_uap import InputError, import_recording, load_model, load_template
 from stream_uap.data.simulate import simulate
 from stream_uap.study.folds import cross_subject, within_subject
 from tests.study import kit
@@ -61,3 +63,45 @@ def test_scrambling_the_test_split_changes_no_trained_artifact(tmp_path, protoco
         made.append((load_model(model).digest, load_template(template).values.tobytes()))
     assert made[0] == made[1]
     assert set(kit.cells(tmp_path / "whole").values()) != set(kit.cells(tmp_path / "scrambled").values())
+
+
+def epochs(spacing, labels):
+    raw = mne.io.RawArray(
+        simulate("ern", trials=60).signal.T * 2e-6, mne.create_info(8, 128, "eeg"), verbose="error"
+    )
+    events = np.column_stack((spacing * np.arange(1, 1 + len(labels)), 0 * labels, labels))
+    return import_recording(
+        mne.Epochs(raw, events, tmin=0, tmax=1, baseline=None, verbose="error"), paradigm="p300"
+    )
+
+
+@pytest.mark.parametrize("fold", range(1, 6))
+def test_overlapping_epochs_share_no_sample_between_a_folds_splits(fold):
+    own = within_subject(epochs(125, np.arange(60) % 2), fold)
+    numbers = [
+        [int(run.name.partition("#")[2]) for run in own.runs_of(split)]
+        for split in ("train", "validation", "test")
+    ]
+    assert all(np.abs(np.subtract.outer(*pair)).min() > 1 for pair in combinations(numbers, 2))
+
+
+@pytest.mark.parametrize("fold", range(1, 6))
+def test_every_fold_holds_classes_that_were_recorded_in_blocks(fold):
+    stream = simulate("mi", trials=60)
+    for recording in (epochs(150, np.repeat([0, 1], 30)), replace(stream, labels=np.sort(stream.labels))):
+        own = within_subject(recording, fold)
+        assert all(
+            set(own.labels_of(split)) == set(recording.labels) for split in ("train", "validation", "test")
+        )
+
+
+def test_one_file_under_two_subjects_is_refused(tmp_path):
+    whole = simulate("p300", trials=150)
+    whole.save(tmp_path / "a.rec.npz")
+    within_subject(whole, 1).save(tmp_path / "b.rec.npz")
+    with pytest.raises(InputError, match="shares samples with subject a"):
+        kit.run(
+            tmp_path,
+            '[table.t]\nprotocol = "cross"',
+            '[data.d]\nfiles = { a = "a.rec.npz", b = "b.rec.npz" }\n',
+        )

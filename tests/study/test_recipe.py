@@ -80,7 +80,7 @@ def test_a_wrong_recipe_exits_2_in_one_line(cli, tmp_path, text, said):
 
 def test_the_same_recording_cannot_be_two_subjects(tmp_path):
     simulate("ern", trials=20).save(tmp_path / "a.rec.npz")
-    with pytest.raises(InputError, match="shares a run with subject a"):
+    with pytest.raises(InputError, match="shares samples with subject a"):
         kit.run(tmp_path, data='[data.d]\nfiles = { a = "a.rec.npz", b = "a.rec.npz" }\n')
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
+from stream_uap.data.channels import IV_2A_CHANNELS
 from stream_uap.data.importing.importer import import_recording
-from stream_uap.data.simulate.session import IV_2A_CHANNELS
 
 CREDIT = (
     "PhysioNet EEG Motor Movement/Imagery 1.0.0 (Schalk, McFarland, Hinterberger, Birbaumer, Wolpaw 2004; "
@@ -42,6 +42,7 @@ def load(
         "paradigm": "mi",
         "events": events,
         "channels": IV_2A_CHANNELS,
+        "resample": 160,  # a few subjects were recorded at 128 Hz, and could not be pooled with the rest
         "source": f"{CREDIT}; subject {subject}",
     }
     return import_recording(_fetch(subject, runs, folder, progress), **usual | options)

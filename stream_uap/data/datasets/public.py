@@ -1,9 +1,7 @@
 """Public data sets by name."""
 
 import hashlib
-import os
 import re
-import warnings
 import zlib
 from http.client import HTTPException
 from pathlib import Path
@@ -14,7 +12,7 @@ from stream_uap.core.errors import InputError, RunError, choose
 from stream_uap.core.files import written_whole
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.data.datasets import physionet
+from stream_uap.data.datasets import moabb_sets, physionet
 from stream_uap.data.datasets.catalogue import IMAGE_SETS, MOABB_SETS, SETS, ImageSet
 from stream_uap.data.importing.importer import import_recording
 
@@ -31,12 +29,14 @@ def fetch(
     subject: int | None = None,
     folder: Path | None = None,
     mirror: str | None = None,
+    accept: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Recording:
     """A public set as a recording; its files are fetched unless `folder`, or else MNE_DATA, has them.
 
-    `name` is in `catalogue.SETS`, or "moabb:" and a MOABB class. Options go to `import_recording`.
+    `name` is in `catalogue.SETS`, or "moabb:" and a MOABB class. `accept` accepts its licence.
+    Options go to `import_recording`.
     """
     name = name if name.casefold().startswith("moabb:") else choose("data set", name, SETS)
     if name in IMAGE_SETS:
@@ -49,12 +49,15 @@ def fetch(
         raise InputError(f"--mirror serves {' and '.join(IMAGE_SETS)}; put the files of {name} in --folder")
     if name == "kaggle-ern":
         return _kaggle(folder, subject, progress=progress, **options)
-    subject = 1 if subject is None else subject
     if name.startswith("physionet"):
         runs = physionet.FISTS_FEET if name == "physionet" else physionet.LEFT_RIGHT
-        return physionet.load(subject, runs, folder=folder, progress=progress, **options)
+        return physionet.load(
+            1 if subject is None else subject, runs, folder=folder, progress=progress, **options
+        )
     title, usual = MOABB_SETS.get(name) or (name.partition(":")[2], {})
-    return _moabb(title, subject, folder or physionet.data_folder(), progress=progress, **usual | options)
+    return moabb_sets.load(
+        title, subject, folder or physionet.data_folder(), accept, progress=progress, **usual | options
+    )
 
 
 def _idx_files(
@@ -128,53 +131,3 @@ def _kaggle(folder: Path | None, subject: int | None, **options: Any) -> Recordi
         "source": f"BCI Challenge at NER 2015 (Perrin et al. 2012), from Kaggle; subject {subject}",
     }
     return import_recording([path for _, path in sorted(sessions[subject].items())], **usual | options)
-
-
-def _moabb(title: str, subject: int, folder: Path, **options: Any) -> Recording:
-    before = os.environ.get("MNE_DATA")
-    os.environ["MNE_DATA"] = str(folder)  # or MOABB writes a folder of its choice into MNE's settings
-    try:
-        dataset, raws = _moabb_runs(title, subject, folder)
-    finally:
-        os.environ.pop("MNE_DATA")
-        os.environ.update({"MNE_DATA": before} if before else {})
-    present = {code for raw in raws for code in raw.annotations.description}
-    ours = {"Target": "target", "NonTarget": "other", "left_hand": "left", "right_hand": "right"}
-    usual: dict[str, Any] = {
-        "paradigm": "mi" if dataset.paradigm == "imagery" else "p300",
-        "triggers": "annotations",  # these are moved to the cue; the stim channel marks the trial's start
-        "events": {code: ours.get(code, code) for code in dataset.event_id if code in present},
-        "source": f"{dataset.code} (doi:{dataset.doi}) through MOABB; subject {subject}",
-    }
-    return import_recording(raws, **usual | options)
-
-
-def _moabb_runs(title: str, subject: int, folder: Path) -> tuple[Any, list[Any]]:
-    from mne import use_log_level
-
-    # MOABB and its dependencies warn of much that is no concern of the user's.
-    with warnings.catch_warnings(action="ignore"), use_log_level("error"):
-        try:
-            from moabb.datasets.utils import dataset_list
-        except ImportError as error:
-            raise InputError("this set comes through MOABB: pip install 'stream-uap[moabb]'") from error
-        kinds = {kind.__name__: kind for kind in dataset_list}
-        dataset = kinds[choose("MOABB set", title, kinds)]()
-        if dataset.paradigm not in ("imagery", "p300"):
-            raise InputError(
-                f"{title} is of the paradigm {dataset.paradigm}; choose an imagery or an ERP set"
-            )
-        if subject not in dataset.subject_list:
-            raise InputError(
-                f"{title} has the subjects {', '.join(map(str, dataset.subject_list))}, not {subject}"
-            )
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            sessions = dataset.get_data([subject])[subject]
-        except Exception as error:
-            cause = " ".join(str(error).split())[:160]
-            raise RunError(
-                f"MOABB could not load {title} into {folder} ({cause}); check the connection"
-            ) from error
-    raws = [raw for runs in sessions.values() for raw in runs.values()]
-    return dataset, [raw for raw in raws if set(raw.annotations.description) & set(dataset.event_id)]

@@ -2,63 +2,125 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
+from stream_uap.core.amplitude import band_rms
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.recording import Split
 from stream_uap.core.task import MAX_SFREQ, Task, channel_key
-from stream_uap.data import samples, splits
-from stream_uap.data.importing import assembly
-from stream_uap.data.readers.opening import explained
-from stream_uap.data.readers.source import MICROVOLTS, Note, Source
+from stream_uap.data import channels, samples, splits
+from stream_uap.data.readers.clocks import is_clock
+from stream_uap.data.readers.source import Note, Source
+from stream_uap.data.units import EEG_BAND, USUAL_SIZE
 
 Names = str | Sequence[str]
+UNLIKE = 30  # times; signals whose sizes differ by more are not of one kind or of one unit
 
 
-def splits_of(roles: Sequence[str] | None, count: int) -> list[Split]:
-    if roles is None:
-        return splits.by_run(count) if count >= 3 else ["train"] * count
-    if len(roles) != count:
-        raise InputError(f"--split names a split for each file: expected {count}, got {len(roles)}")
-    return [cast(Split, choose("split", role, splits.IN_ORDER)) for role in roles]
+def splits_of(roles: Sequence[str] | None, classes: Sequence[set[str]]) -> list[Split] | None:
+    """Each file's split, given the classes in it. None if the trials are to be split in time."""
+    if roles is not None and len(roles) != len(classes):
+        raise InputError(f"--split names a split for each file: expected {len(classes)}, got {len(roles)}")
+    if roles is not None:
+        return [cast(Split, choose("split", role, splits.IN_ORDER)) for role in roles]
+    if len(classes) < 3:
+        return None
+    found = splits.by_run(len(classes))
+    held = (
+        {name for own, at in zip(classes, found, strict=True) if at == split for name in own}
+        for split in ("train", "test")
+    )
+    return found if all(own == set().union(*classes) for own in held) else None
 
 
-def parts_of(
-    sources: Sequence[Source], roles: Sequence[Split], channels: Names | None, unit: str | None, note: Note
-) -> tuple[list[assembly.Part], list[str]]:
-    parts, spreads = [], []
+def settled(sources: Sequence[Source], note: Note) -> list[Source]:
+    """Ask what is still open, tell what was inferred, and give files of one size one unit."""
+    first, found = sources[0], []
     remarks: dict[str, list[str]] = {}
-    for source, role in zip(sources, roles, strict=True):
+    for source in sources:
         if source.rivals:
             raise InputError(
                 f"{source.name} holds several signals; give --signal one of {', '.join(source.rivals[:20])}"
             )
         source.rate()
-        with explained(source.name):
-            spreads.append(samples.probe(source, source.eeg_rows()))
-        found, remark = samples.unit_in(source, spreads[-1], unit)
-        parts.append(assembly.Part(source, source.scale * MICROVOLTS[found], role))
-        flat = [source.ch_names[row] for row in np.array(source.eeg_rows())[(spreads[-1] == 0).all(axis=0)]]
-        for line in filter(None, [*source.notes, remark, f"flat, but kept: {', '.join(flat)}" * bool(flat)]):
+        if (
+            source.unit.name != first.unit.name
+            and not source.unit.known
+            and first.size / UNLIKE < source.size < first.size * UNLIKE
+        ):
+            source = replace(source, unit=first.unit, units=[None] * len(source.units))
+        found.append(source)
+        for line in filter(None, [*source.notes, source.unit.note]):
             remarks.setdefault(line, []).append(source.name)
-    for line, names in remarks.items():
-        note(f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {line}")
-    if not channels:
-        return parts, assembly.usable_channels(sources, spreads, note)
-    triggers = {
-        channel_key(name)
-        for one in sources
-        for name, kind in zip(one.ch_names, one.kinds, strict=True)
-        if kind == "stim"
+    for line, (name, *more) in remarks.items():
+        note(f"{name} and {len(more)} more: {line}" if more else f"{name}: {line}")
+    return found
+
+
+def channels_of(sources: Sequence[Source], wanted: Names | None, note: Note) -> list[str]:
+    """Those wanted, or else the first file's EEG, less what some file lacks, marks bad, or leaves empty."""
+    for source in sources:
+        for name in names_in(wanted or ()):
+            if (row := source.row_of(name)) is not None and source.kinds[row] == "stim":
+                raise InputError(
+                    f"{name} holds the events, so it would give the answer away; leave it out of --channels"
+                )
+    if wanted:
+        return [name.strip(" .") for name in names_in(wanted)]
+    first, flat = sources[0], []
+    eeg = [first.ch_names[row] for row in first.eeg_rows()]
+    kinds = dict(zip(first.ch_names, first.kinds, strict=True))
+    reasons = {
+        name: "marked bad" if kind == "bad" else "not EEG"
+        for name, kind in kinds.items()
+        if kind not in ("eeg", "stim") and not is_clock(name)
     }
-    if told := [name for name in names_in(channels) if channel_key(name) in triggers]:
+    for source in sources:
+        sizes = _sizes(source)
+        for name in eeg:
+            if (size := sizes.get(channel_key(name))) is None:
+                reasons.setdefault(name, f"missing or bad in {source.name}")
+            elif math.isnan(size):
+                reasons.setdefault(name, f"mostly NaN in {source.name}")
+            elif not size:
+                flat.append(name)
+    names = [name.strip(" .") for name in eeg if name not in reasons]
+    if 2 * len(names) <= len(eeg) and len(sources) > 1:
         raise InputError(
-            f"{told[0]} holds the events, so it would give the answer away; leave it out of --channels"
+            f"the files share {len(names)} of {len(eeg)} usable channels; choose some with --channels"
         )
-    return parts, [name.strip(" .") for name in names_in(channels)]
+    for reason in dict.fromkeys(reasons.values()):
+        left = [name for name, why in reasons.items() if why == reason]
+        note(f"left out {len(left)} channel(s), {reason}: {', '.join(left[:8] + ['...'][: len(left[8:])])}")
+    if flat:
+        note(f"flat, but kept: {', '.join(dict.fromkeys(flat))}")
+    return names
+
+
+def _sizes(source: Source) -> dict[str, float]:
+    """Of each EEG channel; NaN if it is mostly empty. Without names, only channels of one size are taken."""
+    names = [source.ch_names[row] for row in source.eeg_rows()]
+    if not names:
+        raise InputError(
+            f"none of {', '.join(source.ch_names[:20])} in {source.name} looks like EEG; name it with --channels"
+        )
+    rms = band_rms(source.probe(source.eeg_rows()), source.rate(), EEG_BAND)
+    empty = np.isnan(rms).mean(0)
+    sizes = np.where(empty > max(0.5, empty.min()), np.nan, np.median(np.nan_to_num(rms), axis=0))
+    alive = np.sort(sizes[sizes > 0])
+    if set(names) <= set(channels.numbered(len(source.ch_names))) and len(alive) > 3:
+        at = 1 + np.argmax(alive[2:-1] / alive[1:-2])  # one channel alone may be a loose electrode
+        if alive[at + 1] > UNLIKE * alive[at]:
+            large, small = (",".join(np.array(names)[own]) for own in (sizes > alive[at], sizes <= alive[at]))
+            raise InputError(
+                f"{source.name} does not name its channels, and {large} are {alive[at + 1] / alive[at]:.0f} times "
+                f"larger than {small}; say which are EEG with --channels"
+            )
+    return dict(zip(map(channel_key, names), sizes.tolist(), strict=True))
 
 
 def rate_of(sources: Sequence[Source], resample: float | None, note: Note) -> float:
@@ -80,18 +142,36 @@ def rate_of(sources: Sequence[Source], resample: float | None, note: Note) -> fl
 
 
 def task_of(
-    paradigm: str, ch_names: list[str], sfreq: float, classes: list[str], own: dict[str, Any], note: Note
+    paradigm: str,
+    sources: Sequence[Source],
+    ch_names: list[str],
+    sfreq: float,
+    classes: list[str],
+    note: Note,
+    **own: Any,
 ) -> Task:
-    own = {name: value for name, value in own.items() if value is not None}
-    own |= {name: None for name in ("band", "clip") if own.get(name) == "none"}
-    if own.get("band"):
-        own["band"] = tuple(own["band"])
-    if not 0 < (1 if own.get("clip") is None else own["clip"]) < math.inf:
-        raise InputError(f"clip must be above 0, or none; got {own['clip']:g}")
-    if own.get("scaling") == "none":
-        own.setdefault("clip", None)  # the usual limit is in normalised units, and would flatten microvolts
-    low, high = PARADIGMS[paradigm].band or (0.0, 0.0)
-    if "band" not in own and high >= sfreq / 2:
-        own["band"] = (low, 0.45 * sfreq) if low < 0.45 * sfreq else None
-        note(f"{sfreq:g} Hz is too slow for the usual band up to {high:g} Hz, so it is narrowed")
-    return Task.of(paradigm, ch_names=ch_names, sfreq=sfreq, classes=list(dict.fromkeys(classes)), **own)
+    """`own` holds the user's window, band, scaling and clip."""
+    kind, scaling = PARADIGMS[paradigm], own.get("scaling")
+    band = kind.band
+    if band and band[1] >= sfreq / 2:
+        band = (band[0], 0.45 * sfreq) if band[0] < 0.45 * sfreq else None
+        if own.get("band") is None:
+            note(f"{sfreq:g} Hz is too slow for the usual band, so it is narrowed")
+    # Who gives a scaling in microvolts states the unit too, unless no EEG has that size in them.
+    implied = scaling is not None and not isinstance(scaling, str)
+    known = all(
+        one.unit.known or (implied and 4 * USUAL_SIZE[0] < one.size * one.unit.microvolts < USUAL_SIZE[1] / 2)
+        for one in sources
+    )
+    usual: dict[str, Any] = {
+        "band": band,
+        "clip": None
+        if scaling == "none"
+        else kind.clip,  # it is in normalised units, and would flatten microvolts
+        "unit_known": known,
+    }
+    if kind.measured or sources[0].cut:  # an epoch is too short for a running scaler
+        usual |= {"scaling": 1.0, "measured": True}
+    return Task.of(
+        paradigm, ch_names=ch_names, sfreq=sfreq, classes=list(dict.fromkeys(classes)), **usual
+    ).changed(**own)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.core.task import Task
+from stream_uap.data.importing.assembly import Part
 from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import Source
-from stream_uap.data.samples import usual_spread
-from stream_uap.data.splits import Stretch
+
+FILES_APART = 1e7  # seconds between the origins of two files, so that their epochs never seem to overlap
 
 
 def window_of(source: Source, window: tuple[float, float] | None) -> tuple[float, tuple[float, float]]:
@@ -28,35 +29,24 @@ def window_of(source: Source, window: tuple[float, float] | None) -> tuple[float
     return tmin, (start, end)
 
 
-def each_epoch(source: Source, events: Events, tmin: float) -> Iterator[Source]:
+def each_epoch(part: Part, events: Events, tmin: float, number: int) -> Iterator[Part]:
     """An epoch that starts after its event is led in by its first value, so its run holds the onset."""
-    assert source.cut
-    n_times, lead = source.cut.n_times, round(tmin * source.rate())
+    source, cut = part.source, part.source.cut
+    assert cut
+    lead = round(tmin * source.rate())
 
-    def epoch(first: int, code: str) -> Source:
-        def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
-            places = np.clip(np.arange(start, stop) - max(0, lead), 0, n_times - 1)
-            return source.read(rows, first, first + n_times)[places]
+    def read(first: int, rows: Sequence[int], start: int, stop: int) -> np.ndarray:
+        places = np.clip(np.arange(start, stop) - max(0, lead), 0, cut.n_times - 1)
+        return source.read(rows, first, first + cut.n_times)[places]
 
-        return replace(
+    for at, code in zip(events.onsets.astype(int) // cut.n_times, events.codes, strict=True):
+        epoch = replace(
             source,
-            name=f"{source.name} #{first // n_times + 1}",
-            n_samples=max(n_times + max(0, lead), 1 - lead),
-            read=read,
+            name=f"{source.name} #{at + 1}",
+            n_samples=max(cut.n_times + max(0, lead), 1 - lead),
+            read=partial(read, at * cut.n_times),
             tracks={"epoch": Events.at([max(0, -lead)], [code])},
-            cut=None,
+            breaks=Events.joined([]),
         )
-
-    return map(epoch, events.onsets.astype(int).tolist(), events.codes)
-
-
-def fixed_scale(signal: np.ndarray, stretches: Sequence[Stretch], task: Task) -> float:
-    """The usual RMS of the training epochs in their band. An epoch is too short for a running scaler."""
-    from stream_uap.core.preprocess import BandPass
-
-    training = [stretch for stretch in stretches if stretch.split == "train"] or stretches
-    spreads = []
-    for stretch in training[:: 1 + len(training) // 100]:
-        epoch = signal[stretch.start + max(0, task.delay) : stretch.stop]
-        spreads.append((BandPass(task.band, task.sfreq).push(epoch) if task.band else epoch).std(axis=0))
-    return float(f"{usual_spread(np.array(spreads)) or 1:.2g}")
+        origin = None if cut.origins is None else number * FILES_APART + cut.origins[at] / source.rate()
+        yield Part(epoch, part.split, origin)

@@ -9,19 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
 
-from stream_uap.core import archive
+from stream_uap.core import amplitude, archive, leaks
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike, find
-from stream_uap.core.paradigms import PARADIGMS, Scaling
+from stream_uap.core.paradigms import MI, PARADIGMS, Scaling
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
 from stream_uap.data import images, samples, splits
-from stream_uap.data.importing import assembly, choices, epochs
+from stream_uap.data.importing import choices, epochs
+from stream_uap.data.importing.assembly import Part, assemble
 from stream_uap.data.importing.choices import Names
-from stream_uap.data.importing.trials import codes_in, likely_paradigm, span_of
+from stream_uap.data.importing.suggest import likely_paradigm
+from stream_uap.data.importing.trials import check_events, chosen, codes_in
 from stream_uap.data.markers import Events, Wanted, is_blank, near_misses, offer, parse
 from stream_uap.data.pool import pool
 from stream_uap.data.readers.opening import open_source
@@ -57,6 +58,7 @@ def import_recording(
     signal: str | None = None,
     triggers: PathLike | Sequence[PathLike] | None = None,
     labels: PathLike | Sequence[PathLike] | None = None,
+    onsets: str | None = None,
     sfreq: float | None = None,
     names: Names | None = None,
     unit: str | None = None,
@@ -76,96 +78,99 @@ def import_recording(
         raise InputError("name at least one file to import")
     paradigm = paradigm and choose("paradigm", paradigm, PARADIGMS)
     roles = split.split(",") if isinstance(split, str) else split
+    own: dict[str, Any] = {"window": window, "band": band, "scaling": scaling, "clip": clip}
+    cutting = own | {"channels": channels, "resample": resample, "span": span}
     if all(
         isinstance(item, Recording) or (isinstance(item, Path) and archive.is_ours(item)) for item in items
     ):
-        _refuse(
-            "recordings are only pooled",
-            events=events,
-            channels=channels,
-            window=window,
-            band=band,
-            resample=resample,
-            scaling=scaling,
-            clip=clip,
-            span=span,
-        )
+        _refuse("recordings are only pooled", events=events, **cutting)
         return pool([item if isinstance(item, Recording) else load_recording(item) for item in items], roles)
+    of_images = bool(paradigm and PARADIGMS[paradigm].image)
     if all(isinstance(item, Path) and images.is_idx(item) for item in items):
-        _refuse(
-            "these are images",
-            channels=channels,
-            window=window,
-            band=band,
-            resample=resample,
-            split=split,
-            scaling=scaling,
-            paradigm=paradigm not in (None, "image"),
-        )
+        _refuse("these are images", split=split, paradigm=paradigm and not of_images, **cutting)
         return images.from_idx(items, events=events, source=source)
-    if paradigm == "image":
+    if of_images:
         raise InputError("images come as idx files, such as train-images-idx3-ubyte.gz with its labels")
 
     given = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     each = zip(items, _for_each(triggers, items, "triggers"), _for_each(labels, items, "labels"), strict=True)
     sources = [
-        open_source(item, Hints(signal, marks, codes, sfreq, given, unit)) for item, marks, codes in each
+        open_source(item, Hints(signal, marks, codes, onsets, sfreq, given, unit))
+        for item, marks, codes in each
     ]
+    classes = _classes(sources, events, note)
+    sources = choices.settled(sources, note)
+    found = [chosen(one, classes) for one in sources]
+    for one, its in zip(sources, found, strict=True):
+        check_events(one, its)
+        if not len(its):
+            note(f"{one.name} has none of these events")
+    if not paradigm:
+        if not (likely := likely_paradigm(sources, classes)):
+            raise InputError(f"say what kind of task this is with --paradigm: {', '.join(PARADIGMS)}")
+        note(
+            f"taken as {(paradigm := likely.name)} from the trials and their pace; --paradigm overrides that"
+        )
+
+    by_file = choices.splits_of(roles, [{classes[code] for code in its.codes} for its in found])
+    parts = [Part(one, by_file[at] if by_file else "train") for at, one in enumerate(sources)]
+    if sources[0].cut:
+        tmins, windows = zip(*(epochs.window_of(one, window) for one in sources), strict=True)
+        own["window"] = windows[0]
+        parts = [
+            epoch
+            for at, part in enumerate(parts)
+            for epoch in epochs.each_epoch(part, found[at], tmins[at], at)
+        ]
+    ch_names, rate = choices.channels_of(sources, channels, note), choices.rate_of(sources, resample, note)
+    task = choices.task_of(paradigm, sources, ch_names, rate, list(classes.values()), note, **own)
+    if span and not span[0] <= task.window[0] < task.window[1] <= span[1] < math.inf:
+        raise InputError(f"the span must contain the window {task.window[0]:g},{task.window[1]:g}")
+
+    dropped = Counter[str]()
+    recording = assemble(parts, classes, task, dropped, progress)
+    if not len(recording.onsets):
+        reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
+        raise InputError(f"no trial is left ({reasons}); try a shorter --window or other --channels")
+    recording = amplitude.remeasured(_split(recording, by_file is None, bool(sources[0].cut), dropped))
+    amplitude.checked_amplitude(recording)
+    for reason, count in (+dropped).items():
+        note(f"dropped {count} trial(s) {reason}")
+    _tell_lacking(recording, roles or splits.IN_ORDER, note)
+    credit = source or ", ".join(dict.fromkeys(one.name for one in sources))
+    return replace(recording, source=credit, span=span or recording.span)
+
+
+def _classes(sources: Sequence[Source], events: Wanted | None, note: Note) -> dict[str, str]:
     if len({bool(one.cut) for one in sources}) > 1:
         raise InputError("some files hold epochs and some continuous EEG; import each kind by itself")
     codes = codes_in(sources)
     if not events and (not sources[0].cut or "epoch" in codes):
         raise EventsNeeded(sources)
     classes = parse(events, codes) if events else {code: code for code in codes}
-    if near := [f"{code[:40]!r} x{codes[code]}" for code in near_misses(classes, codes)]:
-        note(f"not trials, though spelt much like them: {', '.join(near)}")
-    if blank := [
-        f"{code!r} x{count}" for code, count in codes.items() if code not in classes and is_blank(code)
-    ]:
-        note(f"not trials, since their label is missing: {', '.join(blank)}")
-    if not paradigm:
-        paradigm = likely_paradigm(sources, classes)
-        note(f"taken as {paradigm} from the pace of the trials; --paradigm overrides that")
+    others = {
+        "though spelt much like them": near_misses(classes, codes),
+        "since their label is missing": [code for code in codes if code not in classes and is_blank(code)],
+    }
+    for why, some in others.items():
+        if some:
+            note(f"not trials, {why}: " + ", ".join(f"{code[:40]!r} x{codes[code]}" for code in some))
+    return classes
 
-    parts, ch_names = choices.parts_of(sources, choices.splits_of(roles, len(sources)), channels, unit, note)
-    own: dict[str, Any] = {"window": window and tuple(window), "band": band, "scaling": scaling, "clip": clip}
-    dropped, settled = Counter[str](), roles is not None or len(sources) >= 3
-    if sources[0].cut:
-        tmins, windows = zip(*(epochs.window_of(one, window) for one in sources), strict=True)
-        own["window"] = windows[0]
-        parts = assembly.epoch_parts(parts, classes, tmins, settled, dropped)
-    task = choices.task_of(
-        paradigm, ch_names, choices.rate_of(sources, resample, note), list(classes.values()), own, note
-    )
-    whole = assembly.assemble(parts, classes, task, dropped, progress)
-    if not len(whole.trials.onsets):
-        reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
-        raise InputError(f"no trial is left ({reasons}); try a shorter --window or other --channels")
-    if sources[0].cut and scaling is None:
-        task = msgspec.structs.replace(task, scaling=epochs.fixed_scale(whole.signal, whole.stretches, task))
-    elif not settled and not sources[0].cut:
-        whole = assembly.split_in_time(whole, task, dropped)
 
-    if span and not span[0] <= task.window[0] < task.window[1] <= span[1] < math.inf:
-        raise InputError(f"the span must contain the window {task.window[0]:g},{task.window[1]:g}")
-    recording = Recording(
-        task,
-        whole.signal,
-        whole.trials.onsets,
-        whole.trials.labels,
-        splits.runs_over(whole.signal, whole.stretches),
-        source=source or ", ".join(dict.fromkeys(one.name for one in sources)),
-        simulated=any(one.simulated for one in sources),
-        span=span or span_of(whole.trials, task),
+def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[str]) -> Recording:
+    """The recording with its final runs, which share no samples."""
+    split = (
+        splits.by_time(whole) if in_time else replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
     )
-    if not sources[0].cut:
-        splits.check_apart(recording.runs)
-    for line in [
-        *(f"dropped {n} trial(s) {reason}" for reason, n in dropped.items() if n),
-        *_lacking(recording, roles or splits.IN_ORDER),
-    ]:
-        note(line)
-    return recording
+    dropped["in the gap between two splits"] += len(whole.onsets) - len(split.onsets)
+    if in_time and of_epochs:
+        apart = leaks.kept_apart(split)
+        dropped["overlapping an epoch of another split"] += len(split.onsets) - len(apart.onsets)
+        return apart
+    if len(whole.runs) > 1:
+        leaks.check_apart(split)
+    return split
 
 
 def playable(
@@ -177,38 +182,28 @@ def playable(
         return load_recording(path)
     if images.is_idx(path):
         return images.from_idx(images.labels_beside(path), events=options.get("events"), split="test")
-    if options.get("events"):
+    hints = Hints(**{name: value for name, value in options.items() if name in Hints.__annotations__})
+    source = None if options.get("events") else open_source(path, hints)
+    if not source or source.cut:
+        options["events"] = list(codes_in([source])) if source else options["events"]
         return import_recording(path, split="test", note=note, progress=progress, **options)
-    channels, resample = options.pop("channels", None), options.pop("resample", None)
-    source = open_source(path, Hints(**{name: value for name, value in options.items() if name != "events"}))
-    if source.cut:
-        return import_recording(
-            path,
-            events=list(codes_in([source])),
-            split="test",
-            channels=channels,
-            resample=resample,
-            note=note,
-            **options,
-        )
-    parts, ch_names = choices.parts_of([source], ["test"], channels, options.get("unit"), note)
     # All tracks are played together; of events at one sample, the first.
     events = Events.joined(list(source.tracks.values()))
-    classes = {code: code for code in events.counts()}
-    paradigm = likely_paradigm([source := replace(source, tracks={"events": events})], classes)
-    task = choices.task_of(
-        paradigm, ch_names, choices.rate_of([source], resample, note), list(classes), {}, lambda line: None
+    codes, kind = list(events.counts()), likely_paradigm([source], events.counts()) or MI
+    (source,) = choices.settled([replace(source, tracks={})], note)
+    anything = [name for name, kind in zip(source.ch_names, source.kinds, strict=True) if kind != "stim"]
+    ch_names = choices.channels_of(
+        [source], options.get("channels") or (None if source.eeg_rows() else anything), note
     )
-    whole = assembly.assemble(
-        [parts[0]._replace(source=replace(source, tracks={}))], {}, task, Counter(), progress
-    )
-    onsets, first = np.unique(
-        np.rint(events.onsets * float(samples.ratio_of(source.rate(), task.sfreq))), return_index=True
-    )
-    number = {code: label for label, code in enumerate(classes)}
+    rate = choices.rate_of([source], options.get("resample"), note)
+    task = choices.task_of(kind.name, [source], ch_names, rate, codes, lambda line: None)
+    whole = assemble([Part(source, "test")], {}, task, Counter(), progress)
+    onsets = np.rint(events.onsets * float(samples.ratio_of(source.rate(), rate))).astype(np.int64)
+    onsets, first = np.unique(onsets, return_index=True)
+    number = {code: label for label, code in enumerate(codes)}
     labels = np.array([number[code] for code in events.codes[first]], np.int64)
-    runs = splits.runs_over(whole.signal, whole.stretches)
-    return Recording(task, whole.signal, onsets.astype(np.int64), labels, runs, source.simulated, source.name)
+    runs = splits.runs_over(whole.signal, whole.runs)
+    return amplitude.remeasured(replace(whole, onsets=onsets, labels=labels, runs=runs, source=source.name))
 
 
 def _refuse(why: str, **options: object) -> None:
@@ -225,13 +220,8 @@ def _for_each(
     return [os.fspath(names[at % len(names)]) if names else None for at in range(len(items))]
 
 
-def _lacking(recording: Recording, wanted: Sequence[str]) -> list[str]:
-    lines = []
-    for split in splits.IN_ORDER:
-        present = (
-            set(recording.labels_of(split)) if any(run.split == split for run in recording.runs) else set()
-        )
-        absent = [name for label, name in enumerate(recording.task.classes) if label not in present]
-        if absent and split in wanted:
-            lines.append(f"the {split} split has no trials" + f" of {', '.join(absent[:8])}" * bool(present))
-    return lines
+def _tell_lacking(recording: Recording, wanted: Sequence[str], note: Note) -> None:
+    for split in (split for split in splits.IN_ORDER if split in wanted):
+        present = set(recording.labels_of(split)) if any(run.split == split for run in recording.runs) else ()
+        if absent := [name for label, name in enumerate(recording.task.classes) if label not in present]:
+            note(f"the {split} split has no trials" + (f" of {', '.join(absent[:8])}" if present else ""))

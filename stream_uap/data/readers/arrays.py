@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,12 @@ import numpy as np
 
 from stream_uap.core.archive import Members, check_size
 from stream_uap.core.errors import InputError, choose
-from stream_uap.data.markers import Events
-from stream_uap.data.readers.source import (
-    RATE_NAMES,
-    Cut,
-    Hints,
-    Source,
-    kind_of,
-    looks_like_triggers,
-    numbered,
-    reader_of,
-    trigger_rows,
-)
+from stream_uap.data.channels import numbered
+from stream_uap.data.markers import Events, holds_codes
+from stream_uap.data.readers.source import RATE_NAMES, Cut, Hints, Source, reader_of
+from stream_uap.data.units import unit_of
 
+MOST_ALIASES = 16  # of a YAML file; nested ones multiply its size
 SUFFIXES = (".mat", ".npz", ".npy")
 Arrays = dict[str, np.ndarray]
 
@@ -34,7 +27,12 @@ def read(path: Path, hints: Hints) -> Source:
         if (described := path.with_suffix(suffix)).is_file():
             import yaml
 
-            found |= flattened(yaml.safe_load(described.read_bytes()), described.name)
+            text = described.read_bytes()
+            if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > MOST_ALIASES:
+                raise InputError(
+                    f"{described} has over {MOST_ALIASES} aliases; write it without, or move it away"
+                )
+            found |= flattened(yaml.safe_load(text), described.name)
     return of_arrays(found, hints, path.name)
 
 
@@ -66,6 +64,12 @@ def flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
             value = np.array(items)
         elif all(isinstance(item, Mapping) and np.isscalar(item.get("labels")) for item in items):
             value = np.array([item["labels"] for item in items])  # EEGLAB's chanlocs
+        elif _leaf(name) in ("trial", "time") and all(isinstance(item, np.ndarray) for item in items):
+            if len({item.shape for item in items}) > 1:
+                raise InputError(
+                    f"the trials in {name} differ in length; cut them alike, as ft_redefinetrial does"
+                )
+            value = np.stack(items, axis=-1)  # FieldTrip's
         else:
             value = dict(enumerate(items, 1))
     if isinstance(value, Mapping):
@@ -92,42 +96,35 @@ def of_arrays(found: Arrays, hints: Hints, name: str) -> Source:
     others = dict(sorted(found.items(), key=lambda item: not item[0].startswith(folder)))
     del others[key]
 
-    cut = None
-    tracks: dict[str, Events] = {}
+    listed = _first(others, r"(ch(an(nel)?)?s?|sensors|electrodes)_?(names|labels|locs)?|clab|label", "U")
+    tracks, cut = {}, None
     if signal.ndim == 3:
-        signal, cut, tracks = _epochs(signal, others, hints, matlab)
+        signal, cut, tracks["epochs"] = _epochs(signal, others, hints, matlab, hints.names or listed)
     else:
         signal = signal.reshape(len(signal), -1)
         signal = signal if len(signal) >= signal.shape[1] else signal.T
         for other, array in others.items():
-            if other in numbers and array.shape == (len(signal),) and looks_like_triggers(array):
+            if other in numbers and array.shape == (len(signal),) and holds_codes(array):
                 tracks[other] = Events.of_channel(array)
             elif _leaf(other) == "events" and array.shape[1:] == (3,) and array.dtype.kind == "i":
                 tracks[other] = Events.at(array[:, 0] - matlab, array[:, 2])
 
-    named = _first(others, r"(ch(an(nel)?)?s?|sensors|electrodes)_?(names|labels|locs)?|clab|label", "U")
-    fits = named is not None and named.shape == (signal.shape[1],)
-    ch_names = (
-        [str(label).strip() for label in named] if fits and named is not None else numbered(signal.shape[1])
-    )
-    kinds, read = list(map(kind_of, ch_names)), reader_of(signal)
-    for row, events in ({} if cut else trigger_rows(read, len(signal), kinds)).items():
-        kinds[row], tracks[ch_names[row]] = "stim", events
-    rate = _first(others, f"(nominal_)?({RATE_NAMES})", "fiu")
-    notes = []
-    if named is not None and not fits and not hints.names:
+    ch_names, notes = numbered(signal.shape[1]), []
+    if listed is not None and listed.shape == (len(ch_names),):
+        ch_names = [str(label).strip() for label in listed]
+    elif listed is not None and not hints.names and not (cut and listed.size == len(tracks["epochs"])):
         notes.append(
-            f"{named.size} names are listed for {len(kinds)} channels, so these are numbered; see --names"
+            f"{listed.size} names are listed for {len(ch_names)} channels, so these are numbered; see --names"
         )
+    rate, unit = _first(others, f"(nominal_)?({RATE_NAMES})", "fiu"), _first(others, "y?units?", "U")
     return Source(
         name=name,
         format=f"{'MATLAB' if matlab else 'NumPy'} array {key}",
         ch_names=ch_names,
-        kinds=kinds,
-        unit=None,
-        sfreq=hints.sfreq or (float(rate.flat[0]) if rate is not None else None),
+        units=[None if unit is None else unit_of(unit.flat[0])] * len(ch_names),
+        sfreq=None if rate is None else float(rate.flat[0]),
         n_samples=len(signal),
-        read=read,
+        read=reader_of(signal),
         tracks=tracks,
         notes=notes,
         rivals=likely if len(likely) > 1 and not hints.signal else (),
@@ -138,26 +135,48 @@ def of_arrays(found: Arrays, hints: Hints, name: str) -> Source:
 
 
 def _epochs(
-    data: np.ndarray, others: Arrays, hints: Hints, matlab: bool
-) -> tuple[np.ndarray, Cut, dict[str, Events]]:
-    """The labels tell which axis counts the trials. Of the other two, the longer is time."""
-    named = hints.labels or hints.triggers
-    labels = others.get(named) if named else _first(others, r"y|labels?|class(es|labels?)?|targets?", "fiuU")
-    axes = [
-        axis
-        for axis in ((2, 0, 1) if matlab else (0, 2, 1))
-        if labels is None or data.shape[axis] == labels.size
-    ]
-    data = np.moveaxis(data, axes[0] if axes else 0, 0)
-    data = data if data.shape[1] > data.shape[2] else data.transpose(0, 2, 1)
-    codes = labels.ravel() if labels is not None and axes else ["epoch"] * len(data)
-    tmin = _first(others, r"tmin|xmin", "fiu")
-    cut = Cut(data.shape[1], None if tmin is None else float(tmin.flat[0]))
-    return (
-        data.reshape(-1, data.shape[2]),
-        cut,
-        {"epochs": Events.at(cut.n_times * np.arange(len(data)), codes)},
+    data: np.ndarray, others: Arrays, hints: Hints, matlab: bool, names: Sized | None
+) -> tuple[np.ndarray, Cut, Events]:
+    """The labels tell which axis counts the trials, and the names or the times which counts the channels."""
+    if (info := next((key for key in others if _leaf(key) == "trialinfo"), None)) and others[info].ndim == 2:
+        others |= {f"{info}.{at}": column for at, column in enumerate(others.pop(info).T, 1)}
+    named, times = hints.labels or hints.triggers, _first(others, r"times?|t", "f")
+    labels = others.get(named or "")
+    if labels is None:
+        usual = {key: array for key, array in others.items() if array is not names and array.ndim == 1}
+        labels = _first(usual, r"y|labels?|class(es|labels?)?|targets?|trialinfo", "fiuU")
+    facts = (
+        labels is not None and labels.ndim == 1 and len(labels),
+        times is not None and times.ndim and len(times),
+        names is not None and np.size(np.asarray(names)),
     )
+    # As (trials, time, channels), the usual orders first. Where nothing else tells, time is the longer axis.
+    orders = [(2, 1, 0), (2, 0, 1), (0, 2, 1), (0, 1, 2), (1, 2, 0), (1, 0, 2)]
+    orders = orders if matlab else orders[2:4] + orders[:2] + orders[4:]
+    scores = [
+        sum(data.shape[axis] == fact for axis, fact in zip(order, facts, strict=True)) for order in orders
+    ]
+    first, *rest = (order for order, score in zip(orders, scores, strict=True) if score == max(scores))
+    data, swapped = data.transpose(first), (first[0], first[2], first[1])
+    if swapped in rest and data.shape[1] < data.shape[2]:
+        if data.shape[2] < 2 * data.shape[1]:
+            raise InputError(
+                f"the epochs may have {data.shape[2]} channels of {data.shape[1]} samples, or the reverse; "
+                "list the channels with --names"
+            )
+        data = data.transpose(0, 2, 1)
+    codes = labels if labels is not None and labels.shape == (len(data),) else ["epoch"] * len(data)
+    tmin = _first(others, r"tmin|xmin", "fiu")
+    if tmin is None and times is not None and times.ndim and np.ptp(times) < data.shape[1] / 16:  # in seconds
+        tmin = times
+    origins = _first(others, "sampleinfo", "fiu")
+    known = origins is not None and origins.shape == (len(data), 2)
+    cut = Cut(
+        data.shape[1],
+        None if tmin is None else float(tmin.flat[0]),
+        origins[:, 0] if known and origins is not None else None,
+    )
+    return data.reshape(-1, data.shape[2]), cut, Events.at(cut.n_times * np.arange(len(data)), codes)
 
 
 def _leaf(name: str) -> str:

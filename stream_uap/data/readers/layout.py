@@ -1,7 +1,7 @@
 """How a text table is laid out, and its rows in blocks. What cannot be read safely is refused by line."""
 
 import csv
-import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from stream_uap.core.errors import InputError
-from stream_uap.data.readers.source import kind_of, numbered, unit_of
+from stream_uap.data.channels import named_kind, numbered
+from stream_uap.data.units import unit_of
 
 HEAD_LINES = 400
-BLOCK_CHARACTERS = 2**21
+BLOCK_CHARACTERS = 2**22
 COMMENTS = ("#", "%", "//")
 EMPTY = ("", "nan", "NaN", "NAN", "n/a", "N/A", "NA", "#N/A", "null", "NULL", "-")
 
@@ -33,6 +31,7 @@ class Layout:
     names: the header's cells, or None if there is no header. units: the row of units below it, if any.
     numeric, worded: the columns that begin with numbers, and with text; the others begin empty.
     first: how many lines precede the rows, and `preamble` is those.
+    grows: from some line on, the rows have a last cell that the header lacks, as muse-lsl's marker.
     """
 
     path: Path
@@ -45,78 +44,58 @@ class Layout:
     worded: list[int]
     first: int
     preamble: str
+    grows: bool
 
     def titles(self) -> list[str]:
         return self.names or numbered(self.width)
 
-    def blocks(self, hollow: list[int] | None = None) -> Iterator[pd.DataFrame]:
-        """Columns by number and rows by line number. `hollow` collects the lines of separators alone."""
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        """The rows' text in blocks of whole lines, each with the number of its first."""
         with self.path.open(encoding="utf-8-sig") as file:
-            done = sum(1 for _ in islice(file, self.first))
-            while lines := file.readlines(BLOCK_CHARACTERS):
-                kept = {
-                    number: line
-                    for number, line in enumerate(lines, done + 1)
-                    if line[0].isdigit() or _is_row(line)
-                }
-                if hollow is not None and len(kept) < len(lines):
-                    numbered_lines = enumerate(lines, done + 1)
-                    hollow += [
-                        at for at, line in numbered_lines if line.strip("\n ") and not line.strip(_NOTHING)
-                    ]
-                done += len(lines)
-                if done in kept and not lines[-1].endswith("\n") and self._is_short(lines[-1]):
-                    del kept[done]  # the recorder was stopped in mid-line
-                if kept:
-                    yield self._parsed(kept)
+            first = 1 + sum(1 for _ in islice(file, self.first))
+            while text := file.read(BLOCK_CHARACTERS) + file.readline():
+                yield first, text
+                first += text.count("\n")
 
-    def _is_short(self, line: str) -> bool:
-        cells = len(line.split()) if self.separator == " " else line.count(self.separator) + 1
-        return cells <= max(self.numeric, default=0)
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        return (row for block in self.blocks() for row in self.rows_of(*block, []))
 
-    def _parsed(self, lines: dict[int, str]) -> pd.DataFrame:
-        for number, line in lines.items():
-            cells = len(line.split()) if self.separator == " " else line.count(self.separator) + 1
-            if cells != self.width and (
-                self._is_short(line) or any(_cells(line, self.separator)[self.width :])
-            ):
+    def rows_of(self, first: int, text: str, hollow: list[int]) -> Iterator[tuple[int, list[str]]]:
+        """A block's rows with their line numbers. `hollow` collects those of separators alone between rows."""
+        lines, waiting, grown = text.split("\n"), [], 0
+        for number, line in enumerate(lines, first):
+            if not _is_row(line):
+                waiting += [number] if line.strip(" ") and not line.strip(_NOTHING) else []
+                continue
+            cells = _cells(line, self.separator)
+            short = len(cells) <= max(self.numeric, default=0)
+            if short and number == first + len(lines) - 1:
+                return  # the recorder was stopped in mid-line
+            if self.grows and len(cells) == self.width:
+                grown = grown or number
+            elif short or grown or any(cells[self.width :]):
+                number = grown or number
                 raise InputError(
-                    f"{self.path}, line {number}: expected {self.width} cells, got {line.strip()[:60]!r}; "
-                    "mend or remove the line"
+                    f"{self.path}, line {number}: expected {self.width - self.grows} cells, "
+                    f"got {lines[number - first].strip()[:60]!r}; mend or remove the line"
                 )
-        columns = range(self.width)
-        header = self.separator.join(map(str, columns)) + "\n"
-        frame = pd.read_csv(
-            io.BytesIO((header + "".join(lines.values())).encode()),
-            sep=r"\s+" if self.separator == " " else self.separator,
-            decimal=self.decimal,
-            usecols=columns,
-            index_col=False,
-            dtype={str(column): object for column in columns if column not in self.numeric},
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=EMPTY,
-            low_memory=False,
-        )
-        if len(frame) != len(lines):
-            raise InputError(f"{self.path} has a quoted cell that spans lines; keep each row on one line")
-        frame.columns, frame.index = columns, list(lines)
-        return frame
+            hollow += waiting
+            waiting = []
+            yield number, (cells + [""] * self.width)[: self.width]
 
-    def numbers(self, cells: pd.Series) -> np.ndarray:
-        """A column as floats. A cell that is no number is refused, never skipped."""
-        if cells.dtype.kind in "fiu":
-            return cells.to_numpy(float)
-        text = cells.fillna("").astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-")
-        swapped = text.str.translate(str.maketrans(",.", ".,")) if self.decimal == "," else text
-        values = pd.to_numeric(swapped, errors="coerce").to_numpy(float)
-        wrong = np.flatnonzero(np.isnan(values) & ~text.isin(EMPTY).to_numpy())
-        if len(wrong):
+    def pointed(self, cell: str) -> str:
+        return cell.replace(",", ".") if self.decimal == "," and _NUMBER.fullmatch(cell) else cell
+
+    def number(self, cell: str, line: int, column: int) -> float:
+        """A cell that is no number is refused, never skipped."""
+        if cell in EMPTY:
+            return math.nan
+        if not _NUMBER.fullmatch(cell) or {".": ",", ",": "."}[self.decimal] in cell:
             raise InputError(
-                f"{self.path}, line {cells.index[wrong[0]]}: {text.iloc[wrong[0]][:40]!r} in the column "
-                f"{self.titles()[cells.name]} is not a number like 1234{self.decimal}5; mend the cell"
+                f"{self.path}, line {line}: {cell[:40]!r} in the column {self.titles()[column]} is not a number "
+                f"like 1234{self.decimal}5; mend the cell"
             )
-        return values
+        return float(self.pointed(cell))
 
 
 def _is_row(line: str) -> bool:
@@ -125,11 +104,13 @@ def _is_row(line: str) -> bool:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(
-        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True),
-        [],
+    line = line.replace("\N{MINUS SIGN}", "-")
+    if '"' not in line:
+        return line.split() if separator == " " else list(map(str.strip, line.split(separator)))
+    cells = csv.reader(
+        [line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True
     )
-    return [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+    return list(map(str.strip, next(cells)))
 
 
 def _is_word(cell: str) -> bool:
@@ -173,6 +154,12 @@ def layout_of(path: Path) -> Layout:
     if first and not names:
         commented = _cells(lines[first - 1].lstrip("#%/ "), separator)  # as numpy.savetxt writes a header
         names = commented if len(commented) == width > 1 and all(map(_is_word, commented)) else None
+    if names and len(names) == width - 1 and _counts_on([cells[0] for cells in body]) and "" not in names:
+        names = ["", *names]  # R gives its row numbers no title
+    last = [cell for cell in _cells(_last_line(path), separator)[len(names or ()) :] if cell]
+    grows = bool(names and len(last) == 1 and names[-1] and len(rows.get(first, names)) == len(names))
+    if names and grows:
+        numeric, names = [column for column in numeric if column < len(names)], [*names, "Added marker"]
     if names and any(cell for cells in body for cell in cells[len(names) :]):
         raise InputError(
             f"{path} has {len(names)} names above rows of {width} cells; if the commas are decimal marks, "
@@ -180,7 +167,14 @@ def layout_of(path: Path) -> Layout:
         )
     decimal = _decimal(path, [row[column] for row in body for column in numeric], separator)
     width, preamble = len(names) if names else width, "".join(lines[:first])
-    return Layout(path, separator, decimal, width, names, units, numeric, worded, first, preamble)
+    return Layout(path, separator, decimal, width, names, units, numeric, worded, first, preamble, grows)
+
+
+def _last_line(path: Path) -> str:
+    """The last that is whole."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2**16))
+        return file.read().decode(errors="replace").rpartition("\n")[0].rstrip().rpartition("\n")[2]
 
 
 def _header(
@@ -197,9 +191,12 @@ def _header(
             for cell in own
             if _is_word(cell) and not cell.startswith("#") and not _GROUPED.fullmatch(cell)
         ]
-        named = any(kind_of(word) != "eeg" for word in words)  # as in "time,1,2,3"
+        named = any(named_kind(word) not in (None, "eeg") for word in words)  # as in "time,1,2,3"
+        # pandas numbers the columns that have no names, and gives its index none.
+        indexed = not cells[0] and not above and rows.get(number + 1, [""])[0] == "0"
         if (
-            _counts_up(cells)
+            (len(cells) > 3 and cells[0] == "0" and _counts_on(cells))
+            or indexed
             or named
             or (words and (not numbers or len(cells) < width or (not above and 2 * numbers < len(numeric))))
         ):
@@ -220,10 +217,8 @@ def _header(
     return first, next(headers, None), units
 
 
-def _counts_up(cells: list[str]) -> bool:
-    """The header that pandas gives to columns without names."""
-    numbers = [cell for cell in cells if cell]
-    return len(numbers) > 3 and numbers == list(map(str, range(len(numbers))))
+def _counts_on(cells: list[str]) -> bool:
+    return cells[0].isdecimal() and cells == [str(int(cells[0]) + step) for step in range(len(cells))]
 
 
 def _decimal(path: Path, cells: list[str], separator: str) -> str:

@@ -7,95 +7,112 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import mne
 import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.data.markers import Events
-from stream_uap.data.readers.source import (
-    MICROVOLTS,
-    Cut,
-    Hints,
-    Source,
-    kind_of,
-    reader_of,
-    unit_of,
-    whole_channel,
-)
+from stream_uap.data.readers import edf
+from stream_uap.data.readers.source import Cut, Hints, Source, reader_of
+from stream_uap.data.units import MICROVOLTS
 
-BDF_TRIGGER_BITS = 0xFFFF  # the higher bits of BioSemi's Status report on the amplifier
+# The formats that store each channel's type. For the others, "eeg" is only MNE's default.
+_TYPED = ("FIF", "Array")
 
 
 def read(path: Path, hints: Hints) -> Source:
     if re.search(r"[-_]epo\.fif(\.gz)?$", path.name.lower()):
         return of_object(mne.read_epochs(path, verbose="error"), path.name)
+    suffix = path.suffix.lower()
+    header = edf.Header(path) if suffix in (".edf", ".bdf") else None
+    options: dict[str, Any] = {"encoding": "latin1"} if header else {"preload": suffix == ".dat"}
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(io.StringIO()):
         warnings.simplefilter("always")
         try:
-            found = mne.io.read_raw(path, verbose="warning")
+            found = mne.io.read_raw(path, verbose="warning", **options)
+        except FileNotFoundError:
+            if suffix == ".vhdr":
+                _refuse_renamed(path)
+            raise
         except TypeError:
-            if path.suffix.lower() != ".set":
+            if suffix != ".set":
                 raise
             found = mne.read_epochs_eeglab(path, verbose="error")  # EEGLAB has one suffix for both
-    source = of_object(found, path.name)
+    source = _of_raw(found, path.name, header) if header else of_object(found, path.name)
     if any("does not match the file size" in str(warning.message) for warning in caught):
         return replace(source, notes=["the file is not as long as its header says; read what is there"])
     return source
 
 
+def _refuse_renamed(path: Path) -> None:
+    named = re.findall(r"(?m)^(?:Data|Marker)File=(.+?)\s*$", path.read_text("latin-1"))
+    missing = [name for name in named if not (path.parent / name).exists()]
+    raise InputError(
+        f"the header {path} names other files, which are not beside it: {', '.join(missing)}; "
+        "give them those names again, or mend its lines DataFile and MarkerFile"
+    )
+
+
 def of_object(found: object, name: str) -> Source:
     if isinstance(found, mne.io.BaseRaw):
-        return _of_raw(found, name)
+        return _of_raw(found, name, None)
     if isinstance(found, mne.BaseEpochs):
         return _of_epochs(found, name)
     raise InputError(f"expected a file, an array, an mne.io.Raw or mne.Epochs, got a {type(found).__name__}")
 
 
-def _kinds(info: mne.Info) -> list[str]:
+def _kinds(info: mne.Info, typed: bool) -> list[str]:
     return [
-        "bad" if name in info["bads"] else kind_of(name) if kind == "eeg" else kind
+        "bad" if name in info["bads"] else kind if typed or kind != "eeg" else ""
         for name, kind in zip(info["ch_names"], info.get_channel_types(), strict=True)
     ]
 
 
-def _of_raw(raw: mne.io.BaseRaw, name: str) -> Source:
-    def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
-        return raw.get_data(np.array(rows), start, stop, verbose="error").T
+def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.Header | None) -> Source:
+    """MNE turns all into volts. That is undone, since --unit and a trigger's codes mean the file's numbers."""
+    kind, sfreq = type(raw).__name__.removeprefix("Raw") or "FIF", raw.info["sfreq"]
+    units: list[str | None] = [{"EEGLAB": "uV", "GDF": "uV", "BCI2k": None}.get(kind, "V")] * len(
+        raw.ch_names
+    )
+    if kind == "BrainVision":
+        units = [
+            {1e-6: "uV", 1e-3: "mV", 1e-9: "nV"}.get(float(own["range"]), "V") for own in raw.info["chs"]
+        ]
+    scaled = units
+    if header:
+        units, scaled = header.units, header.scaled_by_mne
+    factors = np.array([MICROVOLTS["V"] / MICROVOLTS[unit or "V"] for unit in scaled])
+    factors[np.array(raw.get_channel_types()) == "stim"] = 1
 
-    marks, sfreq, n_samples = raw.annotations, raw.info["sfreq"], int(raw.n_times)
-    kind = type(raw).__name__.removeprefix("Raw") or "FIF"
-    tracks = {
-        "annotations": Events.at((marks.onset - raw.first_time) * sfreq, marks.description, marks.duration)
-    }
-    kinds = _kinds(raw.info)
-    for row in np.flatnonzero(np.array(kinds) == "stim").tolist():
-        values = whole_channel(read, row, n_samples, len(kinds))
-        if raw.get_channel_types([row]) == ["eeg"] and 0 < np.abs(values).max() < 0.1:
-            values *= 1e6  # taken for EEG, and so turned from microvolts into volts
-        values = np.rint(values)
-        if kind == "BDF":
-            values = values.astype(np.int64) & BDF_TRIGGER_BITS
-            # Unconnected trigger lines read high, so the channel may rest above 0.
-            if (rest := values.min()) > 0:
-                values[: np.argmax(values == rest)] = rest
-                values[values == rest] = 0
-        tracks[raw.ch_names[row]] = Events.of_channel(values)
-    stated = raw._orig_units.get(raw.ch_names[kinds.index("eeg") if "eeg" in kinds else 0], "")
-    unit = unit_of(stated) or ("uV" if kind in ("EEGLAB", "GDF") else "V")
-    return Source(
+    def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
+        block = raw.get_data(np.array(rows), start, stop, verbose="error").T
+        return np.multiply(block, factors[list(rows)], out=block)
+
+    marks = raw.annotations
+    source = Source(
         name=name,
         format=kind,
         ch_names=raw.ch_names,
-        kinds=kinds,
-        unit=unit,
-        scale=MICROVOLTS["V"] / MICROVOLTS[unit],
+        kinds=_kinds(raw.info, kind in _TYPED),
+        units=units,
         sfreq=sfreq,
-        n_samples=n_samples,
+        n_samples=int(raw.n_times),
         read=read,
-        tracks=tracks,
+        tracks={
+            "annotations": Events.at(
+                (marks.onset - raw.first_time) * sfreq, marks.description, marks.duration
+            )
+        },
+        regular=True,
         first_sample=int(raw.first_samp),
     )
+    if kind == "BDF" and (row := source.row_of("Status")) is not None:
+        source = replace(
+            source, tracks={**source.tracks, **edf.status_tracks(source.columns([row])[0], raw.ch_names[row])}
+        )
+    return header.annotated(source) if header else source
 
 
 def _of_epochs(epochs: mne.BaseEpochs, name: str) -> Source:
@@ -104,21 +121,21 @@ def _of_epochs(epochs: mne.BaseEpochs, name: str) -> Source:
         epochs = epochs if epochs.preload else epochs.copy().load_data()
         data = epochs.get_data(copy=False)
     names = {number: name for name, number in epochs.event_id.items()}
-    n_times, sfreq = data.shape[2], epochs.info["sfreq"]
+    n_times, sfreq, eeglab = data.shape[2], epochs.info["sfreq"], "EEGLAB" in type(epochs).__name__
+    # The events of decimated epochs count the raw's samples, whose rate MNE keeps under no public name.
+    origins = epochs.events[:, 0] * sfreq / float(np.squeeze(getattr(epochs, "_raw_sfreq", sfreq)))
     # Epochs made of an array number their events 0, 1, 2, and EEGLAB's lie end to end: neither are samples.
-    origins = epochs.events[:, 0] * sfreq / float(np.squeeze(epochs._raw_sfreq))
-    known = (
-        len(origins) > 1 and np.diff(epochs.events[:, 0]).min() > 1 and "EEGLAB" not in type(epochs).__name__
-    )
+    known = len(origins) > 1 and np.median(np.diff(np.sort(epochs.events[:, 0]))) > 1 and not eeglab
     return Source(
         name=name,
         format="epochs",
         ch_names=epochs.ch_names,
-        kinds=_kinds(epochs.info),
-        unit="V",
+        kinds=_kinds(epochs.info, not eeglab),
+        units=["V"] * data.shape[1],
         sfreq=sfreq,
         n_samples=len(data) * n_times,
         read=reader_of(data.transpose(0, 2, 1).reshape(-1, data.shape[1])),
         tracks={"epochs": Events.at(n_times * np.arange(len(data)), map(names.get, epochs.events[:, 2]))},
+        regular=True,
         cut=Cut(n_times, float(epochs.tmin), origins if known else None),
     )

@@ -1,21 +1,27 @@
-"""Opening any file or object as a Source, with the user's hints applied."""
+"""Opening any file or object as a Source.
 
-import math
+Each matter is settled by what the user says; then by what the file, its side-cars or its format state; then
+by evidence that leaves no doubt. What is still open after that is a question that names the option.
+"""
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
+from stream_uap.core.amplitude import band_rms, typical
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import find
-from stream_uap.core.task import MAX_CHANNELS, MAX_SFREQ, channel_key
-from stream_uap.data.markers import Events
-from stream_uap.data.readers import arrays, sidecar
-from stream_uap.data.readers.source import Hints, Source, kind_of
+from stream_uap.core.task import MAX_CHANNELS, MAX_SFREQ
+from stream_uap.data import channels, units
+from stream_uap.data.markers import Events, holds_codes, is_break
+from stream_uap.data.readers import arrays, clocks, sidecar
+from stream_uap.data.readers.source import Hints, Source
 
 _READERS = {
     **dict.fromkeys(arrays.SUFFIXES, "arrays"),
@@ -24,57 +30,116 @@ _READERS = {
 }
 # A part of a recording stands for the file that describes it.
 _PARTS = {".eeg": ".vhdr", ".dat": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set", ".yml": ".npz"}
-FORMATS = "EDF, BDF, GDF, FIF, BrainVision, EEGLAB, XDF, MATLAB, NumPy, CSV and idx"
+FORMATS = "EDF, BDF, GDF, FIF, BrainVision, EEGLAB, BCI2000, XDF, MATLAB, NumPy, CSV and idx"
 
 
 def open_source(item: object, hints: Hints) -> Source:
     """`item` is a path, an array, a dict of arrays, or an MNE object."""
     if hints.sfreq is not None and not 0 < hints.sfreq <= MAX_SFREQ:
         raise InputError(f"sfreq must be above 0 and at most {MAX_SFREQ:g} Hz, got {hints.sfreq:g}")
-    if isinstance(item, str | os.PathLike):
-        source = _of_file(find(item), hints)
-    elif isinstance(item, np.ndarray | dict):
-        found = item if isinstance(item, dict) else {"array": item}
-        source = arrays.of_arrays(dict(arrays.flattened(found, "")), hints, "the array")
-    else:
-        source = import_module("stream_uap.data.readers.mne_files").of_object(
-            item, f"the {type(item).__name__}"
-        )
-    if not source.n_samples or not source.eeg_rows() or len(source.ch_names) > 2 * MAX_CHANNELS:
-        raise InputError(
-            f"expected samples of 1 to {MAX_CHANNELS} channels in {source.name}, "
-            f"got {source.n_samples} samples of {len(source.eeg_rows())} EEG channels"
-            + f"; check that --signal {hints.signal} names the EEG"
-            * bool(hints.signal)
-        )
-    if hints.sfreq and source.sfreq and not math.isclose(hints.sfreq, source.sfreq, rel_tol=1e-3):
-        raise InputError(
-            f"{source.name} is sampled at {source.sfreq:g} Hz, not {hints.sfreq:g}; --resample changes a rate"
-        )
-    if hints.names:
-        source = _renamed(source, list(hints.names))
-    with explained(hints.triggers or ""):
-        source = _triggered(source, hints.triggers) if hints.triggers else source
-    with explained(hints.labels or ""):
-        source = sidecar.with_labels(source, hints.labels) if hints.labels else source
-    return replace(source, tracks={name: events for name, events in source.tracks.items() if len(events)})
-
-
-def _of_file(path: Path, hints: Hints) -> Source:
-    whole = path.with_suffix(_PARTS.get(path.suffix.lower(), path.suffix))
-    path = whole if whole.is_file() else path
-    with explained(str(path)):
-        if not path.stat().st_size:
-            raise InputError(f"{path} is empty")
-        reader = _READERS.get(path.suffix.lower(), "mne_files")
-        source = import_module(f"stream_uap.data.readers.{reader}").read(path, hints)
-    bids = path.with_name(path.name.rpartition("_eeg.")[0] + "_events.tsv")
-    if "_eeg." in path.name and bids.is_file() and not hints.triggers:
-        with explained(str(bids)):
-            source = replace(
-                source, tracks={**source.tracks, **sidecar.with_onsets(source, str(bids)).tracks}
+    path = _whole(find(item)) if isinstance(item, str | os.PathLike) else None
+    with explained(str(path or f"the {type(item).__name__}")):
+        source = _read(path or item, hints)
+        if not source.n_samples or len(source.ch_names) > 2 * MAX_CHANNELS:
+            raise InputError(
+                f"expected samples of 1 to {MAX_CHANNELS} channels in {source.name}, "
+                f"got {source.n_samples} samples of {len(source.ch_names)}; --signal chooses another array"
             )
+        source = _with_channels(sidecar.with_types(source, path) if path else source, hints)
+        source = _with_unit(source, hints.unit)
+    found = list(source.tracks.values())
+    triggers = hints.triggers or (sidecar.events_beside(path, source) if path else None)
+    if triggers:
+        with explained(triggers):
+            source = sidecar.with_triggers(source, triggers, hints.onsets, beside=not hints.triggers)
+    every = Events.joined([*found, *source.tracks.values()])
+    source = replace(source, tracks={name: events for name, events in source.tracks.items() if len(events)})
+    if hints.labels:
+        with explained(hints.labels):
+            source = sidecar.with_labels(source, hints.labels, hints.onsets)
+    source = replace(source, breaks=every.among([code for code in set(every.codes) if is_break(code)]))
+    if line := source.timeline:
+        return replace(source, read=line.filling(source.read), n_samples=len(line))
     return source
+
+
+def _whole(path: Path) -> Path:
+    whole = path.with_suffix(_PARTS.get(path.suffix.lower(), path.suffix))
+    return whole if whole.is_file() else path
+
+
+def _read(item: object, hints: Hints) -> Source:
+    if isinstance(item, np.ndarray | dict):
+        found = item if isinstance(item, dict) else {"array": item}
+        return arrays.of_arrays(dict(arrays.flattened(found, "")), hints, "the array")
+    if not isinstance(item, Path):
+        return import_module(f"{__package__}.mne_files").of_object(item, f"the {type(item).__name__}")
+    if not item.stat().st_size:
+        raise InputError(f"{item} is empty")
+    return import_module(f"{__package__}.{_READERS.get(item.suffix.lower(), 'mne_files')}").read(item, hints)
+
+
+def _with_channels(source: Source, hints: Hints) -> Source:
+    """Settle each channel's name and type, and then read time and events from those that hold them."""
+    count = len(source.ch_names)
+    probe = np.nan_to_num(source.probe(range(count)).reshape(-1, count), posinf=0, neginf=0)
+    does = [channels.behaviour(values) for values in probe.T]
+    for row, name in enumerate(source.ch_names):
+        if source.arrays.get(name, probe).shape == (source.n_samples,):  # in full precision
+            does[row] = channels.behaviour(source.arrays[name])
+    kinds = channels.kinds_of(source.ch_names, source.kinds)
+    # A probe may miss every event, so what stands still there is looked at whole.
+    calm = [
+        row
+        for row, name in enumerate(source.ch_names)
+        if kinds[row] == "stim"
+        or (does[row] in ("flat", "steps") and channels.named_kind(name) in (None, "eeg"))
+    ]
+    whole = dict(zip(calm, source.columns(calm), strict=True))
+    for row, values in whole.items():
+        does[row] = channels.behaviour(np.nan_to_num(values))
+    names = _names(source, hints, channels.kinds_of(source.ch_names, source.kinds, does))
+    kinds = channels.kinds_of(names, source.kinds, does)
+    renamed = dict(zip(source.ch_names, names, strict=True))
+    arrays = {renamed.get(name, name): array for name, array in source.arrays.items()}
+    source = replace(source, ch_names=names, arrays=arrays)
+    source = clocks.with_time(
+        source, [name for name, own in zip(names, does, strict=True) if own == "counts"], hints
+    )
+
+    # Columns that merely look like codes, such as contact quality, count only if nothing else has events.
+    marked = [row for row in calm if kinds[row] == "stim" and does[row] != "flat"]
+    if not marked and all(is_break(code) for events in source.tracks.values() for code in events.codes):
+        marked = [row for row in calm if holds_codes(whole[row])]
+    tracks = dict(source.tracks)
+    for row in marked if not source.cut else ():
+        kinds[row] = "stim"
+        if names[row] not in tracks and np.mean(np.diff(np.nan_to_num(whole[row])) != 0) < 0.5:
+            tracks[names[row]] = source.placed(Events.of_channel(whole[row]))
+    return replace(source, kinds=kinds, tracks=tracks)
+
+
+def _names(source: Source, hints: Hints, kinds: list[str]) -> list[str]:
+    """--names lists all channels, or the EEG alone."""
+    if not hints.names:
+        return list(source.ch_names)
+    for skipped in ((), ("stim",), set(kinds) - {"eeg"}):
+        rows = [row for row, kind in enumerate(kinds) if kind not in skipped]
+        if len(rows) == len(hints.names):
+            given = dict(zip(rows, hints.names, strict=True))
+            return [given.get(row, name) for row, name in enumerate(source.ch_names)]
+    raise InputError(f"{source.name} has {len(rows)} channels, but --names lists {len(hints.names)}")
+
+
+def _with_unit(source: Source, told: str | None) -> Source:
+    """A channel keeps a unit of its own only where the file's statements are believed."""
+    own = source.units or [None] * len(source.ch_names)
+    rows = source.eeg_rows() or list(range(len(own)))
+    stated = mode([own[row] for row in rows if own[row]] or [None])
+    probe = source.probe([row for row in rows if own[row] in (stated, None)])
+    size = typical(band_rms(probe, source.sfreq or 256, units.EEG_BAND))
+    unit = units.settle(size, stated, told)
+    return replace(source, unit=unit, size=size, units=own if unit.name == stated else [None] * len(own))
 
 
 @contextmanager
@@ -99,43 +164,3 @@ def explained(name: str) -> Iterator[None]:
         raise InputError(
             f"cannot read {name}: {cause}; check that it is whole and has the right suffix"
         ) from error
-
-
-def _renamed(source: Source, names: list[str]) -> Source:
-    """Names for all channels, or for the EEG channels alone."""
-    rows = range(len(names)) if len(names) == len(source.ch_names) else source.eeg_rows()
-    if len(rows) != len(names):
-        raise InputError(f"{source.name} has {len(rows)} channels, but --names lists {len(names)}")
-    ch_names, kinds, tracks = list(source.ch_names), list(source.kinds), dict(source.tracks)
-    for row, name in zip(rows, names, strict=True):
-        if ch_names[row] in tracks:
-            tracks[name] = tracks.pop(ch_names[row])
-        ch_names[row], kinds[row] = name, kind_of(name) if kinds[row] == "eeg" else kinds[row]
-    return replace(source, ch_names=ch_names, kinds=kinds, tracks=tracks)
-
-
-def _triggered(source: Source, name: str) -> Source:
-    """Keep the events of one track, channel, array, side-car file or code."""
-    for track, events in source.tracks.items():
-        if channel_key(track) == channel_key(name):
-            return replace(source, tracks={track: events})
-    for row, channel in enumerate(source.ch_names):
-        if channel_key(channel) == channel_key(name):
-            kinds = [*source.kinds[:row], "stim", *source.kinds[row + 1 :]]
-            return replace(source, kinds=kinds, tracks={channel: Events.of_channel(source.channel(row))})
-    if source.cut and name in source.arrays:
-        return sidecar.with_labels(source, name)
-    if name in source.arrays or Path(name).expanduser().exists():
-        return sidecar.with_onsets(source, name)
-    every = Events.joined(list(source.tracks.values()))
-    if name in every.codes:
-        return replace(source, tracks={name: every.only(every.codes == name)})
-    choices = [*source.tracks, *(key for key, array in source.arrays.items() if array.size > 1)]
-    raise InputError(
-        f"{name} is no file, and no channel, stream or array of {source.name}"
-        + (
-            f"; choose from {', '.join(list(dict.fromkeys(choices))[:20])}"
-            if choices
-            else "; see `stream-uap info`"
-        )
-    )

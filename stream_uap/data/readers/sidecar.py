@@ -1,4 +1,4 @@
-"""Events that are kept apart from the signal: in a table, or in another array of the same file."""
+"""What is kept apart from the signal, in a file or in another array: events, labels and channel types."""
 
 import re
 from dataclasses import replace
@@ -8,45 +8,162 @@ import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import find
-from stream_uap.data.markers import Events
+from stream_uap.core.task import channel_key
+from stream_uap.data.markers import Events, is_blank, is_break
 from stream_uap.data.readers import arrays
+from stream_uap.data.readers.event_tables import EventTable
+from stream_uap.data.readers.onsets import placed
 from stream_uap.data.readers.source import Source
+from stream_uap.data.units import unit_of
 
-# By priority, as a BIDS table may have both trial_type and value.
-_CODES = (
-    r"trial[ _]?type",
-    r"labels?|class(es|label)?|prediction|y",
-    r"description|condition|marker|type|name|(event|trigger|stim).*|code|value",
-)
-_SECONDS = r"(onset|start|time(stamp)?)s?([ _(\[]*(s|sec|seconds)[)\]]?)?|seconds"
-_MILLISECONDS = r"(onset|start|time|latency)s?[ _(\[]*ms[)\]]?"
-_SAMPLES = r"(onset[ _])?samples?([ _](index|number))?|latency|pos(ition)?"
-_TITLE_ROWS = 5
+_MNE_EVENTS = ("-eve.fif", "_eve.fif", ".eve")
 
 
-def with_onsets(source: Source, name: str) -> Source:
-    """The source with the events of a file or array in place of its own. A list of labels relabels those."""
-    if name in source.arrays:
-        found = source.arrays[name]
-        if found.shape == (source.n_samples,):
-            return replace(source, tracks={name: Events.of_channel(found)})
-        return replace(source, tracks={name: _of_array(np.atleast_1d(found), source, name)})
-    return with_labels(source, name)
+def _bids(path: Path, kind: str) -> Path | None:
+    stem, found, _ = path.name.rpartition("_eeg.")
+    return beside if found and (beside := path.with_name(f"{stem}_{kind}.tsv")).is_file() else None
 
 
-def with_labels(source: Source, name: str) -> Source:
-    """The source with a label for each event, in order. A table that has onsets replaces the events."""
-    found = source.arrays[name] if name in source.arrays else _read(find(name), source)
-    if isinstance(found, np.ndarray) and found.ndim > 1:
-        found = _of_array(found, source, name)
-    if isinstance(found, np.ndarray):
-        found = _relabelled(source, np.atleast_1d(found), name)
-    return replace(source, tracks={Path(name).name: found})
+def with_types(source: Source, path: Path) -> Source:
+    """BIDS keeps the types in `_channels.tsv`, with the bad channels and the units that a format may lack."""
+    if not (beside := _bids(path, "channels")):
+        return source
+    titles, *rows = (line.split("\t") for line in beside.read_text("utf-8-sig").splitlines() if line.strip())
+    listed = {channel_key(row[0]): dict(zip(map(str.casefold, titles), row, strict=False)) for row in rows}
+    kinds, units, nothing = [], [], [""] * len(source.ch_names)
+    for name, kind, unit in zip(
+        source.ch_names, source.kinds or nothing, source.units or nothing, strict=True
+    ):
+        said = {
+            key: text.strip() for key, text in listed.get(channel_key(name), {}).items() if not is_blank(text)
+        }
+        kinds.append("bad" if said.get("status", "").casefold() == "bad" else said.get("type", kind))
+        units.append(unit or unit_of(said.get("units", "")))
+    return replace(source, kinds=kinds, units=units)
 
 
-def _read(path: Path, source: Source) -> Events | np.ndarray:
+def events_beside(path: Path, source: Source) -> str | None:
+    """The file of events that BIDS or MNE name after the signal's."""
+    stem = re.sub(r"([-_.]raw)?\.\w+(\.gz)?$", "", path.name)
+    ours = (path.with_name(own + ending) for own in (stem, path.stem) for ending in _MNE_EVENTS)
+    found = _bids(path, "events") or next(filter(Path.is_file, ours), None)
+    return str(found) if found and not source.cut else None
+
+
+def with_triggers(source: Source, name: str, how: str | None, *, beside: bool = False) -> Source:
+    """Keep the events of one track, channel, array, file or code. A file `beside` the signal may be empty."""
+    track = next((track for track in source.tracks if channel_key(track) == channel_key(name)), None)
+    every, found = Events.joined(list(source.tracks.values())), None if track else source.named(name)
+    if (row := source.row_of(name)) is not None:
+        source = replace(source, kinds=[*source.kinds[:row], "stim", *source.kinds[row + 1 :]])
+    if track:
+        return replace(source, tracks={track: source.tracks[track]})
+    if found is not None and source.cut:
+        return with_labels(source, name, how)
+    if found is not None and found.shape == (source.n_samples,):
+        return replace(source, tracks={name: source.placed(Events.of_channel(found))})
+    if found is None and not Path(name).expanduser().exists():
+        if name in every.codes:
+            return replace(source, tracks={name: every.among([name])})
+        choices = [*source.tracks, *(key for key, array in source.arrays.items() if array.size > 1)]
+        advice = (
+            f"choose from {', '.join(list(dict.fromkeys(choices))[:20])}"
+            if choices
+            else "see `stream-uap info`"
+        )
+        raise InputError(f"{name} is no file, and no channel, stream or array of {source.name}; {advice}")
+
+    held = _load(find(name), source) if found is None else found
+    if not isinstance(held, EventTable):
+        events = _of_array(np.atleast_1d(held), source, name, how)
+    elif held.timed or not len(held):
+        events, notes = held.events(source, how)
+        source = replace(source, notes=[*source.notes, *notes])
+    elif len(every):
+        return with_labels(source, name, how)
+    else:
+        raise InputError(f"{name} has no column of onsets; head one `onset` for seconds, or `sample`")
+    if not beside:
+        return replace(source, tracks={Path(name).name: events})
+    # The side-car is the last word on its codes, and on the events that it lists under other codes.
+    others = {
+        track: own.only(~np.isin(own.codes, events.codes) & ~events.near(own.onsets))
+        for track, own in source.tracks.items()
+    }
+    return replace(source, tracks={Path(name).name: events, **others})
+
+
+def with_labels(source: Source, name: str, how: str | None) -> Source:
+    """New codes for the source's events, whose onsets stay. Only a source without any takes a table's."""
+    found = source.named(name)
+    held = _load(find(name), source) if found is None else found
+    tracks = {track: own for track, own in source.tracks.items() if not all(map(is_break, own.codes))}
+    if not tracks and (held.timed if isinstance(held, EventTable) else held.ndim > 1):
+        return with_triggers(source, name, how)
+    labels = held.codes() if isinstance(held, EventTable) else np.atleast_1d(held)
+    if labels.shape == (source.n_samples,):
+        if len(tracks) != 1:
+            raise InputError(
+                f"{name} has a value for each sample, and is read at each onset; say with --triggers which of "
+                f"{', '.join(tracks) or 'its arrays'} marks the onsets"
+            )
+        (events,) = tracks.values()
+        labels = values_at(source, labels, events)
+    else:
+        labels = _one_column(labels, name)
+        events, labels = _labelled(tracks, labels, f"{name} has {len(labels)} labels", source.name)
+    return replace(source, tracks={Path(name).name: Events.at(events.onsets, labels, events.seconds)})
+
+
+def values_at(source: Source, values: np.ndarray, events: Events) -> np.ndarray:
+    """An array with a value for each stored sample, at the onsets of these events."""
+    rows = np.rint(events.onsets)
+    rows = np.searchsorted(source.timeline.places, rows) if source.timeline else rows.astype(int)
+    return values[np.clip(rows, 0, len(values) - 1)]
+
+
+def _one_column(labels: np.ndarray, name: str) -> np.ndarray:
+    """Of one-hot rows, the place of the 1; of MNE's events, the code."""
+    if labels.ndim == 1:
+        return labels
+    table = labels if len(labels) > labels.shape[1] else labels.T
+    if table.ndim == 2 and np.isin(table, (0, 1)).all() and np.all(table.sum(1) == 1):
+        return table.argmax(1)
+    if table.ndim == 2 and table.shape[1] <= 3 and np.all(table[1:, 0] > table[:-1, 0]):
+        return table[:, -1]
+    raise InputError(f"expected one label for each event in {name}, got an array of {labels.shape}")
+
+
+def _labelled(
+    tracks: dict[str, Events], labels: np.ndarray, have: str, owner: str
+) -> tuple[Events, np.ndarray]:
+    """The labels go to all events of a track, or to those of the one code that occurs as often."""
+    whole = {track: own.only(~np.vectorize(is_break)(own.codes)) for track, own in tracks.items()}
+    by_code = [
+        (code, own.among([code])) for own in whole.values() for code, n in own.counts().items() if n > 1
+    ]
+    headed = len(labels) > 2 and labels[0] not in labels[1:] and len(set(labels)) < len(labels) / 2
+    for own in (labels, labels[1:]) if headed else (labels,):  # a word that never comes again is a title
+        for groups in (list(whole.items()), by_code):
+            if fitting := [(title, events) for title, events in groups if len(events) == len(own)]:
+                if any(not events.near(fitting[0][1].onsets).all() for _, events in fitting):
+                    titles = " and ".join(title for title, _ in fitting)
+                    raise InputError(f"{have}, which fit {titles} alike; choose one with --triggers")
+                return fitting[0][1], own
+    counts = Events.joined(list(whole.values())).counts()
+    found = ", ".join(f"{code} x{count}" for code, count in list(counts.items())[:12]) or "none"
+    raise InputError(
+        f"{have}, but the events of {owner} are: {found}; a table of onsets goes after --triggers"
+    )
+
+
+def _load(path: Path, source: Source) -> EventTable | np.ndarray:
+    if path.name.lower().endswith((".fif", ".eve")):
+        import mne
+
+        return mne.read_events(path, verbose="error")
     if path.suffix.lower() not in arrays.SUFFIXES:
-        return _of_table(path, source)
+        return EventTable(path, source.name)
     found = arrays.load(path)
     if len(found) != 1:
         raise InputError(
@@ -55,100 +172,11 @@ def _read(path: Path, source: Source) -> Events | np.ndarray:
     return np.array(*found.values())
 
 
-def _of_array(found: np.ndarray, source: Source, name: str) -> Events:
+def _of_array(found: np.ndarray, source: Source, name: str, how: str | None) -> Events:
     """Sample numbers, alone or in the first column with codes in the last, as in MNE's events."""
     table = found.reshape(len(found), -1)
-    if (
-        table.dtype.kind == "U"
-        or table.shape[1] > 3
-        or np.any(table[:, 0] % 1)
-        or np.any(np.diff(table[:, 0]) < 0)
-    ):
+    if table.dtype.kind == "U" or table.shape[1] > 3 or np.any(table[1:, 0] < table[:-1, 0]):
         raise InputError(f"expected ascending sample numbers in {name}; labels go after --labels")
     codes = table[:, -1] if table.shape[1] > 1 else ["event"] * len(table)
-    return Events.at(_of_samples(table[:, 0] - source.first_sample, source), codes)
-
-
-def _of_samples(samples: np.ndarray, source: Source) -> np.ndarray:
-    return source.timeline.place(samples) if source.timeline else samples
-
-
-def _of_table(path: Path, source: Source) -> Events | np.ndarray:
-    import pandas as pd
-
-    from stream_uap.data.readers.layout import layout_of
-
-    layout = layout_of(path)
-    table = pd.concat([pd.DataFrame(columns=range(layout.width)), *layout.blocks()]).infer_objects()
-    titles = layout.names or []
-    # A table without numbers does not show its header, so that is found by its words.
-    for row, cells in enumerate([] if titles else table[:_TITLE_ROWS].to_numpy()):
-        words = [str(cell).strip().casefold() for cell in cells]
-        if any(re.fullmatch(p, word) for p in _CODES[:2] for word in words if word != "y" or not row):
-            titles, table = words, table[row + 1 :]
-            break
-
-    def column(*patterns: str) -> int | None:
-        matches = (
-            at for p in patterns for at, title in enumerate(titles) if re.fullmatch(p, str(title).casefold())
-        )
-        return next(matches, None)
-
-    timed = column(_SECONDS, _MILLISECONDS, _SAMPLES)
-    if not titles and layout.width == 3 and len(layout.numeric) == 3 and not layout.numbers(table[1]).any():
-        return _of_array(np.column_stack([layout.numbers(table[at]) for at in range(3)]), source, str(path))
-    if not titles and layout.width > 1 and 0 in layout.numeric:
-        timed = 0
-    coded = column(*_CODES)
-    if coded is None and timed != layout.width - 1 != column("duration"):
-        coded = layout.width - 1
-    # One table may serve many files, as Kaggle's does: S02_Sess01_FB001 is in Data_S02_Sess01.csv.
-    for at in set(layout.worded) - {coded}:
-        owners = (
-            table[at].astype(str).str.strip().str.casefold().str.replace(r"(_fb\d+|\.\w+)$", "", regex=True)
-        )
-        own = owners.isin([stem := Path(source.name).stem.casefold(), stem.removeprefix("data_")])
-        table = table[own] if own.any() else table
-    codes = np.full(len(table), "event") if coded is None else table[coded].fillna("n/a").to_numpy()
-    if timed is None:
-        return codes
-
-    if not len(table):
-        raise InputError(f"{path} holds no events below its header")
-    times = layout.numbers(table[timed])
-    if not np.isfinite(times).all():
-        raise InputError(f"{path}, line {table.index[np.isfinite(times).argmin()]}: the onset is missing")
-    scale = 1e-3 if timed == column(_MILLISECONDS) else 1.0
-    if timed == column(_SAMPLES):
-        onsets = _of_samples(times - (timed == column("latency")), source)  # EEGLAB counts from 1
-    elif clock := source.timeline:
-        absolute = clock.stamps[0] <= np.median(times * scale) <= clock.stamps[-1]
-        onsets = clock.locate(times * scale + (0 if absolute else clock.stamps[0]))
-    else:
-        onsets = times * scale * source.rate()
-    if 2 * np.sum(onsets > source.n_samples) > len(onsets):
-        raise InputError(
-            f"most onsets in {path} lie past the end of {source.name}; head their column `onset` for "
-            "seconds, `onset_ms` for milliseconds or `sample` for sample numbers"
-        )
-    lasting = column("duration")
-    in_seconds = lasting is not None and timed == column(_SECONDS)
-    return Events.at(onsets, codes, np.nan_to_num(layout.numbers(table[lasting])) if in_seconds else 0)
-
-
-def _relabelled(source: Source, labels: np.ndarray, name: str) -> Events:
-    """The labels go to all events of a track, or to those of the one code that occurs as often."""
-    fitting = [events for events in source.tracks.values() if len(events) == len(labels)] or [
-        events.only(events.codes == code)
-        for events in source.tracks.values()
-        for code, count in events.counts().items()
-        if count == len(labels)
-    ]
-    if not fitting:
-        counts = Events.joined(list(source.tracks.values())).counts()
-        found = ", ".join(f"{code} x{count}" for code, count in list(counts.items())[:12]) or "none"
-        raise InputError(f"{name} has {len(labels)} labels, but the events of {source.name} are: {found}")
-    if len(fitting) > 1:
-        codes = " and ".join(events.codes[0] for events in fitting)
-        raise InputError(f"the labels of {name} fit the events {codes} alike; choose one with --triggers")
-    return Events.at(fitting[0].onsets, labels, fitting[0].seconds)
+    title = "onset" if np.any(table[:, 0] % 1) else "sample"
+    return Events.at(placed(table[:, 0].astype(float), title, source, name, how, source.first_sample), codes)

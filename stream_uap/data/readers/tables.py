@@ -2,186 +2,214 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from stream_uap.core.errors import InputError
 from stream_uap.data.buffer import disk_buffer
+from stream_uap.data.channels import behaviour, named_kind
 from stream_uap.data.markers import Events, code_name
-from stream_uap.data.readers.layout import Layout, layout_of
-from stream_uap.data.readers.source import (
-    RATE_NAMES,
-    Hints,
-    Source,
-    kind_of,
-    reader_of,
-    trigger_rows,
-    unit_of,
-    whole_channel,
-)
-from stream_uap.data.timeline import Timeline, usual_period
+from stream_uap.data.readers.clocks import is_clock, seconds_of_day
+from stream_uap.data.readers.layout import COMMENTS, EMPTY, Layout, layout_of
+from stream_uap.data.readers.source import RATE_NAMES, Hints, Source, reader_of
+from stream_uap.data.units import unit_of
 
-_TIME = re.compile(r"(lsl|unix)?[ _]?time.*|t|seconds|ms", re.IGNORECASE)
-_COUNTER = re.compile(r"sample[ _]?(index|counter|number)|(packet[ _]?)?counter", re.IGNORECASE)
 _STATED_RATE = re.compile(
-    rf"(?:\b(?:{RATE_NAMES})\b[^\w\n]*(?:hz[^\w\n]*)?|time:)(\d+(?:\.\d+)?)", re.IGNORECASE
+    rf"(?:\b(?:{RATE_NAMES})\b[^\w\n]*(?:hz[^\w\n]*|eeg_)?|time:)(\d+(?:\.\d+)?)", re.IGNORECASE
 )
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[_ ]([^\s()\[\]_]+)[)\]]?")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+class Cells(NamedTuple):
+    """The filled cells of a column of text: their samples, and their indexes into `spellings`."""
+
+    rows: np.ndarray
+    ids: np.ndarray
+    spellings: list[str]
 
 
 def read(path: Path, hints: Hints) -> Source:
     layout = layout_of(path)
-    names, unit = _names_and_unit(layout)
-    clocks = [column for column, name in enumerate(names) if _TIME.fullmatch(name)]
-    clock = min(clocks, key=lambda column: column not in layout.numeric, default=None)
-    asked = (hints.triggers or "").casefold()
-    marked = [at for at, name in enumerate(names) if kind_of(name) == "stim" or name.casefold() == asked]
+    names, units = _names_and_units(layout)
+    asked = [name.casefold() for name in (hints.triggers, hints.labels) if name]
+    marked = [at for at, name in enumerate(names) if named_kind(name) == "stim" or name.casefold() in asked]
+    clocks = [at for at, name in enumerate(names) if is_clock(name) and at not in marked]
     # A channel that is empty at the start is a channel all the same.
-    columns = [
-        at
-        for at, name in enumerate(names)
-        if at not in (clock, *marked)
-        and (at in layout.numeric or (kind_of(name) == "eeg" and at not in layout.worded))
+    empty = [
+        at for at, name in enumerate(names) if at not in layout.worded and named_kind(name) in (None, "eeg")
     ]
-    if not set(columns) & set(layout.numeric):
+    columns = sorted({*layout.numeric, *empty} - {*marked})
+    if not (signals := set(columns) - set(clocks)) & set(layout.numeric):
         raise InputError(f"{path} has no columns of samples; a table of events goes after --triggers")
-    signal, stamps, marks = _rows(layout, columns, clock, marked)
+    dates = [] if set(clocks) & set(columns) else [at for at in clocks if at in layout.worded][:1]
+    signal, exact, texts = _samples(layout, columns, [at in signals for at in columns], marked + dates)
 
-    ch_names = [names[column] for column in columns]
-    kinds, read = list(map(kind_of, ch_names)), reader_of(signal)
-    tracks = {names[column]: _events(marks[column], len(signal)) for column in marked}
-    for row, events in trigger_rows(read, len(signal), kinds).items():
-        kinds[row], tracks[ch_names[row]] = "stim", events
-
+    arrays = {names[columns[at]]: values for at, values in exact.items()}
+    for at in dates:
+        rows, ids, spellings = texts[at]
+        arrays[f"{names[at]} (s)"] = _spread(rows, seconds_of_day(spellings)[ids], len(signal), np.nan)
+    tracks = {}
+    for at in marked:
+        tracks[names[at]], arrays[names[at]] = _markers(*texts[at], len(signal))
     stated = _STATED_RATE.search(layout.preamble)
-    sfreq = hints.sfreq or (float(stated[1]) if stated else None)
-    text = [names[at] for at in layout.worded if at not in (clock, *marked) and kind_of(names[at]) == "eeg"]
-    timeline, notes = None, [f"passed over the columns of text {', '.join(text)}"] * bool(text)
-    if clock is not None and (seconds := _seconds(stamps, layout.titles()[clock], sfreq, path)) is not None:
-        counters = [
-            whole_channel(read, row, *signal.shape)
-            for row, name in enumerate(ch_names)
-            if _COUNTER.fullmatch(name)
-        ]
-        timeline = Timeline.of(seconds, sfreq, *counters[:1])
-        sfreq, read, notes = timeline.sfreq, timeline.filling(read), [*notes, *timeline.notes]
-        tracks = {
-            name: Events.at(timeline.place(events.onsets), events.codes) for name, events in tracks.items()
-        }
+    text = [names[at] for at in layout.worded if at not in texts and named_kind(names[at]) in (None, "eeg")]
     return Source(
         name=path.name,
         format="table",
-        ch_names=ch_names,
-        kinds=kinds,
-        unit=unit,
-        sfreq=sfreq,
-        n_samples=len(timeline or signal),
-        read=read,
+        ch_names=[names[at] for at in columns],
+        units=[units[at] for at in columns],
+        sfreq=float(stated[1]) if stated else None,
+        n_samples=len(signal),
+        read=reader_of(signal),
         tracks=tracks,
-        notes=notes,
-        timeline=timeline,
+        arrays=arrays,
+        notes=[f"passed over the columns of text {', '.join(text)}"] if text else [],
     )
 
 
-def _names_and_unit(layout: Layout) -> tuple[list[str], str | None]:
+def _names_and_units(layout: Layout) -> tuple[list[str], list[str | None]]:
     """Column names without their units ("C3 (µV)" is C3), and no two alike."""
-    names, units, seen = [], list(map(unit_of, layout.units)), Counter[str]()
-    for title in layout.titles():
+    names, units, seen = [], [], Counter[str]()
+    for title, below in zip(layout.titles(), [*layout.units, *[""] * layout.width], strict=False):
         parts = _WITH_UNIT.fullmatch(title)
-        if parts and unit_of(parts[2]):
-            title = parts[1]
-            units.append(unit_of(parts[2]))
-        name = title or "unnamed"
+        name, unit = (parts[1], parts[2]) if parts and unit_of(parts[2]) else (title or "unnamed", below)
+        name = f"{name} ({below})" if below and is_clock(name) else name
         seen[name.casefold()] += 1
-        if seen[name.casefold()] > 1 and kind_of(name) != "misc":
+        if seen[name.casefold()] > 1 and named_kind(name) != "misc":
             raise InputError(f"{layout.path} has two columns named {name}; rename one")
         names.append(name if seen[name.casefold()] == 1 else f"{name} {seen[name.casefold()]}")
-    stated = set(units) - {None}
-    if len(stated) > 1:
-        raise InputError(f"{layout.path} mixes the units {' and '.join(map(str, stated))}; convert it to one")
-    return names, stated.pop() if stated else None
+        units.append(unit_of(unit))
+    return names, units
 
 
-def _rows(
-    layout: Layout, columns: list[int], clock: int | None, marked: list[int]
-) -> tuple[np.ndarray, np.ndarray, dict[int, list[pd.Series]]]:
-    """The samples, their timestamps, and each marker column's filled cells by sample number."""
-    stamps = []
+def _samples(
+    layout: Layout, columns: list[int], signals: list[bool], worded: list[int]
+) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, Cells]]:
+    """The samples, the columns that count or keep time in full precision, and the worded columns."""
+    exact: dict[int, list[np.ndarray]] = {}
+    cells: dict[int, list[np.ndarray]] = {at: [np.empty((2, 0), int)] for at in worded}
+    spellings: dict[int, list[str]] = {at: [] for at in worded}
     hollow: list[int] = []
-    marks: dict[int, list[pd.Series]] = {column: [] for column in marked}
     with disk_buffer(len(columns)) as samples:
-        for frame in layout.blocks(hollow):
-            values = np.column_stack([layout.numbers(frame[column]) for column in columns])
+        for first, text in layout.blocks():
+            values, batch = _parsed(layout, first, text, columns, worded, hollow)
+            ids = {at: _numbers(batch[str(at)].indices) for at in worded}
             # Mind Monitor gives a marker a row of its own, which is no sample.
-            worded = frame[[column for column in marked if column not in layout.numeric]].notna().any(axis=1)
-            sample = ~(np.isnan(values).all(1) & worded.to_numpy(bool))
-            for column in marked:
-                cells = frame[column].set_axis(samples.n_rows + np.cumsum(sample) - sample)
-                marks[column].append(cells.dropna())
-            if clock is not None:
-                stamps.append(_stamps(layout, frame[clock][sample]))
-            samples.add(values[sample])
+            sample = ~np.isnan(values[:, signals.index(True)])
+            if not sample.all():
+                marks = [
+                    ids[at] >= 0
+                    for at in worded
+                    if at not in layout.numeric and not is_clock(layout.titles()[at])
+                ]
+                sample = ~(np.isnan(values[:, signals]).all(1) & np.any(marks, axis=0))
+                values = values[sample]
+            for at, own in ids.items():
+                rows = samples.n_rows + np.cumsum(sample) - sample
+                cells[at].append(np.array([rows, own + len(spellings[at])])[:, own >= 0].astype(int))
+                spellings[at] += [
+                    layout.pointed(cell.strip()) for cell in batch[str(at)].dictionary.to_pylist()
+                ]
+            if not samples.n_rows:
+                exact = {
+                    at: []
+                    for at, own in enumerate(values[:2000].T)
+                    if not signals[at] or behaviour(own) == "counts"
+                }
+            for at, parts in exact.items():
+                parts.append(values[:, at].copy())
+            samples.add(values)
         if samples.n_rows < 2:
             raise InputError(f"{layout.path} holds fewer than two rows of samples")
         signal = samples.array(mapped=True)
     # Without timestamps, nothing tells a stretch of missing samples from rows that a spreadsheet left empty.
-    if clock is None and len(amid := [line for line in hollow if line < frame.index[-1]]) > 2:
+    if len(hollow) > 2 and not exact and not any(is_clock(title) for title in layout.titles()):
         raise InputError(
-            f"{layout.path} has {len(amid)} rows of empty cells, from line {amid[0]}; "
+            f"{layout.path} has {len(hollow)} rows of empty cells, from line {hollow[0]}; "
             "write NaN in them if samples are missing there, or remove them"
         )
-    if layout.decimal == ",":
-        marks = {column: [_pointed(part) for part in parts] for column, parts in marks.items()}
-    return signal, np.concatenate([[], *stamps]), marks
+    texts = {at: Cells._make([*np.hstack(cells[at]), spellings[at]]) for at in worded}
+    return signal, {at: np.concatenate(parts) for at, parts in exact.items()}, texts
 
 
-def _pointed(cells: pd.Series) -> pd.Series:
-    return cells if cells.dtype.kind in "fiu" else cells.str.replace(r"^(-?\d+),0+$", r"\1", regex=True)
+def _parsed(
+    layout: Layout, first: int, text: str, columns: list[int], worded: list[int], hollow: list[int]
+) -> tuple[np.ndarray, pa.RecordBatch]:
+    """Arrow reads a clean block as it is. Any other is tidied row by row, which also finds a wrong cell."""
+    types = {str(at): pa.float64() for at in columns} | {str(at): _TEXT for at in worded}
+
+    def parsed(text: str, **options: object) -> tuple[np.ndarray, pa.RecordBatch]:
+        table = csv.read_csv(
+            pa.py_buffer(text.encode()),
+            csv.ReadOptions(column_names=list(map(str, range(layout.width)))),
+            csv.ParseOptions(**options),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=EMPTY,
+                strings_can_be_null=True,
+                decimal_point=layout.decimal,
+            ),
+        )
+        (batch,) = table.combine_chunks().to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+        return np.asarray(batch.select(range(len(columns))).to_tensor(null_to_nan=True)), batch
+
+    if columns[0] == 0 or not any(f"\n{sign}" in f"\n{text}" for sign in COMMENTS):
+        with suppress(pa.ArrowInvalid):
+            values, batch = parsed(text, delimiter=layout.separator)
+            if not np.isnan(values[np.isnan(values[:, 0])]).all(1).any():
+                return values, batch
+    rows = list(layout.rows_of(first, text, hollow))
+    try:
+        return parsed(
+            "".join("\x1f".join(cells) + "\n" for _, cells in rows) or "\n",
+            delimiter="\x1f",
+            quote_char=False,
+        )
+    except pa.ArrowInvalid:
+        for line, cells in rows:
+            for at in columns:
+                layout.number(cells[at], line, at)
+        raise
 
 
-def _stamps(layout: Layout, cells: pd.Series) -> np.ndarray:
-    if cells.name in layout.numeric:
-        return layout.numbers(cells)
-    # Only the time of day is read, so the order of day and month does not matter.
-    parts = cells.astype(str).str.extract(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
-    return parts.replace(",", ".", regex=True).to_numpy(float) @ (3600, 60, 1)
+def _numbers(column: pa.Array) -> np.ndarray:
+    """NaN where a cell is empty. `to_numpy` would import pandas, which takes longer than most files."""
+    return np.asarray(pa.RecordBatch.from_arrays([column], ["cells"]).to_tensor(null_to_nan=True))[:, 0]
 
 
-def _events(parts: list[pd.Series], n_rows: int) -> Events:
-    """An event wherever a marker column takes a new value. In a column that is mostly filled, 0 is none."""
-    cells = pd.concat(parts)
-    numbers, spellings = pd.factorize(cells)
-    codes, rows = np.array([code_name(cell) for cell in spellings], object), cells.index.to_numpy()
-    same = pd.factorize(codes)[0][numbers]
-    fresh = np.r_[True, (np.diff(same) != 0) | (np.diff(rows) > 1)][: len(rows)]
-    if len(rows) > n_rows / 2:
-        fresh &= (codes != "0")[numbers]
-    return Events.at(rows[fresh], codes[numbers[fresh]])
+def _spread(rows: np.ndarray, values: np.ndarray, count: int, nothing: object) -> np.ndarray:
+    column = np.full(count + 1, nothing, values.dtype)  # a marker may follow the last sample
+    column[rows] = values
+    return column[:count]
 
 
-def _seconds(stamps: np.ndarray, title: str, sfreq: float | None, path: Path) -> np.ndarray | None:
-    """Timestamps in seconds, or None if they say nothing that is sure."""
-    known = np.flatnonzero(np.isfinite(stamps))
-    if len(known) < max(2, len(stamps) / 2):
-        return None
-    stamps = np.interp(np.arange(len(stamps)), known, stamps[known])
-    if stamps.max() < 86400 and np.diff(stamps).min() < -86000:
-        stamps = np.unwrap(stamps, period=86400)  # midnight
-    period = usual_period(stamps)
-    if period < 0:
-        raise InputError(f"{path} runs backwards in time; sort its rows by {title}")
-    if np.mean(np.diff(stamps) < 0) > 0.05 and np.std(np.diff(stamps)) > np.ptp(stamps) / 10:
-        raise InputError(f"{path} is not in the order of time; sort its rows by {title}")
-    # Stamps rounded to whole seconds, or further, hold neither the rate nor the gaps.
-    if period == 0 or np.mean(np.diff(stamps) > 0) < 0.02:
-        return None
-    if sfreq:
-        return stamps / 1000 ** round(np.log10(period * sfreq) / 3)
-    if stamps[0] > 1e11:  # Unix time in milli-, micro- or nanoseconds
-        return stamps / 1000 ** round(np.log10(stamps[0] / 1.5e9) / 3)
-    if re.search(r"(\b|_)ms\b|milli", title, re.IGNORECASE):
-        return stamps / 1000
-    # Whole numbers that count up by one may be samples as well as milliseconds.
-    return None if period == 1 else stamps / 1000 if period > 1.5 and stamps[0] < 1e9 else stamps
+def _markers(
+    rows: np.ndarray, ids: np.ndarray, spellings: list[str], count: int
+) -> tuple[Events, np.ndarray]:
+    """A marker column's events, and its code at each sample. One that is mostly filled is a trigger channel."""
+    codes, same = np.unique(
+        [code_name(cell) if cell not in EMPTY else "" for cell in spellings] or [""], return_inverse=True
+    )
+    filled = (codes != "")[same[ids]]
+    rows, ids = rows[filled], same[ids[filled]]
+    column = _spread(rows, codes.astype(object)[ids], count, "n/a")
+    fresh = np.r_[True, (np.diff(ids) != 0) | (np.diff(rows) > 1)][: len(rows)]
+    if len(rows) > count / 2:
+        if all(re.fullmatch(r"-?\d*", code) for code in codes):
+            return Events.of_channel(
+                _spread(rows, np.array([float(c or 0) for c in codes])[ids], count, 0)
+            ), column
+        fresh &= (codes != "0")[ids]
+    # OpenViBE joins the codes that fall on one row with colons.
+    parts = [
+        code.split(":") if re.fullmatch(r"\d{3,}(:\d+)+|\d+(:\d{3,})+", code) else [code] for code in codes
+    ]
+    onsets = np.repeat(rows[fresh], [len(parts[at]) for at in ids[fresh]])
+    return Events.at(onsets, [code for at in ids[fresh] for code in parts[at]]), column

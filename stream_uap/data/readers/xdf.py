@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ import pyxdf
 
 from stream_uap.core.errors import InputError, choose
 from stream_uap.data.buffer import DiskBuffer, disk_buffer
-from stream_uap.data.markers import Events, code_name
-from stream_uap.data.readers.source import Hints, Source, kind_of, numbered, reader_of, unit_of, whole_channel
+from stream_uap.data.channels import numbered
+from stream_uap.data.markers import Events, MarkerStream, is_marker_type
+from stream_uap.data.readers.source import Hints, Source, reader_of
 from stream_uap.data.timeline import Timeline, usual_period
+from stream_uap.data.units import unit_of
 
 Stream = dict[str, Any]
-MARKER_TYPES = ("stim", "marker", "markers", "trigger", "trg")
 
 
 def read(path: Path, hints: Hints) -> Source:
@@ -34,45 +36,29 @@ def read(path: Path, hints: Hints) -> Source:
     name = choose("stream", hints.signal, signals) if hints.signal else likely[0]
     info, signal = streams[name]["info"], streams[name]["time_series"]
 
-    channels = _child(_child(info, "desc"), "channels").get("channel", [])
-    labels = [_text(channel or {}, "label") for channel in channels]
-    if len(set(labels) - {""}) != signal.shape[1]:
-        labels, channels = numbered(signal.shape[1]), [{}] * signal.shape[1]
-    kinds = [
-        _kind(label, _text(channel, "type").casefold())
-        for label, channel in zip(labels, channels, strict=True)
-    ]
-    units = [_text(channel, "unit") for channel, kind in zip(channels, kinds, strict=True) if kind == "eeg"]
-
-    stamps, sfreq = streams[name]["time_stamps"], hints.sfreq or float(_text(info, "nominal_srate"))
-    notes = ["the file is cut off or damaged; read the parts that are whole"] * bool(damage)
+    labels = _described(info, "label")
+    named = len(set(labels) - {""}) == signal.shape[1]
+    stamps, nominal = streams[name]["time_stamps"], float(_text(info, "nominal_srate"))
+    sfreq = hints.sfreq or nominal
     advice = {}
     # Our own streams number their samples and say what they hold, at whatever speed they were played.
     if ours := json.loads(_text(_child(info, "desc"), "stream_uap") or "{}"):
-        numbers = whole_channel(reader_of(signal), labels.index("sample"), *signal.shape).astype(float)
+        numbers = signal[:, labels.index("sample")].astype(float)
         stamps = stamps[0] + (numbers - numbers[0]) / sfreq if numbers[-1] < 2**24 else stamps
         events = ",".join(f"{code}={title}" for code, title in enumerate(ours["task"]["classes"], 1))
         advice = {"paradigm": ours["task"]["paradigm"], "events": events}
-    timeline = Timeline.of(stamps, sfreq)
-    tracks = {
-        other: _markers(stream, timeline)
-        for other, stream in streams.items()
-        if len(stream["time_stamps"]) and other not in signals
-    }
-    for row in np.flatnonzero(np.array(kinds) == "stim").tolist():
-        marks = Events.of_channel(whole_channel(reader_of(signal), row, *signal.shape))
-        tracks[labels[row]] = Events.at(timeline.place(marks.onsets), marks.codes)
+    timeline = replace(Timeline.of(stamps, sfreq), tick=1.0)
     return Source(
         name=path.name,
         format=f"XDF, stream {name}",
-        ch_names=labels,
-        kinds=kinds,
-        unit=unit_of(units[0]) if units else None,
-        sfreq=timeline.sfreq,
-        n_samples=len(timeline),
-        read=timeline.filling(reader_of(signal)),
-        tracks=tracks,
-        notes=[*timeline.notes, *notes],
+        ch_names=labels if named else numbered(signal.shape[1]),
+        kinds=_described(info, "type") if named else (),
+        units=[unit_of(unit, powers=True) for unit in _described(info, "unit")] if named else (),
+        sfreq=nominal,
+        n_samples=len(signal),
+        read=reader_of(signal),
+        tracks={other: _markers(own, timeline) for other, own in streams.items() if other not in signals},
+        notes=["the file is cut off or damaged; read the parts that are whole"] if damage else [],
         rivals=likely if len(likely) > 1 and not hints.signal else (),
         timeline=timeline,
         advice=advice,
@@ -81,24 +67,24 @@ def read(path: Path, hints: Hints) -> Source:
 
 
 def _load(path: Path) -> dict[str, Stream]:
-    """The streams by name. Numbers are spooled as they are read; pyxdf would hold them all twice."""
-    spools: dict[int, DiskBuffer] = {}
+    """The streams by name. Numbers go to disk as they are read; pyxdf would hold them all twice."""
+    buffers: dict[int, DiskBuffer] = {}
     with gzip.open(path) if path.suffix.lower() == ".xdfz" else path.open("rb") as file, ExitStack() as stack:
 
         def divert(
             values: Any, stamps: np.ndarray, header: Stream, number: int
         ) -> tuple[Any, np.ndarray, Stream]:
-            if isinstance(values, np.ndarray):
-                if number not in spools:
-                    spools[number] = stack.enter_context(disk_buffer(values.shape[1]))
-                spools[number].add(values)
+            if isinstance(values, np.ndarray) and not is_marker_type(_text(header["info"], "type")):
+                if number not in buffers:
+                    buffers[number] = stack.enter_context(disk_buffer(values.shape[1]))
+                buffers[number].add(values)
                 values = np.empty((len(values), 0))
             return values, stamps, header
 
         streams, seen = {}, Counter[str]()
         for stream in pyxdf.load_xdf(file, on_chunk=divert, dejitter_timestamps=False)[0]:
-            if (number := stream["info"]["stream_id"]) in spools:
-                stream["time_series"] = spools[number].array()[: len(stream["time_stamps"])]
+            if (number := stream["info"]["stream_id"]) in buffers:
+                stream["time_series"] = buffers[number].array()[: len(stream["time_stamps"])]
             name = _text(stream["info"], "name")
             seen[name] += 1
             streams[name if seen[name] == 1 else f"{name}#{seen[name]}"] = stream
@@ -111,7 +97,8 @@ def _complaints() -> Iterator[list[logging.LogRecord]]:
     errors: list[logging.LogRecord] = []
 
     def collect(record: logging.LogRecord) -> bool:
-        errors.extend([record] * (record.levelno >= logging.ERROR))
+        if record.levelno >= logging.ERROR:
+            errors.append(record)
         return False
 
     logger = logging.getLogger("pyxdf.pyxdf")
@@ -133,25 +120,19 @@ def _text(element: dict[str, Any], name: str) -> str:
 def _is_signal(stream: Stream) -> bool:
     return (
         _text(stream["info"], "channel_format") != "string"
-        and _text(stream["info"], "type").casefold() not in MARKER_TYPES
+        and not is_marker_type(_text(stream["info"], "type"))
         and float(_text(stream["info"], "nominal_srate")) > 0
         and len(stream["time_stamps"]) > 1
         and usual_period(stream["time_stamps"]) > 0
     )
 
 
-def _kind(label: str, stated: str) -> str:
-    return "stim" if stated in MARKER_TYPES else kind_of(label) if stated in ("", "eeg") else stated
+def _described(info: Stream, what: str) -> list[str]:
+    return [_text(own or {}, what) for own in _child(_child(info, "desc"), "channels").get("channel", [])]
 
 
 def _markers(stream: Stream, timeline: Timeline) -> Events:
-    values, places = stream["time_series"], timeline.locate(stream["time_stamps"])
-    if isinstance(values, list):
-        return Events.at(places, map(",".join, values))
-    if float(_text(stream["info"], "nominal_srate")) > 0:
-        events = Events.of_channel(values[:, 0])
-        return Events.at(places[events.onsets.astype(int)], events.codes)
-    if _text(stream["info"], "type") == "annotations":  # mne-lsl: a channel for each description
-        channels = _child(_child(stream["info"], "desc"), "channels")["channel"]
-        return Events.at(places, [_text(channels[row], "label") for row in np.abs(values).argmax(1)])
-    return Events.at(places, [",".join(map(code_name, row)) for row in values])
+    info = stream["info"]
+    reader = MarkerStream(_text(info, "type"), float(_text(info, "nominal_srate")), _described(info, "label"))
+    found = reader.push(stream["time_series"], stream["time_stamps"])
+    return Events.at(timeline.locate(np.array([time for time, _ in found])), [code for _, code in found])

@@ -49,7 +49,13 @@ class OwnNetwork(Network):
         return x
 
     def head(self, x: Tensor) -> Tensor:
-        return self.ports.logits(outputs_of(self.inner, self.ports.fed(x))[self.ports.index].float(), torch)
+        scores = outputs_of(self.inner, self.ports.fed(x))[self.ports.index].float()
+        if x.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
+            raise InputError(
+                f"{self.name} passes no gradient to its input; take detach() and no_grad() out of its forward, "
+                "or craft against a substitute"
+            )
+        return self.ports.logits(scores, torch)
 
     def plain_forward(self, x: Tensor) -> Tensor:
         return self(x)

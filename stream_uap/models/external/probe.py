@@ -47,6 +47,8 @@ def network_for(
             inner = _as_program(inner, name, ports, x, scores, to_save)
     if isinstance(inner, Interpreter) and ports.output == "probabilities":
         inner, ports = _before_squashing(inner, ports, scores)
+    if isinstance(inner, Interpreter):
+        inner = _undetached(inner, ports, x[:2])
     return OwnNetwork(inner, ports, name)
 
 
@@ -155,3 +157,24 @@ def _before_squashing(inner: Interpreter, ports: Ports, scores: Tensor) -> tuple
         Step("same", one.positional[:1], {}, one.results) if one is step else one for one in program.steps
     )
     return Interpreter(replace(program, steps=steps), inner.state_dict()), replace(ports, output="logits")
+
+
+@torch.enable_grad()
+def _undetached(inner: Interpreter, ports: Ports, x: Tensor) -> Interpreter:
+    """A layer that is frozen with detach() still responds to its input, so an attacker's gradient must pass.
+
+    They stay only where they are what gives a gradient, as around a rounding.
+    """
+    steps = tuple(
+        Step("same", one.positional[:1], {}, one.results) if one.operator.startswith("detach") else one
+        for one in inner.program.steps
+    )
+    if steps == inner.program.steps:
+        return inner
+    whole, x = (
+        Interpreter(replace(inner.program, steps=steps), inner.state_dict()),
+        x.clone().requires_grad_(),
+    )
+    score = _scores(whole, ports, x).flatten()[0]
+    gradient = torch.autograd.grad(score, x, allow_unused=True)[0] if score.requires_grad else None
+    return whole if gradient is not None and gradient.any() else inner

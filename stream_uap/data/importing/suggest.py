@@ -1,0 +1,72 @@
+"""Options for `import`, guessed from what a file holds. Where a guess could be nonsense, a placeholder."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from stream_uap.core.paradigms import PARADIGMS, Paradigm
+from stream_uap.data.channels import is_electrode, named_kind, words_in
+from stream_uap.data.importing.trials import codes_in
+from stream_uap.data.markers import is_blank, is_break
+from stream_uap.data.readers.source import Source
+
+MOST_CLASSES = 4
+_HOUSEKEEPING = re.compile(r"(start|begin|stop|end|finish|complete)(s|ed|d)?")
+
+
+def likely_paradigm(sources: Sequence[Source], codes: Collection[str]) -> Paradigm | None:
+    """The one that the codes name, or else the one whose pace the trials have."""
+    text = " ".join([*codes, *(source.name for source in sources)]).casefold()
+    words = re.findall(r"[a-z\d]+", re.sub(r"\d ?hz\b|ssvep", " ssvep ", text))
+    if "ssvep" in words:  # its trials come at the pace of imagery
+        return PARADIGMS.get("ssvep")
+    waits = [
+        np.diff(events.among(codes).onsets) / source.sfreq
+        for source in sources
+        for events in source.tracks.values()
+        if source.sfreq
+    ]
+    pace = np.median(seconds) if len(seconds := np.concatenate([[], *waits])) else np.inf
+    return next(kind for kind in PARADIGMS.values() if kind.pace and kind.pace[0] <= pace <= kind.pace[1])
+
+
+def suggested(sources: Sequence[Source]) -> dict[str, str]:
+    first, every = sources[0], codes_in(sources)
+    options = {"signal": first.rivals[0]} if first.rivals else {}
+    options |= {} if first.sfreq else {"sfreq": "HZ"}
+    if not every or list(every) == ["epoch"]:
+        return options | {"labels" if first.cut else "triggers": "FILE"}
+    tracks = {name: _classes(codes_in(sources, name)) for source in sources for name in source.tracks}
+    # Among several tracks, only a name tells events from the states of a program.
+    likely = [name for name, own in tracks.items() if own and (len(tracks) < 3 or named_kind(name) == "stim")]
+    likely = [name for name in likely if "mark" in name.casefold()] or likely
+    counts = tracks[likely[0]] if len(likely) == 1 else {}
+    options |= {"triggers": likely[0] if counts else "NAME"} if len(tracks) > 1 else {}
+    kind = likely_paradigm(sources, counts) if counts and first.sfreq else None
+    sites = [name.casefold() for name in first.ch_names if is_electrode(name)]
+    if kind and kind.pace and not kind.evoked and sites and all(re.match("p?o|i", name) for name in sites):
+        kind = None  # slow trials, but all electrodes lie over the visual cortex
+    names = ["".join(code.rpartition("/")[2].replace(",", "-").split()) or "class" for code in counts]
+    if kind and kind.evoked and len(counts) == 2 and max(counts.values()) > 2 * min(counts.values()):
+        names = ["target" if count == min(counts.values()) else "other" for count in counts.values()]
+    events = ",".join(map("{}={}".format, counts, names))
+    return options | {
+        "paradigm": kind.name if kind else "NAME",
+        "events": events or "CODE=CLASS",
+        **first.advice,
+    }
+
+
+def _classes(counts: dict[str, int]) -> dict[str, int]:
+    """The codes of a track that may be classes: two to four that are common."""
+    counts = {
+        code: count
+        for code, count in counts.items()
+        if code
+        and not (is_break(code) or is_blank(code) or {"=", "\n"} & set(code))
+        and not any(map(_HOUSEKEEPING.fullmatch, words_in(code)))
+    }
+    most = max(counts.values(), default=0)
+    common = {code: count for code, count in counts.items() if count > 1 and 20 * count >= most}
+    return common if 2 <= len(common) <= MOST_CLASSES else {}

@@ -1,0 +1,145 @@
+"""One time axis for a source, from its rate, its clock column and its sample counter."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stream_uap.core.errors import InputError
+from stream_uap.data.channels import words_in
+from stream_uap.data.readers.source import Hints, Source
+from stream_uap.data.timeline import USUAL_RATES, Timeline, lost_by_clock, lost_by_counter, usual_period
+
+DAY = 86400.0
+EEG_RATES = (16, 20_000)
+_TICKS = {
+    1.0: r"s|secs?|seconds?",
+    1e-3: r"ms|msecs?|millis(ec.*)?",
+    1e-6: r"[uμ]s|[uμ]secs?|micros(ec.*)?",
+    1e-9: r"ns|nanos(ec.*)?",
+    60.0: r"min(s|utes?)?",
+    3600.0: r"h|hours?",
+    DAY: r"days?",
+}
+
+
+def tick_in(title: str) -> float | None:
+    """The seconds that 1 is worth in a column such as "time (min)", if its title says."""
+    words = words_in(title)
+    return next((tick for tick, form in _TICKS.items() if any(re.fullmatch(form, w) for w in words)), None)
+
+
+def is_clock(title: str) -> bool:
+    first = [*words_in(title.rpartition(".")[2] or title), ""][0]
+    return bool(re.fullmatch(r"(lsl|unix|date)?time.*|lsl|unix|date|elapsed|t|secs?|seconds|ms", first))
+
+
+def seconds_of_day(cells: Sequence[str]) -> np.ndarray:
+    """Of dates as text. Only the time of day is read, so the order of day and month does not matter."""
+    times = map(re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)").search, cells)
+    parts = [
+        [float(part.replace(",", ".")) for part in t.groups("0")] if t else [math.nan] * 3 for t in times
+    ]
+    return np.reshape(parts, (-1, 3)) @ (3600, 60, 1)
+
+
+def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
+    """The source with its rate and its timeline. `counting` names the channels that count or keep time."""
+    stated, sfreq, notes = source.sfreq, hints.sfreq or source.sfreq, list(source.notes)
+    if stated and sfreq and not math.isclose(sfreq, stated, rel_tol=1e-3):
+        if source.regular:
+            raise InputError(
+                f"{source.name} is sampled at {stated:g} Hz, not {sfreq:g}; --resample changes a rate"
+            )
+        notes.append(f"taken as {sfreq:g} Hz, although it states {stated:g} Hz")
+    if not source.timeline and not source.cut:
+        source = replace(source, timeline=_timeline(source, counting, sfreq))
+        source = replace(source, tracks={name: source.placed(own) for name, own in source.tracks.items()})
+    if not (line := source.timeline):
+        return replace(source, sfreq=sfreq, notes=notes)
+    if abs(line.measured / line.sfreq - 1) > 0.1 and not (stated and hints.sfreq):
+        raise InputError(
+            f"the timestamps of {source.name} run at {line.measured:.4g} Hz, not at {line.sfreq:g} Hz, so samples "
+            "are missing throughout or the rate is wrong; give the true one with --sfreq"
+        )
+    return replace(source, sfreq=line.sfreq, notes=[*line.notes, *notes])
+
+
+def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> Timeline | None:
+    titles = [name for name in [*source.arrays, *source.ch_names] if is_clock(name) and not source.regular]
+    found = {name: source.named(name) for name in [*titles, *counting]}
+    columns = {
+        name: values.astype(float)
+        for name, values in found.items()
+        if values is not None and values.shape == (source.n_samples,) and values.dtype.kind in "fiu"
+    }
+    # A column without a telling name is a clock if it only rises, and not in small whole numbers.
+    titles += [
+        name
+        for name, values in columns.items()
+        if not source.regular
+        and (values[0] > 1e9 or np.any(values % 1))
+        and values[-1] > values[1:-1].mean() > values[0]
+        and np.mean(np.diff(values) < 0) < 0.05
+        and np.argmax(values) > 0.99 * len(values)
+    ]
+    clocks = (
+        (columns[name], _tick(columns[name], name, sfreq, source)) for name in titles if name in columns
+    )
+    stamps, tick = next((clock for clock in clocks if clock[1]), (None, None))
+    counters = {name: lost for name in columns if (lost := lost_by_counter(columns[name])) is not None}
+    counters = {
+        name: lost for name, lost in counters.items() if not (is_clock(name) and (tick or source.regular))
+    }
+    counter = max(counters, key=lambda name: counters[name].any(), default=None)
+    counts = columns[counter] if counter and np.all(np.diff(columns[counter]) >= 0) else None
+    if stamps is None or tick is None:
+        if not counter or not sfreq:
+            return None
+        lost = counters[counter]
+        return replace(Timeline.of(np.r_[0, np.cumsum(1 + lost)] / sfreq, sfreq, lost), counts=counts)
+    stamps = _filled(stamps) * tick
+    lost = lost_by_clock(stamps)
+    if counter and counts is None:
+        # A counter sees a single lost sample; only the clock sees a gap longer than the counter's round.
+        lost = np.where(lost > len(np.unique(columns[counter])) / 2, lost, counters[counter])
+    elif counter and counters[counter].any():  # one that never skips may be a mere row number
+        lost = counters[counter]
+    return replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts)
+
+
+def _filled(stamps: np.ndarray) -> np.ndarray:
+    if not (known := np.isfinite(stamps)).all():
+        stamps = np.interp(np.arange(len(stamps)), np.flatnonzero(known), stamps[known])
+    past_midnight = stamps.max() < DAY and np.diff(stamps).min() < -0.99 * DAY
+    return np.unwrap(stamps, period=DAY) if past_midnight else stamps
+
+
+def _tick(stamps: np.ndarray, title: str, sfreq: float | None, source: Source) -> float | None:
+    """The seconds that 1 is worth on a clock, or None if the clock says nothing that is sure."""
+    if np.isfinite(stamps).mean() < 0.5 or len(stamps) < 2:
+        return None
+    stamps = _filled(stamps)
+    period, steps = usual_period(stamps), np.diff(stamps)
+    if period < 0:
+        raise InputError(f"{source.name} runs backwards in time; sort its rows by {title}")
+    if np.mean(steps < 0) > 0.05 and np.std(steps) > np.ptp(stamps) / 10:
+        raise InputError(f"{source.name} is not in the order of time; sort its rows by {title}")
+    if period == 0 or np.mean(steps > 0) < 0.02:  # rounded to whole seconds, or further
+        return None
+    if tick := tick_in(title):
+        return tick
+    if stamps[0] > 1e9:  # Unix time, unless that makes a rate that no EEG has
+        unix = 1000.0 ** -round(np.log10(stamps[0] / 1.5e9) / 3)
+        if 0.1 < sfreq * unix * period < 10 if sfreq else 0.1 < 1 / (unix * period) < EEG_RATES[1]:
+            return unix
+    rates = {tick: 1 / (period * tick) for tick in _TICKS}
+    if sfreq:
+        tick = min(rates, key=lambda tick: abs(math.log(rates[tick] / sfreq)))
+        return None if period == 1 and abs(rates[tick] / sfreq - 1) > 0.01 else tick
+    # Steps of one may be samples as well as milliseconds. Spreadsheets count days.
+    fitting = [tick for tick in (1.0, 1e-3, 1e-6, 1e-9, DAY) if EEG_RATES[0] < rates[tick] < EEG_RATES[1]]
+    minutes = np.isclose(USUAL_RATES, rates[60.0], 0.005).any() and rates[1.0] > USUAL_RATES[-1]
+    return fitting[0] if len(fitting) == 1 and period != 1 and not minutes else None

@@ -1,0 +1,110 @@
+"""A text table with a row for each event: which column holds the onsets, and which the codes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from stream_uap.core.errors import InputError
+from stream_uap.data.markers import Events, code_name, is_blank
+from stream_uap.data.readers.clocks import is_clock, seconds_of_day, tick_in
+from stream_uap.data.readers.layout import EMPTY, layout_of
+from stream_uap.data.readers.onsets import placed
+from stream_uap.data.readers.source import Source
+
+# Each by priority.
+_CODES = (
+    r"trial[ _]?type",
+    r"labels?|class(es|label)?|prediction|y",
+    r"description|condition|marker.*|type|name|(event|trigger|stim)(?!.*(time|onset|sample|dur)).*|code|value",
+)
+_ONSETS = r"(\w+[ _]?)?onsets?(?!.*sample).*|start.*|(event|stim|marker)\w*.?time.*"
+_SAMPLES = r"(\w+[ _])?samples?([ _](index|number))?|latenc.*|pos(ition)?"
+_TITLE_ROWS = 5
+
+
+class EventTable:
+    """One table may serve many files, as Kaggle's does: S02_Sess01_FB001 is in Data_S02_Sess01.csv."""
+
+    def __init__(self, path: Path, signal_name: str) -> None:
+        self._layout = layout = layout_of(path)
+        rows, titles = list(layout.rows()), layout.names or []
+        # A table without numbers does not show its header, so that is found by its words.
+        for at, (_, cells) in enumerate([] if titles else rows[:_TITLE_ROWS]):
+            words = [cell.casefold() for cell in cells if cell != "y" or not at]
+            if any(re.fullmatch(form, word) for form in (*_CODES[:2], "onset") for word in words):
+                titles, rows = cells, rows[at + 1 :]
+                break
+        self._titles = [title.casefold() for title in titles]
+        stem = Path(signal_name).stem.casefold()
+        for at in set(layout.worded) - set(self._columns(*_CODES)) if layout.width > 1 else ():
+            owners = [re.sub(r"(_fb\d+|\.\w+)$", "", cells[at].casefold()) for _, cells in rows]
+            own = [
+                row
+                for row, owner in zip(rows, owners, strict=True)
+                if owner in (stem, stem.removeprefix("data_"))
+            ]
+            rows = own or rows
+        self._rows = rows
+        unnamed = not titles and layout.width > 1 and 0 in layout.numeric
+        clocks = [at for at, title in enumerate(self._titles) if is_clock(title)]
+        self.timed = [0] if unnamed else self._columns(_ONSETS) + clocks + self._columns(_SAMPLES)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def codes(self) -> np.ndarray:
+        kinds, values = self._columns(_CODES[0]), self._columns("value")
+        if kinds and values:  # BIDS, as mne-bids reads it
+            pairs = list(zip(self._texts(kinds[0]), self._texts(values[0]), strict=True))
+            last = dict(pairs)
+            mixed = {kind for kind, value in pairs if value != last[kind]}
+            return np.array([v if is_blank(k) else f"{k}/{v}" if k in mixed else k for k, v in pairs])
+        others = [at for at in range(self._layout.width) if at not in self.timed + self._columns("duration")]
+        named = [at for at in self._columns(*_CODES) if at in others]
+        # Codes differ and come again; a reaction time or a row number never does.
+        repeating = [at for at in named + others[::-1] if 1 < len(set(self._texts(at))) < len(self)]
+        best = [at for at in named if at in repeating] or named or repeating or others[-1:]
+        return self._texts(best[0]) if best else np.full(len(self), "event")
+
+    def events(self, source: Source, how: str | None) -> tuple[Events, list[str]]:
+        """With a note, if rows were left out. Of several columns of time, the first that fits is taken."""
+        path, refusals = self._layout.path, []
+        for at in self.timed if len(self) else ():
+            title, first = self._titles[at] if self._titles else "onset", 0
+            if at in self._layout.worded and ":" in "".join(self._texts(at)):
+                times, title = seconds_of_day(self._texts(at).tolist()), f"{title} (s)"
+            else:
+                times = self._numbers(at)
+            if not self._titles and self._layout.width == 3 and set(self._texts(1)) == {"0"}:
+                title, first = "sample", source.first_sample  # MNE's events
+            elif not self._titles and not how and times[0] <= 1 and np.all(np.diff(times) == 1):
+                raise InputError(
+                    f"the first column of {path} counts its rows; give the file after --labels, or, "
+                    "if those are seconds, add --onsets s"
+                )
+            if not (known := np.isfinite(times)).any():
+                continue
+            try:
+                onsets = placed(times[known], title, source, str(path), how, first)
+            except InputError as error:
+                refusals.append(error)
+                continue
+            lasting = [own for own in self._columns(r"duration.*") if at not in self._columns(_SAMPLES)]
+            tick = lasting and (tick_in(self._titles[lasting[0]]) or tick_in(title) or 1)
+            seconds = np.nan_to_num(self._numbers(lasting[0])[known]) * tick if lasting else 0
+            notes = [] if known.all() else [f"{(~known).sum()} row(s) of {path.name} have no onset"]
+            return Events.at(onsets, self.codes()[known], seconds), notes
+        if refusals:
+            raise refusals[0]
+        return Events.joined([]), [f"{path.name} holds no events"]
+
+    def _columns(self, *forms: str) -> list[int]:
+        return [at for form in forms for at, title in enumerate(self._titles) if re.fullmatch(form, title)]
+
+    def _texts(self, column: int) -> np.ndarray:
+        cells = (self._layout.pointed(cells[column]) for _, cells in self._rows)
+        return np.array(["n/a" if cell in EMPTY else code_name(cell) for cell in cells], str)
+
+    def _numbers(self, column: int) -> np.ndarray:
+        return np.array([self._layout.number(cells[column], line, column) for line, cells in self._rows])

@@ -1,0 +1,181 @@
+"""No verdict rests on a file's unit or on samples that were trained on, and no file is lost."""
+
+import json
+from dataclasses import replace
+
+import mne
+import msgspec
+import numpy as np
+import pytest
+
+import stream_uap
+from stream_uap import InputError, import_recording
+from stream_uap.core import leaks
+from stream_uap.data.pool import pool
+from stream_uap.data.simulate import simulate
+from tests.data import made
+
+SESSIONS = [simulate("p300", trials=150, seed=seed) for seed in range(3)]
+
+
+def arrays(session, gain=1.0, crop=0):
+    trig = np.bincount(session.onsets, session.labels + 1, len(session.signal))
+    found = {"y": gain * session.gain * session.signal[crop:], "trig": trig[crop:]}
+    return found | {"fs": 128, "ch_names": session.task.ch_names}
+
+
+def imported(files, **options):
+    return import_recording(files, paradigm="p300", events="1=target,2=other", **options)
+
+
+@pytest.fixture(scope="module")
+def victim():
+    recording = imported(list(map(arrays, SESSIONS)), channels="Cz,Pz,Oz")
+    model = stream_uap.train(recording, arch="xdawn")
+    return recording, model, stream_uap.craft(recording, model, method="noise", tap="raw")
+
+
+@pytest.mark.parametrize("gain", [44.7, 0.1, 1e-6])
+def test_the_classifier_sees_the_same_numbers_whatever_the_unit(gain):
+    plain, other = (imported(arrays(SESSIONS[0], own)) for own in (1, gain))
+    np.testing.assert_allclose(
+        other.signal / other.task.scaling, plain.signal / plain.task.scaling, rtol=2e-3
+    )
+
+
+def test_the_scaling_is_measured_on_the_training_split_alone():
+    louder = imported([arrays(SESSIONS[0]), arrays(SESSIONS[1], 3), arrays(SESSIONS[2], 3)])
+    assert louder.task.scaling == imported(arrays(SESSIONS[0]), split="train").task.scaling
+
+
+def test_data_that_saturates_the_clip_stops_the_command():
+    with pytest.raises(InputError, match=r"clips about \d+% of it; import it again without --scaling"):
+        imported(arrays(SESSIONS[0], 44.7), scaling=10)
+    with pytest.raises(InputError, match="clips about"):
+        stream_uap.train(replace(SESSIONS[0], gain=90.0), arch="xdawn")
+
+
+@pytest.mark.parametrize(("gain", "how"), [(44.7, "larger"), (0.1, "smaller")])
+def test_data_far_from_the_training_amplitude_stops_the_command(victim, gain, how):
+    other = imported(arrays(SESSIONS[2], gain), split="test")
+    with pytest.raises(InputError, match=f"times {how} than the model's training data.*--unit"):
+        stream_uap.evaluate(other, victim[1])
+    with pytest.raises(InputError, match="one scaling cannot serve both"):
+        pool([imported(arrays(SESSIONS[0])), other])
+
+
+def test_millivolts_under_mains_hum():
+    hum = 400 * np.sin(2 * np.pi * 50 * made.TIMES)[:, None]
+    found = {"y": (made.SIGNAL + hum) / 1000, "trig": made.TRIGGERS, "fs": made.SFREQ}
+    np.testing.assert_allclose(import_recording(found, **made.OPTIONS).signal, made.SIGNAL + hum, atol=1e-3)
+
+
+def test_microvolts_are_shown_only_where_the_unit_is_known(cli, tmp_path, victim):
+    for name, own in zip(("a.rec.npz", "a.model.npz", "a.npz"), victim, strict=True):
+        own.save(tmp_path / name)
+        assert "µV" not in cli("info", name)[1]
+    assert (
+        json.loads(cli("margin", "a.rec.npz", "--model", "a.model.npz", "--json")[1])["xi_microvolts"] is None
+    )
+    known = replace(victim[2], task=imported(arrays(SESSIONS[0]), unit="uV", channels="Cz,Pz,Oz").task)
+    assert "µV" in known.threat_model()
+
+
+AGAIN = {
+    "reversed, with all channels": lambda: imported([arrays(own) for own in SESSIONS[::-1]]),
+    "cropped": lambda: imported(arrays(SESSIONS[0], crop=1), split="test"),
+    "split in time": lambda: imported(arrays(SESSIONS[1])),
+    "in volts": lambda: imported(arrays(SESSIONS[0], 1e-6), split="test"),
+    "pooled": lambda: pool([imported(arrays(own)) for own in SESSIONS[::-2]], ["train", "test"]),
+}
+
+
+@pytest.mark.parametrize("how", AGAIN)
+def test_training_samples_are_recognised_in_a_test_split(victim, how):
+    recording, model, template = victim
+    with pytest.raises(InputError, match="the model was trained on samples of"):
+        stream_uap.evaluate(AGAIN[how](), model)
+    with pytest.raises(InputError, match="the template was crafted on samples of"):
+        stream_uap.evaluate(AGAIN[how](), replace(model, seen=()), template)
+    assert not leaks.first_seen(recording, ["test"], model.seen)
+
+
+def test_the_digests_of_version_1_still_guard(victim):
+    recording, model, _ = victim
+    old = replace(model, seen=tuple(run.digest for run in recording.runs[:2]))
+    with pytest.raises(InputError, match="the model was trained"):
+        stream_uap.evaluate(imported(list(map(arrays, SESSIONS[::-1])), channels="Cz,Pz,Oz"), old)
+
+
+def test_stored_landmarks_keep_their_meaning():
+    signal = (np.arange(400) ** 2 % 101)[:, None] * np.sin(np.arange(400) / 7)[:, None].round(1)
+    task = msgspec.structs.replace(SESSIONS[0].task, ch_names=("Cz",))
+    run = msgspec.structs.replace(SESSIONS[0].runs[0], stop=400)
+    recording = replace(SESSIONS[0], task=task, signal=signal, runs=(run,))
+    assert leaks.seen_in(recording)[-1][:42] == "landmarks:ay/4cyW5SDQLMssOLTV1WslGOwvTz+1d"
+
+
+def test_a_crop_of_one_file_cannot_test_another():
+    with pytest.raises(InputError, match="same samples"):
+        imported([arrays(SESSIONS[0]), arrays(SESSIONS[0], crop=999)], split="train,test")
+
+
+def test_overlapping_epochs_in_a_bare_array_are_kept_apart():
+    session = SESSIONS[0]
+    onsets = session.onsets[session.trials_in(session.runs[0])]
+    found = {
+        "X": session.signal[onsets[:, None] + np.arange(128)],
+        "y": np.arange(len(onsets)) % 2 + 1,
+        "fs": 128,
+    }
+    recording = imported(found)
+    numbers = {
+        split: [int(run.name.partition("#")[2]) - 1 for run in recording.runs_of(split)]
+        for split in ("validation", "test")
+    }
+    assert onsets[min(numbers["test"])] - onsets[max(numbers["validation"])] > 0.5 * 128
+
+
+def test_images_that_were_trained_on_are_recognised():
+    digits = stream_uap.load_recording("mnist.rec.npz")
+    seen, run = leaks.seen_in(digits), digits.runs_of("train")[0]
+    again = replace(
+        digits, runs=(msgspec.structs.replace(run, start=run.start + 29, split="test", digest="new"),)
+    )
+    assert leaks.first_seen(again, ["test"], seen) and not leaks.first_seen(digits, ["test"], seen)
+
+
+def test_classes_recorded_in_blocks_reach_every_split():
+    raw = made.raw().set_annotations(mne.Annotations(np.arange(1, 25, 0.25), 0, ["1"] * 48 + ["2"] * 48))
+    recording = imported(raw, window=(0, 0.2))
+    assert all(set(recording.labels_of(split)) == {0, 1} for split in ("train", "test"))
+
+
+def test_no_command_replaces_a_file_of_another_kind(cli, tmp_path, victim):
+    np.savez(raw := tmp_path / "X.npz", **arrays(SESSIONS[0]))
+    before, files = raw.read_bytes(), ("X.rec.npz", "--model", "X.model.npz", "--overwrite")
+    victim[0].save(tmp_path / "X.rec.npz")
+    victim[1].save(tmp_path / "X.model.npz")
+    for _ in range(2):
+        code, _, err = cli("craft", *files, "--method", "noise")
+        assert (code, "--template X.template.npz" in err) == (0, True)
+    for words in (("craft", *files, "--out"), ("evaluate", *files, "--log"), ("audit", *files, "--out")):
+        assert "never replaced" in cli(*words, "X.npz")[2]
+    with pytest.raises(InputError, match="is no model"):
+        victim[1].save(tmp_path / "X.template.npz", overwrite=True)
+    assert raw.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("import a.csv --events 1,2 --scaling inf", "scaling must be"),
+        ("import a.csv --events 1,2 --window 0,1 --window=0,2", "--window is given 2 times"),
+        ("evaluate mi.rec.npz --model mi.model.npz --model p300.model.npz", "--model is given 2 times"),
+        ("evaluate mi.rec.npz --model mi.model.npz --template mi.npz --gain 1e38", "gain must be"),
+    ],
+)
+def test_an_option_that_makes_no_sense_is_refused(cli, tmp_path, words, cause):
+    (tmp_path / "a.csv").write_text(made.table())
+    code, _, err = cli(*words.split())
+    assert (code, cause in err) == (2, True)
