@@ -34,7 +34,10 @@ class VictimBatches:
     def __init__(self, victims: Sequence[Victim], trials: Trials, form: Form, *, size: int) -> None:
         self.victims, self.trials, self.size = victims, trials, size
         self.injection = Injection(form, trials, victims[0].lead)
-        self._bounds = form.task.bounds
+        self._bounds, schedule, width = form.task.bounds, form.schedule, form.columns // form.schedule.parts
+        # Between isolated strikes the stream is clean, which dilutes what a stream defence hears of them.
+        duty = schedule.length(width, form.task) / schedule.slot(width, form.task)
+        self._loudness = duty**0.5 if schedule.isolated else 1.0
         self._cache: dict[int, Batch] = {}
         self._room = CACHE_BYTES
         zero = torch.zeros(1, form.task.n_channels, victims[0].lead + form.task.n_times, device=trials.device)
@@ -73,11 +76,11 @@ class VictimBatches:
 
     def attack(self, batch: Batch, added: Tensor) -> list[Response]:
         """Each victim's response when `added`, (groups, channels, times), falls on equal groups of the batch."""
-        responses = []
+        responses, heard = [], added * self._loudness
         for victim, stem in zip(self.victims, batch.stems, strict=True):
             attacked = _add_by_group(stem, victim.stem(added))
             # An image network's stem is the identity, so clipping after it is clipping the image.
-            responses.append(victim.head(attacked.clamp(*self._bounds) if self._bounds else attacked, added))
+            responses.append(victim.head(attacked.clamp(*self._bounds) if self._bounds else attacked, heard))
         return responses
 
     def landings(self, rng: np.random.Generator, most_groups: int) -> Iterator[Landing]:

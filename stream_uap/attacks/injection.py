@@ -57,6 +57,8 @@ class Injection:
         form, task = self.form, self.form.task
         if self._spare_rows or form.microvolts or form.schedule.parts > 1:
             return False
+        if form.schedule.name == "strike":
+            return True
         if form.schedule.name == "epoch":
             return form.columns >= task.n_times
         reach = self.lead + max(task.n_times, form.columns) + abs(task.samples(form.schedule.offset))
@@ -66,14 +68,19 @@ class Injection:
         """Draw a placement, as the jammer would, for each of these trials."""
         form, task, trials = self.form, self.form.task, self.trials
         before = 0 if form.schedule.name == "epoch" else self._history + self.lead
-        samples = trials.onsets[index, None] + task.delay + np.arange(-before, task.n_times)
+        own, heard = trials.onsets[index, None], trials.all_onsets
+        if form.schedule.isolated:  # no other trial is hit, so time counts from the strike
+            heard, own = np.zeros(1, np.int64), np.zeros_like(own)
+            if form.schedule.blind:
+                own += task.samples(form.schedule.offset) + rng.integers(form.columns, size=own.shape)
+        samples = own + task.delay + np.arange(-before, task.n_times)
         placement = place(
             form.schedule,
             task,
             samples,
             columns=form.columns,
             spare_rows=self._spare_rows,
-            onsets=trials.all_onsets,
+            onsets=heard,
             seed=rng.integers(2**32, size=(len(index), 1)),
         )
         column, factor, row = (torch.as_tensor(np.array(part), device=trials.device) for part in placement)

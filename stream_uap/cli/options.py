@@ -125,11 +125,15 @@ defences = click.option(
 )
 schedule = together(
     click.option(
-        "--schedule", help="Blind: loop, bursts, flip, drift, rotate. On onsets: locked, inside, epoch."
+        "--schedule",
+        help="Blind: loop, bursts, flip, drift, rotate, blind-strike. On onsets: locked, inside, strike, epoch.",
     ),
     click.option("--offset", type=float, metavar="SECONDS", help="Delay of every copy."),
     click.option(
-        "--every", type=float, metavar="SECONDS", help="The slot of `bursts`.  [default: 1.5 templates]"
+        "--every",
+        type=float,
+        metavar="SECONDS",
+        help="The slot of bursts or strikes.  [default: 1.5 templates; 40]",
     ),
 )
 gain = click.option(

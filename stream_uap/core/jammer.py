@@ -9,7 +9,8 @@ import numpy as np
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.core.schedule import Schedule, place
+from stream_uap.core.schedule import Schedule, phase_of, place
+from stream_uap.core.strikes import Strikes
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
 
@@ -20,6 +21,7 @@ class Jammer:
     """Takes the raw stream, and gives the jammed one in the units of the template's tap.
 
     It is told the stream's channel names and rate, and nothing of the classifier. A blind schedule ignores the cues.
+    Under strikes, `spared` holds the onsets of the latest chunk whose trials are not hit, and `phase` places the slots.
     """
 
     def __init__(
@@ -31,10 +33,12 @@ class Jammer:
         schedule: Schedule | None = None,
         gain: float = 1.0,
         seed: int = 0,
+        phase: int | None = None,
         owner: str = "the stream",
     ) -> None:
         self.seed, self._ch_names, self._owner = seed, ch_names, owner
-        self._n_channels = len(ch_names)
+        self._n_channels, self._phase = len(ch_names), phase
+        self.spared: list[int] = []
         template.task.check_rate(sfreq, owner=owner, user="the template")
         self._preprocessor = Preprocessor(template.task) if template.tap == "preprocessed" else None
         self._onsets: deque[int] = deque()
@@ -51,15 +55,23 @@ class Jammer:
         self._spare_rows = self._n_channels - self._columns.shape[1]
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
         self._reach = abs(task.delay) + abs(task.samples(schedule.offset)) + task.n_times + template.width
+        self.phase, self.strikes = self._phase, None
+        if schedule.isolated:
+            self._onsets.clear()
+            if self.phase is None:
+                self.phase = phase_of(self.seed, schedule.slot(template.width, task))
+            self.strikes = Strikes(schedule, task, template.width, self.phase)
         self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
 
     def push(self, chunk: Chunk) -> Chunk:
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
-        if chunk.cues and not self.schedule.blind:
+        onsets = [cue.onset for cue in chunk.cues]
+        self.spared = [onset for onset in onsets if not self.strikes.hits(onset)] if self.strikes else []
+        if len(onsets) > len(self.spared) and not self.schedule.blind:
             while self._onsets and self._onsets[0] + 2 * self._reach < chunk.start:
                 self._onsets.popleft()
-            self._onsets.extend(cue.onset for cue in chunk.cues)
+            self._onsets.extend(sorted(set(onsets).difference(self.spared)))
             self._ahead = self._ahead[:0]
         # Between onsets the perturbation is known in advance, which keeps placement off the path of most chunks.
         low = chunk.start - self._ahead_start
@@ -80,7 +92,9 @@ class Jammer:
             samples,
             columns=len(self._columns),
             spare_rows=self._spare_rows,
-            onsets=np.array(self._onsets, np.int64),
+            onsets=self.strikes.slots(samples)
+            if self.strikes and self.schedule.blind
+            else np.array(self._onsets, np.int64),
             seed=self.seed,
         )
         values = self._columns[column] * (factor * np.float32(self.gain * self._unit))[:, None]

@@ -1,6 +1,6 @@
 """One stream's way through the classifier: pick channels, preprocess, cut, decide."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Lane:
     """Decodes the clean stream or its jammed twin; `tap` says which units it arrives in.
 
     `latest` is the last chunk as the victim sees it, for display. `alter` changes each trial after it is cut.
+    With `only`, trials at other onsets get no decision.
     `memory` is how many samples of past its stream stages need to decide as if they had heard everything.
     """
 
@@ -38,13 +39,14 @@ class Lane:
         ch_names: Sequence[str] | None = None,
         tap: str = "raw",
         alter: Callable[[Cue, np.ndarray], np.ndarray] | None = None,
+        only: Container[int] | None = None,
     ) -> None:
         rows = channel_rows(
             task.ch_names, ch_names or task.ch_names, owner="the model does not fit: the stream"
         )
         self._rows = None if ch_names is None or rows == list(range(len(ch_names))) else rows
         self._preprocessor = Preprocessor(task) if tap == "raw" else None
-        self._decoders, self._alter = decoders, alter
+        self._decoders, self._alter, self._only = decoders, alter, only
         self._epocher = Epocher(task)
         chains = dict.fromkeys(pipeline.stages for pipeline in decoders.values())
         self._chains = {makers: [make() for make in makers] for makers in chains}
@@ -102,11 +104,20 @@ class Lane:
             for stage in chain:
                 heard = stage.push(heard)
 
+    def _skip(self, cue: Cue, trial: np.ndarray) -> Verdict:
+        for chain in self._chains.values():
+            view = trial
+            for stage in chain:
+                view = stage.skip(view, cue.onset + self._end)
+        return Verdict(cue, trial, {})
+
     def _decide(self, cue: Cue, trial: np.ndarray | None) -> Verdict:
         if trial is None:
             return Verdict(cue, None, None)
         if self._alter:
             trial = self._alter(cue, trial)
+        if self._only is not None and cue.onset not in self._only:
+            return self._skip(cue, trial)
         views = dict.fromkeys(self._chains, trial)
         for makers, chain in self._chains.items():
             for stage in chain:

@@ -21,9 +21,13 @@ SCHEDULES = {
     "rotate": "several templates in a random order",
     "locked": "starts with each trial",
     "inside": "one random place inside each trial",
+    "strike": "one whole copy on an isolated trial in each slot",
+    "blind-strike": "a short loop at the start of each slot, which hits a trial by luck",
     "epoch": "added to each trial after it is cut, which no live jammer can do",
 }
-SEES_ONSETS = ("locked", "inside", "epoch")
+SEES_ONSETS = ("locked", "inside", "strike", "epoch")
+STRIKES = ("strike", "blind-strike")
+STRIKE_SECONDS = 40.0
 MAX_SECONDS = 3600
 
 _PHASE, _START, _ROW, _SIGN, _PART, _DRIFT = range(6)
@@ -32,7 +36,7 @@ _PHASE, _START, _ROW, _SIGN, _PART, _DRIFT = range(6)
 class Schedule(msgspec.Struct, frozen=True):
     """
     offset: seconds by which every copy is late.
-    every: the slot of `bursts` in seconds; one and a half templates if None.
+    every: the slot in seconds; if None, one and a half templates for `bursts`, and 40 s for strikes.
     parts: how many templates, side by side in one array, `rotate` draws from. Other schedules play the first.
     """
 
@@ -54,27 +58,35 @@ class Schedule(msgspec.Struct, frozen=True):
     def blind(self) -> bool:
         return self.name not in SEES_ONSETS
 
+    @property
+    def isolated(self) -> bool:
+        return self.name in STRIKES
+
     def changed(
         self, name: str | None = None, offset: float | None = None, every: float | None = None
     ) -> "Schedule":
         """This schedule with whichever settings are given."""
-        new = Schedule(
-            name or self.name,
-            self.offset if offset is None else offset,
-            self.every if every is None else every,
-            self.parts,
-        )
-        if every is not None and new.name != "bursts":
-            raise InputError(f"every sets the slot of the schedule bursts, but the schedule is {new.name}")
+        new = Schedule(name or self.name, self.offset if offset is None else offset, every, self.parts)
+        if every is None and new.isolated == self.isolated:
+            new = msgspec.structs.replace(new, every=self.every)
+        if every is not None and not (new.name == "bursts" or new.isolated):
+            raise InputError(f"every sets the slot of bursts and strikes, but the schedule is {new.name}")
         if new.name == "rotate" and new.parts == 1:
             raise InputError("the schedule rotate needs several templates; craft them with --schedule rotate")
         return new
 
     def slot(self, width: int, task: Task) -> int:
-        """Samples from one chance of a copy to the next, for a blind schedule."""
+        """Samples from one chance of a copy to the next, for a blind schedule or a strike."""
+        if self.isolated:
+            usual = max(task.samples(STRIKE_SECONDS), 2 * self.length(width, task))
+            return usual if self.every is None else task.samples(self.every)
         if self.name != "bursts":
             return width
         return math.ceil(1.5 * width) if self.every is None else task.samples(self.every)
+
+    def length(self, width: int, task: Task) -> int:
+        """Samples for which the jammer plays in each slot, or after each onset."""
+        return width + task.n_times if self.name == "blind-strike" else width
 
     def check(self, width: int, task: Task, tap: str) -> None:
         """Refuse a schedule that cannot play copies of `width` samples at this tap."""
@@ -82,9 +94,9 @@ class Schedule(msgspec.Struct, frozen=True):
             raise InputError(
                 "the schedule epoch adds to trials that are already filtered; use locked at the raw tap"
             )
-        if self.slot(width, task) < width:
+        if self.slot(width, task) < (length := self.length(width, task)):
             raise InputError(
-                f"every must be at least the template's {width / task.sfreq:g} s, got {self.every:g}"
+                f"every must be at least the template's {length / task.sfreq:g} s, got {self.every:g}"
             )
         if self.name == "inside" and width > task.n_times:
             raise InputError(f"a template of {width} samples does not fit inside a trial of {task.n_times}")
@@ -111,6 +123,7 @@ def place(
     """Place a template of `columns` columns on the stream indices `samples`, of any shape.
 
     `seed` may be an array that broadcasts against them. `onsets` must hold those that came before the samples.
+    For strikes they are only those at which one begins (see `strikes`).
     For `epoch`, the last axis of `samples` is one trial's window. The template moves over `spare_rows` channels.
     """
     width = columns // schedule.parts
@@ -120,18 +133,22 @@ def place(
         column = samples - copy - offset
         if width < task.n_times:
             column = column - _draw(seed, _START, copy, task.n_times - width + 1)
-    elif schedule.blind:
+    elif schedule.blind and not schedule.isolated:
         copy, column = _blind(schedule, samples - offset, width, schedule.slot(width, task), seed)
     else:
         copy, column = _on_onsets(schedule, task, samples, width, onsets, seed)
-    factor = ((column >= 0) & (column < width)).astype(np.float32)
-    column = np.where(factor, column, 0)
+    factor = ((column >= 0) & (column < schedule.length(width, task))).astype(np.float32)
+    column = np.where(factor, column % width, 0)
     if schedule.name == "flip":
         factor = factor * (2 * _draw(seed, _SIGN, copy, 2) - 1).astype(np.float32)
     if schedule.name == "rotate":
         column = column + width * _draw(seed, _PART, copy, schedule.parts)
     row = _draw(seed, _ROW, copy, spare_rows + 1) if spare_rows else np.zeros(1, np.int64)
     return Placement(*np.broadcast_arrays(column, factor, row))
+
+
+def phase_of(seed: int, slot: int) -> int:
+    return int(_draw(seed, _PHASE, np.zeros(1, np.int64), slot)[0])
 
 
 def _blind(
@@ -162,7 +179,7 @@ def _on_onsets(
     if schedule.name == "inside":
         starts = starts + _draw(int(np.ravel(seed)[0]), _START, onsets, task.n_times - width + 1)
     # A jammer cannot act on an onset that it has not seen yet, and each new copy replaces the one in progress.
-    heard = np.maximum(starts, onsets)
+    heard = starts if schedule.blind else np.maximum(starts, onsets)
     order = np.argsort(heard, kind="stable")
     rank = np.searchsorted(heard[order], samples, side="right") - 1
     latest = order[rank]

@@ -181,7 +181,12 @@ class Template:
             + (" OVER BUDGET" if self.over_budget(gain) else ""),
             f"{self.tap} tap",
             ("blind " if schedule.blind else "")
-            + schedule.name
+            + schedule.name.removeprefix("blind-")
+            + (
+                f" every {schedule.slot(self.width, self.task) / self.task.sfreq:.3g} s"
+                if schedule.isolated
+                else ""
+            )
             + (f" {schedule.offset:+g} s" if schedule.offset else ""),
         ]
         return ", ".join(parts + ([f"knows {self.against}"] if self.against != "none" else []))

@@ -1,9 +1,10 @@
 """The live rig's stages without the sockets."""
 
+import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import islice, repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain, islice, repeat
 
 import msgspec
 import numpy as np
@@ -23,11 +24,13 @@ from stream_uap.core.schedule import Schedule
 from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.core.splice import Alter, Splice
 from stream_uap.core.stage import Pipeline
+from stream_uap.core.strikes import passes
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
 from stream_uap.defences.runtime import decoders
 
 FEWEST_DECISIONS = 45
+ALARM_PASSES = 4  # of the passes that strike each trial, those in which the alarm listens
 
 
 class Evaluator:
@@ -66,7 +69,12 @@ class Evaluator:
             refuse_leak(self.recording, seen, how)
 
     def jammer(
-        self, template: Template, schedule: Schedule | None = None, gain: float = 1.0, seed: int | None = None
+        self,
+        template: Template,
+        schedule: Schedule | None = None,
+        gain: float = 1.0,
+        seed: int | None = None,
+        phase: int | None = None,
     ) -> Jammer:
         template.check_fits(self.model.task)
         self._refuse_leak(template.seen, "the template was crafted")
@@ -80,6 +88,7 @@ class Evaluator:
             schedule=schedule,
             gain=gain,
             seed=seed,
+            phase=phase,
             owner="the recording",
         )
 
@@ -98,6 +107,8 @@ class Evaluator:
         """The verdicts on the clean stream, or on its jammed twin."""
         if jammer and jammer.schedule.name == "epoch":
             return self.play_altered(partial(self._epoch_by_epoch, jammer), defences)
+        if jammer and jammer.schedule.isolated:
+            return self._strike_each(jammer, self._chosen(defences))
         chunks, tap = self.recording.chunks(self.split), jammer.template.tap if jammer else "raw"
         lane = Lane(self.model.task, self._chosen(defences), ch_names=self.recording.task.ch_names, tap=tap)
         self.lanes["attacked" if jammer else "clean"] = lane
@@ -116,6 +127,34 @@ class Evaluator:
             task, self._chosen(defences), tap="preprocessed", alter=splice.trial
         )
         return self._verdicts(lane, map(splice.push, preprocessed()))
+
+    @cached_property
+    def onsets(self) -> list[int]:
+        return [cue.onset for chunk in self.recording.chunks(self.split) for cue in chunk.cues][: self.count]
+
+    def _strike_each(self, jammer: Jammer, decoders: Mapping[str, Pipeline]) -> Iterator[Verdict]:
+        """Each trial as it is when struck, over as many passes as that takes. The first is the live run's."""
+        template, schedule, names = jammer.template, jammer.schedule, self.recording.task.ch_names
+        assert jammer.phase is not None
+
+        def play(phase: int, hit: set[int]) -> Iterator[Verdict]:
+            own = self.jammer(template, schedule, jammer.gain, jammer.seed, phase)
+            chunks: Iterable[Chunk] = map(own.push, self.recording.chunks(self.split))
+            pipelines = decoders if len(lanes) < ALARM_PASSES else without_alarm
+            if not any(pipeline.stages for pipeline in pipelines.values()):
+                chunks = (
+                    one._replace(cues=tuple(cue for cue in one.cues if cue.onset in hit)) for one in chunks
+                )
+            lanes.append(Lane(self.model.task, pipelines, ch_names=names, tap=template.tap, only=hit))
+            verdicts = chain.from_iterable(map(lanes[-1].push, chunks))
+            return islice((verdict for verdict in verdicts if verdict.cue.onset in hit), len(hit))
+
+        without_alarm = {name: pipeline.without_alarm() for name, pipeline in decoders.items()}
+        lanes: list[Lane] = []
+        plan = passes(schedule, template.task, template.width, self.onsets, jammer.phase, jammer.seed)
+        played = [play(phase, hit) for phase, hit in plan if hit]
+        self.lanes["attacked"] = lanes[0]
+        return heapq.merge(*played, key=lambda verdict: verdict.cue.number)
 
     def _chosen(self, defences: Iterable[str] | None) -> dict[str, Pipeline]:
         return {name: self.decoders[name] for name in defences or self.decoders}

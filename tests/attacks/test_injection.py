@@ -7,7 +7,7 @@ from stream_uap.attacks.injection import Form, Injection
 from stream_uap.attacks.universal.deepfool import deepfool
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.lane import Lane
-from stream_uap.core.schedule import SCHEDULES, Schedule
+from stream_uap.core.schedule import SCHEDULES, STRIKES, Schedule
 from stream_uap.core.template import Budget, Template
 from stream_uap.defences.restore import restore
 from stream_uap.models.training.trials import trials_of
@@ -44,7 +44,7 @@ def rendered(recording, schedule, rows, layout, microvolts=None):
     return ours, streamed(recording, template) - trials.windows()
 
 
-@pytest.mark.parametrize("schedule", [name for name in SCHEDULES if name != "epoch"])
+@pytest.mark.parametrize("schedule", [name for name in SCHEDULES if name not in ("epoch", *STRIKES)])
 @pytest.mark.parametrize(("rows", "layout"), [(4, "fixed"), (2, "floating"), (1, "shared")])
 def test_training_sees_what_the_jammer_adds(tiny_recording, schedule, rows, layout):
     torch.testing.assert_close(*rendered(tiny_recording, schedule, rows, layout), atol=1e-5, rtol=0)

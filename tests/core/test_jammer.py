@@ -15,6 +15,7 @@ ONSETS = [30, 55, 70, 400, 1300, 1310]
 
 def template(schedule, rows=4, width=40, layout="fixed", tap="raw", **timing):
     parts = 2 if schedule == "rotate" else 1
+    timing |= {"every": 3.0} if "strike" in schedule else {}
     values = np.random.default_rng(0).uniform(0.01, 0.2, (rows, width * parts))
     return Template(
         values, TASK, Budget(0.2), Schedule(schedule, parts=parts, **timing), tap, layout, microvolts=1.0

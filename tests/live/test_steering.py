@@ -37,13 +37,23 @@ def test_a_change_takes_effect_at_the_next_sample_and_keeps_the_filters_past():
         assert (jammer.push(chunk).data == expected[at >= 5]).all()
 
 
+def test_one_order_strikes_the_next_trial_and_no_other():
+    jammer = SteeredJammer([kit.template()])
+    jammer.attach(TASK)
+    assert jammer.steer(SteerJam(strike=True)) and not jammer.steer(SteerJam(strike=True))
+    onsets = [cue.onset for chunk in RECORDING.chunks("test", 33) for cue in jammer.push(chunk).cues]
+    assert (
+        jammer.spared == onsets[1:] and jammer.knobs.strike is None and "strike every" in jammer.threat.line
+    )
+
+
 def test_next_goes_round_the_schedules_that_can_play_and_a_refused_order_changes_nothing():
     jammer, seen = SteeredJammer([kit.template()]), []
     jammer.attach(TASK)
     for _ in range(7):
         jammer.steer(SteerJam(schedule="next"))
         seen.append(jammer.knobs.schedule)
-    assert seen == ["bursts", "flip", "drift", "locked", "inside", "loop", "bursts"]
+    assert seen == ["bursts", "flip", "drift", "locked", "inside", "strike", "blind-strike"]
     before = jammer.knobs, jammer.segment
     for order in (SteerJam(gain=3.0, schedule="epoch"), SteerJam(on=False, template=1)):
         with pytest.raises(InputError):

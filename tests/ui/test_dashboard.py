@@ -180,7 +180,7 @@ def steerable(**own):
 def test_every_key_is_on_screen_and_quick_presses_add_up():
     state = steerable()
     assert text_of(state).splitlines()[-1].split() == (
-        "j jammer ↑↓ gain ←→ offset s sched t template p pause -+ speed r reset q quit".split()  # noqa: SIM905
+        "j jam x strike ↑↓ gain ←→ lag s sched t next p pause -+ speed r reset q quit".split()  # noqa: SIM905
     )
     orders = [order_for(key, state) for key in keys_in("\x1b[A\x1bOA\x1b[B\x1b[D\x1b[1;5Pjjst++- rqx")]
     assert orders == [

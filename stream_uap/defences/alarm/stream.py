@@ -19,6 +19,8 @@ ALARM_LEVEL = 9.0  # standard deviations
 class PeriodDetector(StreamStage):
     """A search is put off until no decision is waiting. It keeps `seconds` of the stream, and a trial."""
 
+    passive = True
+
     def __init__(self, task: Task, state: Mapping[str, np.ndarray], seconds: int = PERIOD_SECONDS) -> None:
         self._sfreq, self._second = task.sfreq, max(1, task.samples(1))
         self._kept = task.samples(seconds) + task.n_times
@@ -30,8 +32,10 @@ class PeriodDetector(StreamStage):
         self._first_alarm: int | None = None
 
     @property
-    def alarm(self) -> bool:
+    def alarm(self) -> bool | None:
         """A search counts from half a second later, so that it is the same whenever it was made."""
+        if self.muted:
+            return None
         stop = self.history.stop
         self.search(stop - self._second // 2)
         return any(0 <= stop - cause <= ALARM_SECONDS * self._second for cause in self._causes)
@@ -55,7 +59,7 @@ class PeriodDetector(StreamStage):
             history.append(history.stop, np.zeros((gap, chunk.data.shape[1]), np.float32))
         history.append(chunk.start, np.where(np.isfinite(chunk.data), chunk.data, 0))
         if chunk.stop // self._second > first:
-            self._due.extend(range(first + 1, chunk.stop // self._second + 1))
+            self._due.extend(() if self.muted else range(first + 1, chunk.stop // self._second + 1))
             self._periods = {
                 second: period for second, period in self._periods.items() if second >= first - 1
             }
@@ -80,5 +84,7 @@ class PeriodDetector(StreamStage):
 
     def period(self, index: int) -> int | None:
         """The likeliest period at the last whole second before this sample, however weak the evidence."""
+        if self.muted and index // self._second not in self._periods:
+            self._due.append(index // self._second)
         self.search(index)
         return self._periods.get(index // self._second)

@@ -45,6 +45,8 @@ class Canceller(PeriodDetector):
     Whatever is then still much louder than `usual_bands`, the training covariances, is turned down.
     """
 
+    passive = False
+
     def __init__(self, task: Task, state: Mapping[str, np.ndarray]) -> None:
         super().__init__(task, state, MEMORY_SECONDS)
         self._task, self._usual = task, state["usual_trial"].T
@@ -78,6 +80,10 @@ class Canceller(PeriodDetector):
         folded = repeats.folded(past, period, n_times) if period else None
         return Survey(excess, whitener(self.recent(end)), folded)
 
+    def skip(self, trial: np.ndarray, stop: int) -> np.ndarray:
+        self._trials.append((stop, trial.T.copy()))
+        return trial
+
     def clean(self, trial: np.ndarray, stop: int) -> np.ndarray:
         x, memory = trial.T, self.history.before(stop, self._kept)
         excess, matrix, folded = self._coming.pop(stop, None) or self._survey(stop)
@@ -94,7 +100,7 @@ class Canceller(PeriodDetector):
         self._broad_since = (self._broad_since or stop) if broad else None
         if self._broad_since and stop - self._broad_since >= len(x):
             self.raise_alarm(stop)
-        self._trials.append((stop, np.ascontiguousarray(x)))
+        self.skip(trial, stop)
         return np.ascontiguousarray((excess.turned_down(rest, left) if excess.found else rest).T)
 
 

@@ -84,6 +84,9 @@ def _relay(
                 continue
             jammed = [jammer.push(chunk).data for chunk in wire.decode(rows, labels)]
             rows[:, : wire.STIM] = jammed[0] if len(jammed) == 1 else np.concatenate(jammed)
+            if jammer.spared:
+                wire.spare(rows, jammer.spared)
+                jammer.spared.clear()
             if jammer.segment:
                 rows[:, wire.SEGMENT] = jammer.segment
             outlet.push(rows, stamps[-1])

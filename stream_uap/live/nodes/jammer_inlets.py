@@ -56,7 +56,7 @@ class JammerInlets:
             if len(rows):
                 for sample, threat in self._changes(rows):
                     note(sample, threat)
-                twins.hear_jammed(wire.decode(rows, labels))
+                twins.hear_jammed(wire.decode(rows, labels), wire.spared(rows))
             elif not patience:
                 return
             elif (waited := waited + patience) > STALL_SECONDS:

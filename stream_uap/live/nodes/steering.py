@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
@@ -41,6 +43,7 @@ class SteeredJammer:
         self.attack = wire.JammerTap(first.task, first.tap)
         self.knobs = SteerJam(True, gain, self._schedules[0].offset, self._schedules[0].name, 0)
         self.segment = self.position = 0
+        self.spared: list[int] = []  # onsets that no strike hits; whoever reports them clears it
         self.threats = {0: self._describe()}
 
     @property
@@ -60,11 +63,18 @@ class SteeredJammer:
         if chunk.start < self.position:  # replay has gone back, for a new classifier
             self.attach(self._stream)
         self.position = chunk.stop
-        return self._jammer.push(chunk)
+        jammed = self._jammer.push(chunk)
+        self.spared += self._jammer.spared
+        return jammed
 
     def steer(self, order: SteerJam) -> bool:
         """Obey from the next sample on, wholly or not at all. Gives whether anything changed."""
-        knobs = self.knobs
+        if order.strike:
+            changed = self.steer(replace(order, strike=None, on=True, schedule="strike"))
+            assert self._jammer.strikes
+            self._jammer.strikes.ordered = True
+            return changed
+        knobs, order = self.knobs, replace(order, strike=None)
         if order.schedule == "next":
             order = merged(order, SteerJam(schedule=self._next_schedule()))
         if order.template and len(self._templates) == 1:

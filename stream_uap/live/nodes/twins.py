@@ -75,6 +75,7 @@ class TwinLanes:
         self._jammed_heard: _Stretch | None = None
         self._verdicts: list[Verdict] = []
         self._twins: dict[int, Verdict] = {}
+        self._spared: deque[int] = deque()
         self._next_trial: int | None = None
         self._tap, self._jammed_next = "raw", 0
         self._last_jammed: Lane | None = None
@@ -140,8 +141,10 @@ class TwinLanes:
             self._clean_tail.add(self.clean.latest)
             self._raw_tail.add(chunk)
 
-    def hear_jammed(self, chunks: list[Chunk]) -> None:
+    def hear_jammed(self, chunks: list[Chunk], spared: Sequence[int] = ()) -> None:
+        """`spared` are the trials that no isolated strike hits. They count as clean only."""
         assert self._jammed_heard
+        self._spared += spared
         for chunk in chunks:
             self._jammed_heard.extend(chunk)
             if chunk.start != self._jammed_next:
@@ -198,12 +201,17 @@ class TwinLanes:
                     onset=cue.onset,
                     label=cue.label,
                     clean=decisions,
-                    attacked=attacked,
+                    attacked=None if self._is_spared(cue.number) else attacked,
                     latency_ms=latency,
                 )
             )
         self._verdicts, self._twins = [], {}
         return events
+
+    def _is_spared(self, number: int) -> bool:
+        while self._spared and self._spared[0] < number:
+            self._spared.popleft()
+        return bool(self._spared) and self._spared[0] == number
 
     def finish(self, onsets: int) -> list[Lost]:
         """The stream has ended after this many onsets. An unheard trial is lost; one under way is not."""

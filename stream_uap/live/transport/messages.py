@@ -35,8 +35,9 @@ class SteerJam(_Steer, frozen=True, tag="steer/jam"):
     on: bool | None = None
     gain: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None
     offset: Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)] | None = None
-    schedule: Annotated[str, Meta(pattern="^[a-z]{1,16}$")] | None = None
+    schedule: Annotated[str, Meta(pattern="^[a-z-]{1,16}$")] | None = None
     template: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    strike: bool | None = None  # the next trial; it is no knob, and sets the schedule to strike
 
 
 class SteerClassify(_Steer, frozen=True, tag="steer/classify"):

@@ -11,8 +11,8 @@ from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.task import Task
 
 # The channels that follow the signal; docs/protocol.md defines them.
-BOOKKEEPING = ("STI", "sample", "trials", "run_start", "cue", "late", "segment", "sent", "last")
-STIM, SAMPLE, TRIALS, RUN_START, CUE, LATE, SEGMENT, SENT, LAST = range(-len(BOOKKEEPING), 0)
+BOOKKEEPING = ("STI", "sample", "trials", "run_start", "cue", "late", "segment", "spared", "sent", "last")
+STIM, SAMPLE, TRIALS, RUN_START, CUE, LATE, SEGMENT, SPARED, SENT, LAST = range(-len(BOOKKEEPING), 0)
 
 MAX_CHUNK = 2048
 # A full LSL queue drops samples silently, so replay keeps within this many of the classifier.
@@ -113,6 +113,16 @@ def encode(chunk: Chunk, trials_before: int, n_classes: int) -> np.ndarray:
     if chunk.cues:
         rows[:, TRIALS] = np.maximum.accumulate(rows[:, TRIALS])
     return rows
+
+
+def spare(rows: np.ndarray, onsets: Sequence[int]) -> None:
+    """Mark the cues of these trials, which no isolated strike hits."""
+    rows[:, SPARED] = (rows[:, CUE] > 0) & np.isin(rows[:, SAMPLE] - rows[:, LATE], onsets)
+
+
+def spared(rows: np.ndarray) -> list[int]:
+    """The numbers of the trials that `spare` marked."""
+    return [int(count) - 1 for count in rows[rows[:, SPARED].nonzero()[0], TRIALS]]
 
 
 def unheard(rows: np.ndarray, position: int) -> np.ndarray:

@@ -18,6 +18,7 @@ GAIN_STEP, OFFSET_STEP = 0.25, 0.05
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)
 ARROWS = {"A": "↑", "B": "↓", "C": "→", "D": "←"}
 WINDOWS_ARROWS = {"H": "↑", "P": "↓", "M": "→", "K": "←"}
+SHORT = {"jammer": "jam", "offset": "lag", "schedule": "sched", "template": "next"}
 SYNONYMS = {" ": "p", "=": "+", "_": "-"}
 
 
@@ -36,6 +37,8 @@ def order_for(key: str, state: RigState) -> Order | None:
         return pace
     if not (jam := state.knobs(SteerJam)):
         return None
+    if key == "x":
+        return SteerJam(strike=True)
     gain, offset = jam.gain or 0.0, jam.offset or 0.0
     order = {
         "j": SteerJam(on=not jam.on),
@@ -54,15 +57,16 @@ def order_for(key: str, state: RigState) -> Order | None:
 def legend(state: RigState, width: int) -> Text:
     """Keys whose node is not there are greyed."""
     jam, replay = bool(state.knobs(SteerJam)), state.knobs(SteerReplay)
-    keys = [("j", "jammer", jam), ("↑↓", "gain", jam), ("←→", "offset", jam)]
-    keys += [("s", "schedule" if width > 82 else "sched", jam), ("t", "template", jam)]
+    keys = [("j", "jammer", jam), ("x", "strike", jam), ("↑↓", "gain", jam), ("←→", "offset", jam)]
+    keys += [("s", "schedule", jam), ("t", "template", jam)]
     keys = [] if state.saved else keys
     keys += [
         ("p", "play" if replay and replay.paused else "pause", bool(replay)),
         ("-+", "speed", bool(replay)),
     ]
     keys += [("r", "again" if state.saved else "reset", True), ("q", "quit", True)]
-    gap = " " * (3 if width >= 100 or state.saved else 1)
+    keys = [(key, SHORT.get(word, word) if width < 96 else word, works) for key, word, works in keys]
+    gap = " " * (3 if width >= 114 or state.saved else 1)
     parts = (
         Text.assemble(
             (key, f"bold {CLEAN}" if works else "grey35"), (f" {word}", FAINT if works else "grey35")
