@@ -1,7 +1,8 @@
 """What sets one kind of decoding problem apart from another. Code asks a record, and never compares names."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 Scaling = Literal["running", "ems", "none"] | float
@@ -20,6 +21,7 @@ class Paradigm:
     image: its trials are pictures, with no unit, no filter and no stream between them.
     evoked: the class shows in a wave that is locked to the onset, rather than in a rhythm that lasts.
     learning_rate: the most that its classifiers train at, if they must stay under their own.
+    steps: for a step of the built-in defences that does not suit it, those that take its place.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Paradigm:
     image: bool = False
     evoked: bool = False
     learning_rate: float | None = None
+    steps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 # The bands, windows, budget and learning rate are the attack paper's, and the image budget is the thesis's.
@@ -59,6 +62,13 @@ P300 = Paradigm(
     evoked=True,
 )
 ERN = Paradigm(name="ern", window=(0.0, 1.3), band=(1.0, 40.0), scaling="running", clip=5.0, evoked=True)
-IMAGE = Paradigm(name="image", bounds=(0.0, 1.0), victims=("mnist", "fashion"), budget=0.3, image=True)
+IMAGE = Paradigm(
+    name="image",
+    bounds=(0.0, 1.0),
+    victims=("mnist", "fashion"),
+    budget=0.3,
+    image=True,
+    steps={"alarm": ()},
+)
 
 PARADIGMS = {paradigm.name: paradigm for paradigm in (MI, P300, ERN, IMAGE)}

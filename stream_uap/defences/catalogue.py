@@ -37,23 +37,22 @@ Step = str | UserDefence
 
 
 def steps_of(defences: Defences | None, task: Task | None = None) -> dict[str, tuple[Step, ...]]:
-    """For the name of each defence, its steps. Pictures have no stream to listen to, so `guard` has no alarm there."""
-    rows = {}
+    """For the name of each defence, its steps, as the task's paradigm has them."""
+    rows, instead = {}, task.kind.steps if task else {}
     for name, written in named_defences(defences).items():
-        steps = tuple(step for one in written for step in _expanded(one))
-        if task and task.kind.image:
-            if "cancel" in steps:
-                raise InputError(f"the defence {name} needs an EEG stream; for images use guard")
-            steps = tuple(step for step in steps if step != "alarm")
+        steps = tuple(step for one in written for step in _expanded(one, instead))
+        if task and task.kind.image and "cancel" in steps:
+            raise InputError(f"the defence {name} needs an EEG stream; for images use guard")
         if len({step if isinstance(step, str) else step.part for step in steps}) < len(steps):
             raise InputError(f"the defence {name} holds a step twice")
         rows[name] = steps
     return rows
 
 
-def _expanded(step: Step) -> tuple[Step, ...]:
+def _expanded(step: Step, instead: Mapping[str, tuple[str, ...]]) -> tuple[Step, ...]:
     if isinstance(step, str):
-        return DEFENCES[choose("defence", step, [*DEFENCES, "MODULE:NAME"])]
+        usual = DEFENCES[choose("defence", step, [*DEFENCES, "MODULE:NAME"])]
+        return tuple(part for one in usual for part in instead.get(one, (one,)))
     if step.name in DEFENCES:
         raise InputError(f"{step.name} is a built-in defence; give yours another `name`")
     return (step,)

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 from torch import nn
 
-from stream_uap.core.errors import InputError
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.robust.adversary import WARM_UP, UniversalAdversary
 from stream_uap.defences.robust.hardening import harden
 from stream_uap.defences.training import Training
-from stream_uap.models.networks.classical import Classical
+from stream_uap.models.networks.solved import Solved
 
 
 class Robust(Defence):
@@ -18,10 +17,9 @@ class Robust(Defence):
 
     def retrain(self, training: Training) -> nn.Module:
         network, settings = training.untrained(), training.settings
-        if isinstance(network, Classical):
-            raise InputError(
-                f"robust and guard train by gradient descent, which {training.arch} does not; use cancel, or a network"
-            )
+        if isinstance(network, Solved):
+            network.harden(training.train, training.validation, settings["robust_xi"])
+            return network
         opponent = UniversalAdversary(
             training.train, settings["robust_xi"], np.random.default_rng(settings["seed"])
         )

@@ -1,7 +1,5 @@
 """The victims by name."""
 
-from collections.abc import Callable
-
 from stream_uap.core.errors import choose
 from stream_uap.core.task import Task
 from stream_uap.models.networks.classical import CSP, Xdawn
@@ -12,9 +10,7 @@ from stream_uap.models.networks.mnist import MnistCNN
 from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.shallow import ShallowCNN
 
-Build = Callable[[int, int, int], Network]
-
-ARCHITECTURES: dict[str, Build] = {
+ARCHITECTURES: dict[str, type[Network]] = {
     "eegnet": EEGNet,
     "deep": DeepCNN,
     "shallow": ShallowCNN,
@@ -32,4 +28,4 @@ def architecture_for(task: Task, name: str | None) -> str:
 
 
 def build_network(task: Task, name: str) -> Network:
-    return ARCHITECTURES[architecture_for(task, name)](task.n_channels, task.n_times, len(task.classes))
+    return ARCHITECTURES[architecture_for(task, name)].for_task(task)

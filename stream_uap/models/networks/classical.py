@@ -9,15 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from stream_uap.core.score import balanced_accuracy
-from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.shallow import LogPower
+from stream_uap.models.networks.solved import Solved
 from stream_uap.models.training.trials import Trials
 
-MOST_TRIALS = 8192
 STRENGTHS = (0.01, 0.1, 1.0, 0.001)  # inverse L2 strengths; validation picks one, and the first wins a tie
 
 
-class Classical(Network):
+class Classical(Solved):
     def __init__(
         self, n_channels: int, n_filters: int, features: nn.Module, n_features: int, n_classes: int
     ) -> None:

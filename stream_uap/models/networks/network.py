@@ -1,11 +1,12 @@
 """What every victim looks like to the trainer and to the attacks."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from stream_uap.core.errors import InputError
+from stream_uap.core.task import Task
 
 
 class Network(nn.Module):
@@ -19,6 +20,10 @@ class Network(nn.Module):
     head: Any
     learning_rate = 3e-3
     capturable = True  # whether a training step fits in a CUDA graph
+
+    @classmethod
+    def for_task(cls, task: Task) -> Self:
+        return cls(task.n_channels, task.n_times, len(task.classes))
 
     def stem(self, x: Tensor) -> Tensor:
         return self.front(x[:, None])

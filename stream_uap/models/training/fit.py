@@ -11,12 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from stream_uap.core.errors import RunError
 from stream_uap.core.progress import Progress, silent
-from stream_uap.models.networks.classical import MOST_TRIALS, Classical
 from stream_uap.models.networks.network import Network
+from stream_uap.models.networks.solved import Solved
 from stream_uap.models.training.cuda_graphs import Graphed
 from stream_uap.models.training.trials import Trials
 
 VALIDATION_WINDOWS = (128, 4096)
+MOST_SOLVED_TRIALS = 8192
 
 Alter = Callable[[Tensor, Tensor], Tensor]
 """Changes a batch of training windows, given them and the indices of their trials."""
@@ -135,9 +136,9 @@ def fit(
 ) -> None:
     """Train a victim on random crops, with class weights."""
     validation = validation_windows(validation)
-    if isinstance(network, Classical):
+    if isinstance(network, Solved):
         # Several crops of each trial, where there are few, steady the covariances.
-        count = min(MOST_TRIALS, max(len(train), 256 if train.slack.any() else 0))
+        count = min(MOST_SOLVED_TRIALS, max(len(train), 256 if train.slack.any() else 0))
         index = _batches(len(train), 1, count, train.device)[0]
         network.eval().requires_grad_(False).solve(
             alter(train.crops(index), index), train.labels[index], validation
