@@ -50,6 +50,8 @@ class Injection:
         if form.microvolts and task.band:
             self._response = torch.as_tensor(_impulse_response(task.band, task.sfreq), device=trials.device)
         self._history = 0 if self._response is None else len(self._response) - 1
+        # How many samples ahead of a trial reach it.
+        self.before = 0 if form.schedule.name == "epoch" else self._history + lead
 
     @property
     def constant(self) -> bool:
@@ -67,13 +69,12 @@ class Injection:
     def land(self, index: np.ndarray, rng: np.random.Generator) -> Landing:
         """Draw a placement, as the jammer would, for each of these trials."""
         form, task, trials = self.form, self.form.task, self.trials
-        before = 0 if form.schedule.name == "epoch" else self._history + self.lead
         own, heard = trials.onsets[index, None], trials.all_onsets
         if form.schedule.isolated:  # no other trial is hit, so time counts from the strike
             heard, own = np.zeros(1, np.int64), np.zeros_like(own)
             if form.schedule.blind:
                 own += task.samples(form.schedule.offset) + rng.integers(form.columns, size=own.shape)
-        samples = own + task.delay + np.arange(-before, task.n_times)
+        samples = own + task.delay + np.arange(-self.before, task.n_times)
         placement = place(
             form.schedule,
             task,
@@ -86,15 +87,15 @@ class Injection:
         column, factor, row = (torch.as_tensor(np.array(part), device=trials.device) for part in placement)
         return Landing(column, factor, row, trials.gains[index])
 
-    def render(self, values: Tensor, landing: Landing) -> Tensor:
-        """What the classifier sees of `values`: (windows, channels, times)."""
+    def render(self, values: Tensor, landing: Landing, reaction: Tensor | None = None) -> Tensor:
+        """What the classifier sees of `values`, times a reactive jammer's `reaction`: (windows, channels, times)."""
         n_channels = self.form.task.n_channels
         added = values.T.index_select(0, landing.column.flatten()).unflatten(0, landing.column.shape)
         added = added * landing.factor[..., None]
         if self._spare_rows:
             rows = landing.row[..., None] + torch.arange(len(values), device=values.device)
             added = added.new_zeros(*landing.row.shape, n_channels).scatter(2, rows, added)
-        added = added.mT
+        added = added.mT if reaction is None else added.mT * reaction
         if self._response is not None:
             n = 1 << (added.shape[-1] - 1).bit_length()
             filtered = torch.fft.irfft(torch.fft.rfft(added, n) * torch.fft.rfft(self._response, n), n)

@@ -14,11 +14,12 @@ from stream_uap.attacks.limits import Limits
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.imports import imported
+from stream_uap.core.reactive import DEFAULT_LATENCY, check_latency, check_reactive
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.core.template import TAPS, Budget, Layout
 
-METHODS = ("tlm", "deepfool", "noise")
+METHODS = ("tlm", "deepfool", "noise", "reactive")
 ROTATED_PARTS = 4
 # The attack paper's weights. Like its authors' code, both are means over the template.
 PENALTIES: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
@@ -47,6 +48,7 @@ class Request:
     offset: float = 0.0
     every: float | None = None
     tap: str = "preprocessed"
+    latency: float = DEFAULT_LATENCY
     size: str | tuple[int, int] | None = None
     channel_invariant: bool = False
     channels: str | Iterable[str] | None = None
@@ -87,6 +89,11 @@ class Request:
             raise InputError(f"the method {self.name} has no use for true labels")
         if self.method == "deepfool" and self.target is not None:
             raise InputError("DF-UAP is untargeted; use the method tlm for a target")
+        check_latency(self.latency)
+        if self.method != "reactive" and self.latency != DEFAULT_LATENCY:
+            raise InputError(f"latency is an option of the method reactive, not of {self.name}")
+        if self.method == "reactive" and (self.band or self.size or self.delta):
+            raise InputError("band, size and delta are options of a template, not of the method reactive")
 
     @property
     def name(self) -> str:
@@ -122,6 +129,10 @@ def form_for(request: Request, task: Task, microvolts: float | None) -> Form:
             )
         rows, layout = 1, "shared"
     schedule.check(width, task, request.tap)
+    if request.method == "reactive":
+        if task.kind.image:
+            raise InputError("a reactive jammer answers an EEG stream, and images have none")
+        check_reactive(schedule, layout)
     return Form(task, rows, width * schedule.parts, layout, schedule, microvolts)
 
 

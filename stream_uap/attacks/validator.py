@@ -1,6 +1,6 @@
 """What an attacker wants, and how well a template achieves it on validation data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ class Goal(NamedTuple):
     target: int | None
     true_labels: bool = False
     weights: Tensor | None = None
+    temperature: float = 2.0  # of that count
 
     def losses(self, batch: Batch, responses: Sequence[Response]) -> Tensor:
         """One loss for each trial, with the cost of being detected, averaged over the victims."""
@@ -38,7 +39,7 @@ class Goal(NamedTuple):
             return -logits.log_softmax(1)[:, self.target]
         if self.weights is None:
             return logits.log_softmax(1).gather(1, labels[:, None])[:, 0]
-        return self.weights[labels] * (logits / 2).softmax(1).gather(1, labels[:, None])[:, 0]
+        return self.weights[labels] * (logits / self.temperature).softmax(1).gather(1, labels[:, None])[:, 0]
 
 
 class Standing(NamedTuple):
@@ -77,10 +78,14 @@ class Validator:
         self.weights = len(self._clean) / (counts.clamp(min=1) * counts.count_nonzero())
 
     @torch.no_grad()
-    def standing(self, values: Tensor, goal: Goal) -> Standing:
+    def standing(
+        self, values: Tensor, goal: Goal, react: Callable[[Tensor], Tensor] | None = None
+    ) -> Standing:
+        """`react` gives a reactive jammer's reaction on the windows that start at some samples."""
         decisions, losses = [], []
         for batch, landing in self._cases:
-            responses = self.batches.attack(batch, self.batches.injection.render(values, landing))
+            added = self.batches.injection.render(values, landing, react(batch.starts) if react else None)
+            responses = self.batches.attack(batch, added)
             losses.append(goal.losses(batch, responses))
             decisions += [response.decisions for response in responses]
         decided = torch.cat(decisions)

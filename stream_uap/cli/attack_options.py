@@ -15,12 +15,13 @@ models = click.option(
     help="The victim; repeat it to attack several at once.",
 )
 attack = options.together(
-    click.option("--method", help="tlm (default), deepfool, noise, or your own as MODULE:NAME."),
+    click.option("--method", help="tlm (default), deepfool, noise, reactive, or your own as MODULE:NAME."),
     click.option("--norm", help="The budget's norm: inf (default) or l2."),
     click.option("--target", metavar="CLASS", help="Push every trial into this class."),
     click.option("--against", metavar="DEFENCE", help="Craft with full knowledge of this defence."),
     options.schedule,
     click.option("--tap", help="preprocessed (default) or raw."),
+    click.option("--latency", type=float, metavar="SECONDS", help="Of a reactive jammer.  [default: 0.04]"),
     click.option("--size", metavar="CHANNELSxSAMPLES", help="A mini template, such as 22x64."),
     click.option("--channel-invariant", is_flag=True, help="One waveform for all channels."),
     click.option("--channels", metavar="A,B", help="Use these channels only."),
@@ -35,7 +36,9 @@ attack = options.together(
     click.option(
         "--alpha", type=float, help="The penalty's weight.  [default: 10 for l1, 100 for l2, else 1]"
     ),
-    click.option("--steps", type=int, help="The most steps.  [default: 500; for deepfool 10 passes]"),
+    click.option(
+        "--steps", type=int, help="The most steps.  [default: 500; for reactive 240; for deepfool 10 passes]"
+    ),
     click.option("--batch", type=int, help="Trials in a step.  [default: 32]"),
     click.option("--trials", type=int, metavar="N", help="Craft on N of the training trials."),
     options.seed,

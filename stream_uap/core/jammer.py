@@ -9,6 +9,7 @@ import numpy as np
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.reactive import Reactor
 from stream_uap.core.schedule import Schedule, phase_of, place
 from stream_uap.core.strikes import Strikes
 from stream_uap.core.task import channel_rows
@@ -42,15 +43,20 @@ class Jammer:
         template.task.check_rate(sfreq, owner=owner, user="the template")
         self._preprocessor = Preprocessor(template.task) if template.tap == "preprocessed" else None
         self._onsets: deque[int] = deque()
+        self._reactor: Reactor | None = None
         self.steer(template, schedule or template.schedule, gain)
 
     def steer(self, template: Template, schedule: Schedule, gain: float) -> None:
         """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
-        schedule.check(template.width, task, template.tap)
+        template.check_schedule(schedule)
         if not abs(gain) <= 1e6:  # far more would overflow float32
             raise InputError(f"gain must be a finite number of at most 1e6 either way, got {gain}")
         self._columns = _columns_for(template, self._ch_names, self._owner)
+        if not template.reaction:
+            self._reactor = None
+        elif not self._reactor or self._reactor.reaction is not template.reaction:
+            self._reactor = Reactor(template.reaction, task, self._ch_names)
         self.template, self.schedule, self.gain = template, schedule, gain
         self._spare_rows = self._n_channels - self._columns.shape[1]
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
@@ -64,6 +70,7 @@ class Jammer:
         self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
 
     def push(self, chunk: Chunk) -> Chunk:
+        reaction = self._reactor.push(chunk) if self._reactor else None
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         onsets = [cue.onset for cue in chunk.cues]
@@ -78,14 +85,15 @@ class Jammer:
         if low < 0 or low + len(chunk.data) > len(self._ahead):
             self._ahead = self.perturbation(np.arange(chunk.start, max(chunk.stop, chunk.start + LOOKAHEAD)))
             self._ahead_start, low = chunk.start, 0
-        return chunk.holding(self.added(chunk.data, self._ahead[low : low + len(chunk.data)]))
+        played = self._ahead[low : low + len(chunk.data)]
+        return chunk.holding(self.added(chunk.data, played if reaction is None else played * reaction))
 
     def added(self, data: np.ndarray, perturbation: np.ndarray) -> np.ndarray:
         bounds = self.template.task.bounds
         return np.clip(data + perturbation, *bounds) if bounds else data + perturbation
 
     def perturbation(self, samples: np.ndarray) -> np.ndarray:
-        """What is added at these stream indices: float32 (samples, channels)."""
+        """What is added at these stream indices, before any reaction: float32 (samples, channels)."""
         column, factor, row = place(
             self.schedule,
             self.template.task,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike
+from stream_uap.core.reactive import Reaction, check_reactive, stored_reaction
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task
 
@@ -63,6 +64,7 @@ class Template:
     against: the defence whose gradients the attacker had.
     seen: the data it was crafted on, as `core.leaks` recognises it.
     seconds: how long crafting took. It is not saved, so that the same seed gives the same file.
+    reaction: for a reactive jammer, the filter whose output, within ±1, multiplies the values as they are played.
     """
 
     values: np.ndarray
@@ -80,6 +82,7 @@ class Template:
     seen: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
+    reaction: Reaction | None = None
 
     def __post_init__(self) -> None:
         values = np.array(self.values, dtype=np.float32)
@@ -99,7 +102,9 @@ class Template:
             raise InputError("a template for the raw tap must say how many microvolts one unit is")
         if self.target is not None:
             self.task.class_index(self.target)
-        self.schedule.check(self.width, self.task, self.tap)
+        if self.reaction:
+            self.reaction.check(self.task.n_channels)
+        self.check_schedule(self.schedule)
         if self.size > self.budget.xi * (1 + ROUNDING):
             raise InputError(f"the template's norm is {self.size:.6g}, over its budget of {self.budget}")
 
@@ -166,6 +171,8 @@ class Template:
         """One line that says what the attacker knows and may do."""
         schedule = schedule or self.schedule
         method = {"tlm": "TLM", "deepfool": "DF-UAP"}.get(self.method, self.method)
+        if self.reaction:
+            method += f" after {1000 * self.reaction.latency:g} ms"
         if self.is_mini:
             method = f"mini {method} {len(self.values)}x{self.width}"
         budget = str(self.budget) + (
@@ -191,6 +198,12 @@ class Template:
         ]
         return ", ".join(parts + ([f"knows {self.against}"] if self.against != "none" else []))
 
+    def check_schedule(self, schedule: Schedule) -> None:
+        """Refuse a schedule that cannot play it."""
+        schedule.check(self.width, self.task, self.tap)
+        if self.reaction:
+            check_reactive(schedule, self.layout)
+
     def over_budget(self, gain: float) -> bool:
         return abs(gain) * self.size > self.budget.xi * (1 + ROUNDING)
 
@@ -201,13 +214,15 @@ class Template:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         header = {name: getattr(self, name) for name in _Header.__struct_fields__}
-        archive.write(path, "template", header, {"values": self.values}, overwrite=overwrite)
+        arrays = {"values": self.values} | (self.reaction.arrays() if self.reaction else {})
+        archive.write(path, "template", header, arrays, overwrite=overwrite)
 
 
 def load_template(path: PathLike) -> Template:
     """Open a file that `stream-uap craft` wrote, or a bundled one such as "mi.npz"."""
 
     def build(text: bytes, arrays: archive.Arrays) -> Template:
-        return Template(arrays["values"], **msgspec.structs.asdict(msgspec.json.decode(text, type=_Header)))
+        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        return Template(arrays["values"], reaction=stored_reaction(arrays), **header)
 
     return archive.read(path, "template", build)

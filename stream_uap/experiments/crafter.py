@@ -11,6 +11,7 @@ import torch
 from stream_uap.attacks.batches import VictimBatches
 from stream_uap.attacks.methods import proposal
 from stream_uap.attacks.problem import Problem
+from stream_uap.attacks.reactive.search import reactive_jammer
 from stream_uap.attacks.request import Request, limits_for
 from stream_uap.attacks.universal.noise import matched_noise
 from stream_uap.attacks.validator import Validator
@@ -70,12 +71,14 @@ class Crafter:
                 victims, validation, form, size=512 if self.device.type == "cuda" else 128
             )
             problem = Problem(request, batches, Validator(checked, target, rng), limits, rng, progress)
-            found = proposal(problem, rng)
+            if request.method == "reactive":
+                found, reaction, standing = reactive_jammer(problem, rng)
+            else:
+                found, reaction = proposal(problem, rng), None
+                standing = problem.validator.standing(found, problem.goal)
             values, seconds = found.cpu().numpy(), time.perf_counter() - started
             control = torch.as_tensor(matched_noise(values, form.schedule.parts, rng), device=self.device)
-            rate, noise_rate = (
-                problem.validator.standing(one, problem.goal).rate for one in (found, control)
-            )
+            rate, noise_rate = standing.rate, problem.validator.standing(control, problem.goal).rate
         return Template(
             values,
             self.task,
@@ -98,6 +101,7 @@ class Crafter:
             seen=seen_in(self.recording),
             warnings=_doubts(problem, values, rate, noise_rate),
             seconds=seconds,
+            reaction=reaction,
         )
 
     def _microvolts(self) -> float | None:
@@ -151,4 +155,5 @@ def noise_like(template: Template | PathLike, *, seed: int = 0) -> Template:
         settings={"seed": seed},
         warnings=(),
         seconds=None,
+        reaction=None,
     )

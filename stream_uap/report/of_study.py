@@ -194,9 +194,8 @@ def _pictures(
                     pictures.append(signals.features(example, about))
         if "templates" in wanted:
             first: dict[str, tuple[str, Job]] = {}
-            for own in (
-                own for own in mine if has_template(own.condition) and own.condition["method"] != "matched"
-            ):
+            drawn = (own for own in mine if own.condition["method"] not in ("matched", "reactive"))
+            for own in (own for own in drawn if has_template(own.condition)):
                 job = first_job(design, own.condition).needs[1]
                 first.setdefault(job.key, (own.name, job))
             if templates := {name: made for name, job in first.values() if (made := store.get(job))}:

@@ -36,7 +36,7 @@ SHAPE: dict[str, Any] = {
 SEARCH: dict[str, Any] = {
     **dict.fromkeys(("target", "against", "labels", "penalty"), str),
     **dict.fromkeys(("steps", "batch", "trials"), int),
-    **{"alpha": float, "delta": float, "try_classes": bool},
+    **{"alpha": float, "delta": float, "latency": float, "try_classes": bool},
 }
 PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
 EACH: dict[str, Any] = {

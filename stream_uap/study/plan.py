@@ -82,6 +82,8 @@ def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
         axes = SHAPE if method == "noise" else SHAPE | SEARCH
         options = {axis: condition[axis] for axis in axes if axis in condition}
         options["method"] = "tlm" if method == "matched" else method
+        if method != "reactive":
+            options.pop("latency", None)
         if options["size"] == f"{task.n_channels}x{task.n_times}":
             options["size"] = None
     if options.get("against") == "same":

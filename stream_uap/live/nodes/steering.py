@@ -123,4 +123,4 @@ def _check(template: Template, schedule: Schedule) -> None:
             "the schedule epoch changes trials after they are cut, which no live jammer can do; "
             "use --schedule locked"
         )
-    schedule.check(template.width, template.task, template.tap)
+    template.check_schedule(schedule)

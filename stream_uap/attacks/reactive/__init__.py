@@ -1,0 +1,1 @@
+"""Crafting the reactive jammer, which `core.reactive` plays."""

@@ -1,0 +1,117 @@
+"""`core.reactive` in torch, in a form that gradient descent finds easy."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from stream_uap.attacks.reactive.belief import Belief
+from stream_uap.core.reactive import Reaction, latency_samples
+from stream_uap.models.training.trials import Trials
+
+SOURCES = 16
+FILTER_SECONDS = 0.5
+WHITENED_WINDOWS = 128
+SHARPNESS = 8.0  # the drive's RMS as it is played: the tanh is nearly a sign, and spends the whole budget
+
+
+class Heard(NamedTuple):
+    """What the jammer knows at each sample that it adds to some windows.
+
+    samples: (windows, channels, lags - 1 + times). beliefs: (windows, beliefs, times).
+    """
+
+    samples: Tensor
+    beliefs: Tensor
+
+
+class Hearing:
+    """Cuts what the jammer has heard from one split. It starts playing `before` samples ahead of each window."""
+
+    def __init__(self, trials: Trials, belief: Belief, latency: float, before: int) -> None:
+        self._trials, self._beliefs = trials, belief.along(trials)
+        self._delay = latency_samples(latency, trials.task)
+        self._lead = before + lags_of(trials) - 1
+        self._times = torch.arange(-before, trials.task.n_times, device=trials.device)
+
+    def __call__(self, starts: Tensor) -> Heard:
+        starts = starts - self._delay
+        beliefs = self._beliefs[(starts[:, None] + self._times).clamp(min=0)]
+        return Heard(self._trials.windows(starts, self._lead), beliefs.mT)
+
+
+def lags_of(trials: Trials) -> int:
+    return max(2, min(trials.task.samples(FILTER_SECONDS), 256))
+
+
+class Whitening(NamedTuple):
+    """Bases of the channels and of the lags in which the EEG is white.
+
+    To predict a rhythm across the latency, or to find one source among correlated channels, takes large weights
+    that nearly cancel. In these bases they are ordinary ones.
+    """
+
+    channels: Tensor
+    lags: Tensor
+
+    @classmethod
+    def of(cls, trials: Trials) -> "Whitening":
+        x, n = trials.windows(trials.starts[:WHITENED_WINDOWS]), trials.task.n_times
+        lags = torch.arange(lags_of(trials), device=trials.device)
+        channels = _inverse_root((x @ x.mT).mean(0) / n)
+        power = torch.fft.rfft(channels @ x, n + len(lags)).abs().square().mean((0, 1))
+        correlation = torch.fft.irfft(power, n + len(lags)) / n
+        return cls(channels, _inverse_root(correlation[(lags[:, None] - lags).abs()]))
+
+
+def _inverse_root(covariance: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(covariance)
+    return vectors * (values + 0.01 * values.mean() + 1e-12).rsqrt() @ vectors.T
+
+
+class Filters:
+    """A reaction's filters as `parameters`. Their scale does not matter, since each channel's drive is normalised."""
+
+    def __init__(self, whitening: Whitening, n_beliefs: int) -> None:
+        self._whitening, channels, device = whitening, len(whitening.channels), whitening.lags.device
+        self.parameters = [
+            torch.randn(SOURCES, channels, device=device),
+            torch.randn(SOURCES, len(whitening.lags), device=device),
+            0.1 * torch.randn(channels, n_beliefs * SOURCES, device=device),
+            torch.zeros(channels, n_beliefs, device=device),
+        ]
+        for parameter in self.parameters:
+            parameter.requires_grad_()
+        self._rms = torch.ones(channels, 1, device=device)
+
+    def _sources(self) -> tuple[Tensor, Tensor]:
+        mixing, taps = self.parameters[:2]
+        return normalize(mixing) @ self._whitening.channels, normalize(taps) @ self._whitening.lags
+
+    def _drive(self, heard: Heard) -> Tensor:
+        (mixing, taps), (output, offset) = self._sources(), self.parameters[2:]
+        length = heard.samples.shape[-1]
+        n = -(-length // 64) * 64
+        sources = torch.fft.irfft(torch.fft.rfft(mixing @ heard.samples, n) * torch.fft.rfft(taps, n), n)
+        gated = heard.beliefs[:, :, None] * sources[:, None, :, taps.shape[1] - 1 : length]
+        return output @ gated.flatten(1, 2) + offset @ heard.beliefs
+
+    def learning(self, heard: Heard, sharpness: float) -> Tensor:
+        """The reaction, (windows, channels, times), with a softer tanh that lets more gradient through."""
+        drive = self._drive(heard)
+        rms = (drive.square().mean((0, 2)) + 1e-12).sqrt()[:, None]
+        self._rms = rms.detach()
+        return torch.tanh(drive * (sharpness / rms))
+
+    def played(self, heard: Heard) -> Tensor:
+        """What `reaction` will give on the stream."""
+        return torch.tanh(self._drive(heard) * (SHARPNESS / self._rms))
+
+    @torch.no_grad()
+    def reaction(self, belief: Belief, latency: float) -> Reaction:
+        output, offset = self.parameters[2:]
+        output = torch.cat((output.unflatten(1, (-1, SOURCES)), offset[..., None]), 2).permute(1, 2, 0)
+        arrays = (*self._sources(), output * (SHARPNESS / self._rms.T))
+        mixing, taps, played = (array.double().cpu().numpy() for array in arrays)
+        return Reaction(latency, mixing, taps, played, **belief._asdict())

@@ -1,0 +1,140 @@
+"""Finds the reaction that leaves a victim the fewest right decisions, or that gives it the most of a target."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_uap.attacks.problem import Problem
+from stream_uap.attacks.reactive.belief import Belief, fit_belief
+from stream_uap.attacks.reactive.filters import Filters, Hearing, Whitening
+from stream_uap.attacks.validator import Goal, Standing
+from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.reactive import Reaction
+
+DEFAULT_STEPS = 240
+HEATS = 0.4  # share of the steps in which the starts compete
+MOST_PUSHES = 3
+CHECKS = 4  # of the winner
+RATE = 0.25
+TEMPERATURE = 0.4  # of the smooth count of right decisions, in deviations of the clean margin
+QUIET_START = 0.3  # share of the budget at which an attack on a detector starts
+
+
+class Found(NamedTuple):
+    values: Tensor
+    reaction: Reaction
+    standing: Standing
+
+
+class ReactiveSearch:
+    """What all starts share: the labels, the goal, and what the jammer hears of each split."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, batches, request = problem, problem.batches, problem.request
+        trials, checked = batches.trials, problem.validator.batches.trials
+        # Unlike a template, it can also turn a wrong decision right, so it needs the truth where that is known.
+        true = all(UNLABELLED not in split.labels for split in (trials, checked))
+        numbers = range(0 if true else len(batches))
+        self.labels = torch.cat([batches.batch(n).predicted[0] for n in numbers] or [trials.labels])
+        self.goal = Goal(
+            problem.target, true, problem.validator.weights, TEMPERATURE * _margin_spread(problem)
+        )
+        # An evoked wave shows in no rhythm, and to reach a target the class does not matter.
+        guesses = problem.target is None and not problem.task.kind.evoked
+        self.belief = fit_belief(trials, self.labels) if guesses else Belief.constant(problem.task.n_channels)
+        self.training, self.validation = (
+            Hearing(split, self.belief, request.latency, batches.injection.before)
+            for split in (trials, checked)
+        )
+        self.whitening, self._size = Whitening.of(trials), math.ceil(request.batch / 2)
+        self._chances = 1 / torch.bincount(self.labels)[self.labels]
+        self._landings = batches.landings(rng, self._size)
+
+    def loss(self, values: Tensor, filters: Filters, goal: Goal, sharpness: float) -> Tensor:
+        """On a batch in which all classes are equally likely."""
+        batches, index = self.problem.batches, torch.multinomial(self._chances, self._size, replacement=True)
+        batch = batches.prepare(batches.trials.starts[index], self.labels[index], predict=False)
+        landing = next(self._landings)
+        reaction = filters.learning(self.training(batch.starts), sharpness)
+        self.problem.steps += 1
+        return goal.losses(
+            batch, batches.attack(batch, batches.injection.render(values, landing, reaction))
+        ).mean()
+
+
+def _margin_spread(problem: Problem) -> float:
+    batches = problem.validator.batches
+    zero = torch.zeros_like(batches.trials.windows(batches.trials.starts[:1], batches.injection.lead))
+    logits = batches.attack(batches.batch(0), zero)[0].logits
+    centred = logits - logits.mean(1, keepdim=True)
+    return max(2 * float(centred.std(0, correction=0).mean()), 1e-3)
+
+
+class ReactiveDescent:
+    """Adam on one set of filters, and against a detector also on each channel's share of the budget."""
+
+    def __init__(self, search: ReactiveSearch, steps: int) -> None:
+        self._search, self._most, problem = search, steps, search.problem
+        self.filters = Filters(search.whitening, search.belief.weights.shape[1])
+        self._full = problem.project(problem.zeros() + problem.limits.amplitude)
+        self._level = torch.full_like(self._full[:, :1], QUIET_START if problem.batches.detects else 1.0)
+        self._moving = list(self.filters.parameters)
+        if problem.batches.detects:
+            self._moving.append(self._level.requires_grad_())
+        self._moments = [(torch.zeros_like(one), torch.zeros_like(one)) for one in self._moving]
+        self.steps = 0
+
+    def run(self, goal: Goal, until: int) -> Found:
+        """Descend on `goal`, and give the result with its standing on the search's own."""
+        search, problem = self._search, self._search.problem
+        while self.steps < until:
+            self._step(goal)
+        problem.progress("crafting", problem.steps, problem.request.steps or DEFAULT_STEPS)
+        values = self._full * self._level.detach()
+        standing = problem.validator.standing(
+            values, search.goal, lambda starts: self.filters.played(search.validation(starts))
+        )
+        return Found(values, self.filters.reaction(search.belief, problem.request.latency), standing)
+
+    def _step(self, goal: Goal) -> None:
+        along = self.steps / self._most
+        self.steps += 1
+        loss = self._search.loss(self._full * self._level, self.filters, goal, sharpness=1.5 + 2.5 * along)
+        gradients = torch.autograd.grad(loss, self._moving)
+        # By hand, since importing torch.optim takes as long as the whole search.
+        rate = RATE * min(1, 2 * (1 - along)) * math.sqrt(1 - 0.95**self.steps) / (1 - 0.8**self.steps)
+        with torch.no_grad():
+            for one, gradient, (mean, square) in zip(self._moving, gradients, self._moments, strict=True):
+                mean.lerp_(gradient.nan_to_num_(0.0, 0.0, 0.0), 0.2)
+                square.lerp_(gradient * gradient, 0.05)
+                one.addcdiv_(mean, square.sqrt() + 1e-20, value=-rate * (0.1 if one is self._level else 1))
+            self._level.clamp_(0, 1)
+
+    @property
+    def stuck(self) -> bool:
+        return not any(square.any() for _, square in self._moments)
+
+
+def reactive_jammer(problem: Problem, rng: np.random.Generator) -> Found:
+    """Race a few starts, carry the best one on, and return what did best on validation data.
+
+    Where its guess at the class is poor, as on few channels, the jammer does best by pushing nearly every trial one
+    way. Descent does not change sides, so a push into each class is among the starts.
+    """
+    search, steps = ReactiveSearch(problem, rng), problem.request.steps or DEFAULT_STEPS
+    # Training batches are balanced already.
+    own = search.goal._replace(weights=torch.ones_like(problem.validator.weights))
+    goals = [own]
+    if problem.target is None and problem.request.try_classes:
+        goals += [Goal(k) for k in problem.validator.shares.argsort(stable=True)[:MOST_PUSHES].tolist()]
+    heat = math.ceil(HEATS * steps / len(goals))
+    most = max(heat, steps - heat * (len(goals) - 1))
+    descents = [ReactiveDescent(search, most) for _ in goals]
+    found = [descent.run(goal, heat) for descent, goal in zip(descents, goals, strict=True)]
+    winner = descents[int(np.argmin([one.standing.loss for one in found]))]
+    found += [winner.run(own, heat + (most - heat) * check // CHECKS) for check in range(1, CHECKS + 1)]
+    problem.stuck = all(descent.stuck for descent in descents)
+    return min(found, key=lambda one: one.standing.loss)
