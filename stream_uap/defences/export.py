@@ -1,10 +1,7 @@
 """Turns the one torch definition of a defence into the ONNX graph that the runtime loads."""
 
-import io
-import warnings
 from contextlib import suppress
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -17,9 +14,9 @@ from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import restore
 from stream_uap.defences.runtime import SHARED_FROM, Session
 from stream_uap.models.external.network import alike
+from stream_uap.models.external.tracing import traced
 from stream_uap.models.networks.network import Network
 
-OPSET = 17
 CHECKED_TRIALS = 8
 
 
@@ -66,23 +63,7 @@ def export_graph(defended: Defended, task: Task) -> bytes:
     """A graph for one trial. Large weights are only named, since the model file holds them once for all defences."""
     trial = torch.zeros(1, task.n_channels, task.n_times)
     inputs = {"trial": trial} | ({"mask": trial + 1} if hasattr(defended, "mask") else {})
-    buffer = io.BytesIO()
-    # A failing export would log the whole graph on stdout, and has no switch for that.
-    with warnings.catch_warnings(), patch.object(torch._C, "_jit_onnx_log"):
-        # The tracing exporter is deprecated, but takes milliseconds where its successor takes seconds.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            defended,
-            tuple(inputs.values()),
-            buffer,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=["logits", "excess"],
-            opset_version=OPSET,
-            do_constant_folding=False,
-            keep_initializers_as_inputs=True,  # or it merges weights that happen to be equal
-            dynamo=False,
-        )
-    graph, weights = onnx.load_from_string(buffer.getvalue()), defended.state_dict()
+    graph, weights = traced(defended, inputs, ["logits", "excess"]), defended.state_dict()
     del graph.graph.input[len(inputs) :]
     for tensor in graph.graph.initializer:
         if tensor.name in weights and weights[tensor.name].numel() >= SHARED_FROM:

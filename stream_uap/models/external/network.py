@@ -18,6 +18,7 @@ from stream_uap.core.own import Own, Ports
 from stream_uap.models.external.onnx_file import OnnxFile
 from stream_uap.models.external.program import Interpreter, Program
 from stream_uap.models.external.pt2 import read_pt2
+from stream_uap.models.external.torchscript import converted
 from stream_uap.models.networks.network import Network
 
 Inner = nn.Module | OnnxFile
@@ -111,9 +112,7 @@ def exported(module: nn.Module, example: Tensor, *, any_size: bool) -> Interpret
     example, module = example.clone(memory_format=torch.contiguous_format), copied(module)
     with quiet():
         if isinstance(module, torch.jit.ScriptModule):
-            from torch._export.converter import TS2EPConverter
-
-            program = TS2EPConverter(module, (example,)).convert()
+            program = converted(module, example)
         else:
             with _SettledWeights():
                 program = torch.export.export(_OneInput(module), (example,), dynamic_shapes=shapes)
