@@ -1,5 +1,5 @@
 import json
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -31,6 +31,7 @@ def command(
     """Attack every defence in every way, and give the worst case of each."""
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
+    from stream_uap.experiments.findings import Audit
     from stream_uap.ui.audit import print_audit
     from stream_uap.ui.progress import progress_bars
 
@@ -45,7 +46,7 @@ def command(
         if as_json:
             print(json.dumps(found))
         else:
-            print_audit(found)
+            print_audit(cast(Audit, found))
     finally:  # a closed pipe must not cost the result
         if path:
             with written_whole(path, overwrite=overwrite) as file:

@@ -23,6 +23,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
 
     distinct: how many different trials the stream holds before it repeats, if that is known.
     threat: the threat model in a line; None without a jammer.
+    network, version: the victim's architecture, and the release of stream-uap that scored it.
     segment, start: steering a live rig begins a new segment, which is scored by itself from this sample on.
     """
 
@@ -35,6 +36,8 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
     seed: int = 0
     segment: int = 0
     start: int = 0
+    network: str | None = None
+    version: str | None = None
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="trial"):

@@ -208,6 +208,8 @@ class Scoreboard:
             "classes": list(setting.classes),
             "defences": segment["defences"],
         }
+        if setting.network and setting.version:
+            summary["about"] = {"network": setting.network, "seed": setting.seed, "version": setting.version}
         if self._closed:
             summary["segments"] = [*self._closed, segment]
         return summary

@@ -17,6 +17,7 @@ from stream_uap.core.template import Template
 from stream_uap.experiments.crafter import Crafter, noise_like
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.findings import Audit, Cell, audit_warnings, worst_of
+from stream_uap.experiments.results import AuditResult
 from stream_uap.experiments.train import train
 from stream_uap.experiments.victims import ModelLike, as_model
 
@@ -49,7 +50,7 @@ def audit(
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
-) -> Audit:
+) -> AuditResult:
     """Request each defence with noise, by transfer, unaware of it, quietly and aware of it, under each schedule.
 
     The worst attack is the one that leaves the lowest balanced accuracy on the validation split, with rejections
@@ -106,7 +107,7 @@ def audit(
     worst = {name: worst_of(cell for cell in grid if cell["defence"] == name) for name in names}
     undefended = Evaluator(recording, model, defences="none", trials=trials, seed=seed).score([None])
     reference = undefended["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
-    return {
+    found: Audit = {
         **undefended,
         "threat": f"each defence's worst attack on validation data, L∞ {attack.xi:g}, {attack.tap} tap",
         "defences": {name: cell["score"] for name, cell in worst.items()},
@@ -127,6 +128,7 @@ def audit(
         "warnings": audit_warnings(grid, len(model.task.classes))
         + [TRANSFER_ONLY] * (not model.has_gradients),
     }
+    return AuditResult(found)
 
 
 def _scheduled(attack: Request, schedule: str, model: Model) -> Request:

@@ -11,8 +11,8 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import logging_to
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Summary
 from stream_uap.experiments.evaluator import Evaluator, score_twins
+from stream_uap.experiments.results import ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_model
 
 MINI_PLACEMENTS = 30
@@ -36,7 +36,7 @@ def evaluate(
     log: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> Summary:
+) -> ScoreResult:
     """Give every trial the decision that a live run with the same seed would, and return the --json object.
 
     schedule, offset, every: play the template otherwise than it was crafted for.
@@ -72,7 +72,7 @@ def evaluate(
         summary["over_placements"] = evaluator.score(_reseeded(evaluator, jammer, placements, progress))[
             "defences"
         ]
-    return summary
+    return ScoreResult(evaluator.sourced(summary))
 
 
 def _reseeded(evaluator: Evaluator, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:

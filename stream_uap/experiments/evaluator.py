@@ -27,6 +27,7 @@ from stream_uap.core.stage import Pipeline
 from stream_uap.core.strikes import passes
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
+from stream_uap.core.version import version
 from stream_uap.defences.runtime import decoders
 
 FEWEST_DECISIONS = 45
@@ -101,7 +102,14 @@ class Evaluator:
             threat=jammer.template.threat_model(jammer.schedule, jammer.gain) if jammer else None,
             target=jammer.template.target if jammer else None,
             seed=self.seed,
+            network=self.model.arch,
+            version=version(),
         )
+
+    def sourced(self, summary: Summary) -> Summary:
+        """The summary with what only a recording can tell."""
+        summary["about"] |= {"split": self.split, "source": self.recording.source or "not stated"}
+        return summary
 
     def play(self, jammer: Jammer | None = None, defences: Iterable[str] | None = None) -> Iterator[Verdict]:
         """The verdicts on the clean stream, or on its jammed twin."""
@@ -179,7 +187,7 @@ class Evaluator:
             ):
                 board.add(paired(clean, attacked))
         assert board
-        return board.summary()
+        return self.sourced(board.summary())
 
     def steady_score(self, template: Template, defences: Iterable[str] | None = None) -> Summary:
         """As `score`, under several seeds if there are so few trials that one lucky phase could decide it."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from stream_uap.attacks.request import Request
 from stream_uap.core.arguments import as_recording, verb
@@ -11,25 +11,15 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
 from stream_uap.experiments.crafter import Crafter
 from stream_uap.experiments.evaluator import Evaluator
+from stream_uap.experiments.results import MarginResult, ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_models
 
 NEAR_CHANCE = 0.05
 RANGE = 2**8  # the largest budget tried over the smallest
 BISECTIONS = 7  # leaves the margin within 5%
-
-
-class Margin(TypedDict):
-    """xi is None if even the largest budget failed. `tried` holds (budget, validation balanced accuracy) pairs."""
-
-    xi: float | None
-    xi_microvolts: float | None
-    broken_at: float
-    tried: list[tuple[float, float]]
-    test: Summary
 
 
 @verb
@@ -42,7 +32,7 @@ def margin(
     device: str = "auto",
     progress: Progress = silent,
     **options: Any,
-) -> Margin:
+) -> MarginResult:
     """Bisect for the budget that takes validation balanced accuracy to `broken_at`, then score it on the test split.
 
     This is an upper bound on the true margin, since a better attack may need less.
@@ -88,10 +78,10 @@ def margin(
     progress("searching for the margin", 1, 1)
     xi = best.budget.xi if breaks else None
     test = Evaluator(recording, victim, defences=[request.against], seed=request.seed)
-    return {
-        "xi": xi,
-        "xi_microvolts": xi and best.known_microvolts and xi * best.known_microvolts,
-        "broken_at": broken_at,
-        "tried": sorted(tried),
-        "test": test.score([test.jammer(best)]),
-    }
+    return MarginResult(
+        xi=xi,
+        xi_microvolts=xi and best.known_microvolts and xi * best.known_microvolts,
+        broken_at=broken_at,
+        tried=sorted(tried),
+        test=ScoreResult(test.score([test.jammer(best)])),
+    )

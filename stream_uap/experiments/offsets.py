@@ -9,8 +9,8 @@ from stream_uap.core.defence_names import Defences
 from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Summary
 from stream_uap.experiments.evaluator import Evaluator
+from stream_uap.experiments.results import OffsetsResult, ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_model
 
 SHARES_OF_A_TRIAL = (0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
@@ -28,7 +28,7 @@ def offsets(
     trials: int | None = None,
     seed: int = 0,
     progress: Progress = silent,
-) -> dict[float, Summary]:
+) -> OffsetsResult:
     """The score at each offset in seconds; by default up to half a trial early and late, densest near zero."""
     recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed)
@@ -45,4 +45,4 @@ def offsets(
             [evaluator.jammer(template, template.schedule.changed(offset=offset))]
         )
         progress("scoring offsets", done, len(seconds))
-    return scores
+    return OffsetsResult({offset: ScoreResult(score) for offset, score in scores.items()})

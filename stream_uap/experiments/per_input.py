@@ -22,11 +22,11 @@ from stream_uap.core.log import logging_to
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Summary
 from stream_uap.core.task import Task
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import differentiable
 from stream_uap.experiments.evaluator import Evaluator, score_twins
+from stream_uap.experiments.results import ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_model
 from stream_uap.models.training.device import pick_device, seeded
 from stream_uap.models.training.trials import trials_of
@@ -151,7 +151,7 @@ def attack(
     overwrite: bool = False,
     progress: Progress = silent,
     **options: Any,
-) -> Summary:
+) -> ScoreResult:
     """Craft a perturbation for each trial, and return the --json object of `evaluate`.
 
     source: craft on this model instead, which makes the attack a black-box one.
@@ -191,4 +191,4 @@ def attack(
             ResultWarning,
             stacklevel=3,
         )
-    return summary
+    return ScoreResult(evaluator.sourced(summary))

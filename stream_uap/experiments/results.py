@@ -71,7 +71,7 @@ class AuditResult(ScoreResult):
 
 
 class MarginResult(Result):
-    """xi is None if even the largest budget failed. `test` is the score at that budget on the test split."""
+    """xi is None if even the largest budget failed. `tried` holds (budget, validation balanced accuracy) pairs."""
 
     def rows(self) -> Iterator[Row]:
         """One for each budget that was tried, with the balanced accuracy that it left on validation data."""

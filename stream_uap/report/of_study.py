@@ -150,7 +150,7 @@ def _notes(design: Design, grid: Grid, metrics: list[str], found: list[Gathered]
         yield f"INCOMPLETE: {missing} cells failed or have not run, and the means leave them out."
     if grid.note:
         yield grid.note
-    yield provenance.setting_of(grid.conditions)
+    yield provenance.setting_of(grid)
     yield "Means with 95% intervals over the n subjects or blocks (Student's t) or trials (Wilson)."
     if grid.compare:
         (axis, first, second), (test, corrects) = grid.compare, _test_of(grid)

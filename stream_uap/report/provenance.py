@@ -1,8 +1,8 @@
 """What a reader needs to judge a study's table, and to repeat it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from stream_uap.study.design import PER_INPUT, Condition, DataSet, Design, label
+from stream_uap.study.design import PER_INPUT, Condition, DataSet, Design, Grid, is_file, is_our_file
 
 MOST_NOTES = 6
 MOST_VALUES = 12
@@ -25,10 +25,18 @@ THREAT = {
 
 def facts_of(design: Design) -> list[str]:
     facts = [design.note, f"Measured with stream-uap {design.version}."]
+    facts += [_own(name, digest) for name, digest in design.digests.items()]
     facts += [_describe(name, data) for name, data in design.data.items()]
     if design.train:
         facts.append(f"Training: {', '.join(f'{key} = {value}' for key, value in design.train.items())}.")
     return [fact for fact in facts if fact]
+
+
+def _own(name: str, digest: str) -> str:
+    if not is_file(name):
+        return f"{name} is the user's own code, with the digest {digest}."
+    unchecked = "" if is_our_file(name) else " Nothing shows whether it has seen the test split."
+    return f"{name} was trained elsewhere, and has the digest {digest}.{unchecked}"
 
 
 def _describe(name: str, data: DataSet) -> str:
@@ -42,15 +50,16 @@ def _describe(name: str, data: DataSet) -> str:
     )
 
 
-def setting_of(conditions: Sequence[Condition]) -> str:
+def setting_of(grid: Grid) -> str:
     """The threat model, networks, protocols and seeds of a table."""
+    conditions, label = grid.conditions, grid.label
     attacks = [own for own in conditions if own["method"] != "none"]
     threat = [
         f"{word} {values}"
         for axis, word in THREAT.items()
         if (values := _listed(label(axis, own[axis]) for own in attacks if own[axis] is not None))
     ]
-    threat.append(_listed(map(_knowledge, attacks), " or "))
+    threat.append(_listed((_knowledge(grid, own) for own in attacks), " or "))
     if any(own["method"] in PER_INPUT for own in attacks):
         threat.append("a per-input method sees each whole trial first, which no live jammer can")
     return (
@@ -61,10 +70,13 @@ def setting_of(conditions: Sequence[Condition]) -> str:
     )
 
 
-def _knowledge(attack: Condition) -> str:
-    weights = f"crafted on a substitute {attack['substitute']}" if attack["substitute"] else "white box"
+def _knowledge(grid: Grid, attack: Condition) -> str:
+    substitute = attack["substitute"] or (attack["network"] if attack["protocol"] == "others" else None)
+    weights = f"crafted on a substitute {grid.label('substitute', substitute)}" if substitute else "white box"
     known = {"none": "unaware of any defence", "same": "aware of the defence"}
-    return f"{weights}, {known.get(attack['against']) or 'aware of ' + label('against', attack['against'])}"
+    return (
+        f"{weights}, {known.get(attack['against']) or 'aware of ' + grid.label('against', attack['against'])}"
+    )
 
 
 def _listed(values: Iterable[str], between: str = ", ") -> str:

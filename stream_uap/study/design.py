@@ -72,9 +72,14 @@ class DataSet(msgspec.Struct):
 
 
 class Grid(Layout, kw_only=True):
-    """A table's layout, with its conditions."""
+    """A table's layout, with its conditions. names: what it calls each MODULE:NAME."""
 
     conditions: list[Condition]
+    names: dict[str, str] = msgspec.field(default_factory=dict)
+
+    def label(self, axis: str, value: Any) -> str:
+        text = label(axis, value)
+        return self.names.get(text, text)
 
     @property
     def axes(self) -> list[str]:
@@ -83,7 +88,7 @@ class Grid(Layout, kw_only=True):
     def labels(self, condition: Condition) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The row and the column in which a condition stands."""
         row, column = (
-            tuple(label(a, condition[a]) for a in axes) for axes in (self.rows or (), self.columns)
+            tuple(self.label(a, condition[a]) for a in axes) for axes in (self.rows or (), self.columns)
         )
         return row, column
 
@@ -106,12 +111,28 @@ class Grid(Layout, kw_only=True):
 
 
 class Design(msgspec.Struct, kw_only=True, tag="study"):
+    """digests: of the source behind each MODULE:NAME, and of each model file."""
+
     title: str
     note: str
     version: str
     data: dict[str, DataSet]
     train: dict[str, Any]
     tables: dict[str, Grid]
+    digests: dict[str, str] = {}
+
+
+def is_our_file(network: str) -> bool:
+    return network.casefold().endswith(".npz")
+
+
+def is_file(network: str) -> bool:
+    return network.casefold().endswith((".npz", ".pt2", ".onnx"))
+
+
+def network_for(network: str, data: str, subject: str) -> str:
+    """A file's name may hold {data} and {subject}."""
+    return network.replace("{data}", data).replace("{subject}", subject)
 
 
 def has_template(condition: Condition) -> bool:

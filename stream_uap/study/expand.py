@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import version
 from itertools import product
 from typing import Any
 
@@ -17,15 +16,16 @@ from stream_uap.attacks.request import METHODS, Request
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.task import Task
-from stream_uap.core.template import Budget
-from stream_uap.defences.admit.masks import check_percent
-from stream_uap.defences.catalogue import DEFENCES
+from stream_uap.core.version import version
+from stream_uap.defences.catalogue import steps_of
+from stream_uap.defences.training import TrainingOptions
 from stream_uap.experiments import per_input
-from stream_uap.models.networks.architectures import architecture_for, build_network
+from stream_uap.models.networks.architectures import ARCHITECTURES, architecture_for, build_network
 from stream_uap.study import design
 from stream_uap.study.design import AXES, BLOCKS, EACH, PER_INPUT, REPEATS, Condition, DataSet, Design, Grid
+from stream_uap.study.own import DEFENCE_AXES, OwnWork
 from stream_uap.study.plan import SEEDS, attack_of
-from stream_uap.study.recipe import Layout, Recipe, Training, typed, within
+from stream_uap.study.recipe import Layout, Recipe, typed, within
 
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
@@ -34,6 +34,12 @@ CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps", "
 UNSET = ("none", "all")  # TOML has no null
 PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
+CHOICES = {
+    "protocol": design.PROTOCOLS,
+    "method": ("none", *METHODS, "matched", *PER_INPUT),
+    "paradigm": tuple(PARADIGMS),
+}
+BUILT_IN = (*CHOICES["method"], *ARCHITECTURES, *request.PENALTIES)
 
 Axes = dict[str, list[Any]]
 
@@ -48,7 +54,7 @@ def _defaults() -> Condition:
 def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
     """Each table's layout and cases. This needs no data, so a typo is found before any download."""
     with within("train"):
-        _check_training(recipe.train)
+        TrainingOptions(**msgspec.to_builtins(recipe.train))
     with within("defaults"):
         defaults = axes_in(recipe.defaults)
     tables = {}
@@ -68,21 +74,9 @@ def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
     return tables
 
 
-def _check_training(train: Training) -> None:
-    check_percent(train.nullify or (0, 0))
-    Budget(train.robust_xi or 0)
-    if train.steps is not None and train.steps < 1:
-        raise InputError(f"steps must be at least 1, got {train.steps}")
-    if train.false_rejects is not None and not 0 < train.false_rejects < 1:
-        raise InputError(f"false_rejects must be between 0 and 1, got {train.false_rejects:g}")
-
-
 def axes_in(written: Mapping[str, Any]) -> Axes:
     kinds, axes = AXES | {"paradigm": str}, {}
     optional = {axis for axis, value in _defaults().items() if value is None} - {"data", "target", *REPEATS}
-    methods = ("none", *METHODS, "matched", *PER_INPUT)
-    choices = {"protocol": design.PROTOCOLS, "method": methods, "paradigm": PARADIGMS}
-    choices |= {"defence": DEFENCES, "against": (*DEFENCES, "same")}
     for key, value in written.items():
         axis = choose("key", key, kinds)
         one = not isinstance(value, list) or (
@@ -95,18 +89,33 @@ def axes_in(written: Mapping[str, Any]) -> Axes:
             ]
             if not values:
                 raise InputError("the list is empty; give a value, or leave the key out")
-        axes[axis] = [choose(axis, str(own), choices[axis]) for own in values] if axis in choices else values
+        axes[axis] = [_spelt(axis, own) for own in values]
     return axes
 
 
-def design_of(recipe: Recipe, data: Mapping[str, DataSet]) -> Design:
+def _spelt(axis: str, value: Any) -> Any:
+    """A built-in name in its own spelling. MODULE:NAME stays as it is."""
+    if axis in DEFENCE_AXES:
+        if axis == "against" and value.casefold() == "same":
+            return "same"
+        words = (word.strip() for word in value.split("+"))
+        return "+".join(word if ":" in word else next(iter(steps_of([word]))) for word in words)
+    if axis == "method" and ":" in value:
+        return value
+    return choose(axis, value, CHOICES[axis]) if axis in CHOICES else value
+
+
+def design_of(recipe: Recipe, data: Mapping[str, DataSet], own_work: OwnWork) -> Design:
     tables = {}
     for name, (layout, cases) in proofread(recipe).items():
         with within(f"table.{name}"):
             listed = {*(layout.rows or ()), *layout.columns}
             found = (own for case in cases for own in conditions_of(case, data, listed))
             if conditions := list({msgspec.json.encode(own): own for own in found}.values()):
-                tables[name] = _grid(layout, conditions)
+                tables[name] = _grid(layout, conditions, own_work.names)
+            for own in (own for own in conditions if design.is_file(own["network"])):
+                for subject in own["subject"]:
+                    own_work.add_file(design.network_for(own["network"], own["data"], subject))
     cells = sum(
         math.prod(len(own[axis]) for axis in REPEATS) for t in tables.values() for own in t.conditions
     )
@@ -115,10 +124,11 @@ def design_of(recipe: Recipe, data: Mapping[str, DataSet]) -> Design:
     return Design(
         title=recipe.title,
         note=recipe.note,
-        version=version("stream-uap"),
+        version=version(),
         data=dict(data),
         train=msgspec.to_builtins(recipe.train),
         tables=tables,
+        digests=own_work.digests,
     )
 
 
@@ -160,9 +170,9 @@ def _settled(own: Condition, task: Task) -> Condition:
     """A condition in one spelling, so that equal ones share their work."""
     own["network"] = _network(task, own["network"])
     own["substitute"] = own["substitute"] and _network(task, own["substitute"])
-    if own["protocol"] == "others":
-        own["substitute"] = own["substitute"] or own["network"]
-    _check_training(Training(**{axis: own[axis] for axis in design.TRAINING}))
+    _check_files(own)
+    steps_of([own["defence"]], task)
+    TrainingOptions(**{axis: own[axis] for axis in design.TRAINING if own[axis] is not None})
     for axis, most in (
         ("placements", MAX_PLACEMENTS),
         ("substitute_seed", SEEDS - 1),
@@ -182,11 +192,25 @@ def _settled(own: Condition, task: Task) -> Condition:
     attack = Request(**attack_of(own, task))
     limits = request.limits_for(attack, task, None if task.kind.image else 1.0, torch.device("cpu"))
     request.penalty_for(attack.penalty, attack.alpha)
-    if limits.form.schedule.changed(own["play"], own["offset"]).name == "epoch" and attack.tap == "raw":
-        raise InputError("the schedule epoch adds to filtered trials; play locked at the raw tap")
+    form = limits.form
+    form.schedule.changed(own["play"], own["offset"]).check(
+        form.columns // form.schedule.parts, task, attack.tap
+    )
     if not math.isfinite(own["gain"]):
         raise InputError(f"gain must be a finite number, got {own['gain']}")
     return own | {"schedule": limits.form.schedule.name, "tap": attack.tap, "norm": limits.budget.norm}
+
+
+def _check_files(own: Condition) -> None:
+    if design.is_file(own["substitute"] or ""):
+        raise InputError("a substitute is trained on each fold; name an architecture or MODULE:NAME")
+    if design.is_file(own["network"]) and own["protocol"] != "split":
+        raise InputError(
+            f"{own['network']} is trained already, and the protocol {own['protocol']} would test it on its training "
+            'data; use protocol = "split", or name its class as MODULE:NAME to train it on each fold'
+        )
+    if design.is_our_file(own["network"]) and any(own[axis] is not None for axis in design.TRAINING):
+        raise InputError(f"{own['network']} is trained already; leave out {', '.join(design.TRAINING)}")
 
 
 def _settled_per_input(own: Condition, task: Task) -> Condition:
@@ -207,14 +231,16 @@ def _applies(axis: str, own: Condition) -> bool:
 
 @cache
 def _network(task: Task, name: str | None) -> str:
+    if name and (":" in name or design.is_file(name)):
+        return name
     name = architecture_for(task, name)
     with torch.device("meta"):
         build_network(task, name)  # refuses trials that are too short for it
     return name
 
 
-def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
-    grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions)
+def _grid(layout: Layout, conditions: list[Condition], names: dict[str, str]) -> Grid:
+    grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions, names=names)
     taken = {axis: {repr(own[axis]) for own in conditions if _applies(axis, own)} for axis in AXES}
     varied = [axis for axis in AXES if axis not in REPEATS and len(taken[axis]) > 1]
     if grid.rows is None:
@@ -228,7 +254,7 @@ def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
             )
     if grid.compare:
         axis = choose("axis to compare on", grid.compare[0], [*grid.rows, *grid.columns])
-        labels = dict.fromkeys(design.label(axis, own[axis]) for own in conditions)
+        labels = dict.fromkeys(grid.label(axis, own[axis]) for own in conditions)
         if len(grid.compare) != 3:
             raise InputError(
                 'compare takes an axis and two of its values, such as ["method", "deepfool", "tlm"]'
@@ -237,7 +263,7 @@ def _grid(layout: Layout, conditions: list[Condition]) -> Grid:
             raise InputError(
                 f"two values of {axis} are different people, so no paired test applies; leave out test"
             )
-        grid.compare = [axis, *(choose(axis, value, labels) for value in grid.compare[1:])]
+        grid.compare = [axis, *(choose(axis, grid.label(axis, value), labels) for value in grid.compare[1:])]
     with within("paper"):
         numbers = [number for numbers in grid.published().values() for number in numbers if number]
         if wrong := [number for number in numbers if not re.fullmatch(r"-?\d*\.?\d+", number)]:

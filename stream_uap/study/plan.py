@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -20,6 +20,7 @@ from stream_uap.study.design import (
     Design,
     heading,
     label,
+    network_for,
 )
 
 Kind = Literal["victim", "template", "cell", "example"]
@@ -42,7 +43,8 @@ class Fold(NamedTuple):
 class Job(NamedTuple):
     """subjects: the digests of the recordings that it reads, and the place among them of the one that tests.
 
-    needs: the jobs whose products it takes: a victim, then any template or the network that an attacker has.
+    needs: the jobs whose products it takes: a victim, then any template or substitute. A victim may
+    need another, whose parts it reuses.
     """
 
     kind: Kind
@@ -107,40 +109,52 @@ def _job(design: Design, kind: Kind, fold: Fold, options: dict[str, Any], *needs
     names = list(digests) if fold.protocol == "cross" else [fold.subject]
     subjects = tuple(digests[name] for name in names), names.index(fold.subject)
     parts = design.version, kind, fold.protocol, fold.block, subjects, options, [need.key for need in needs]
-    return Job(kind, fingerprint(*parts), fold, subjects, options, needs)
+    named = (options.get("arch"), options.get("method"), options.get("penalty"), *options.get("defences", ()))
+    sources = [design.digests[name] for name in named if name in design.digests]
+    return Job(kind, fingerprint(*parts, *sources), fold, subjects, options, needs)
 
 
 def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: Kind = "cell") -> Job:
-    """One cell of a table, with the jobs behind it. Its victims hold only the defence that it needs."""
-
-    def victim(fold: Fold, arch: str, defence: str, seed: int, training: dict[str, Any]) -> Job:
-        options = design.train | training | {"arch": arch, "defences": [defence], "seed": seed}
-        return _job(design, "victim", fold, options)
-
-    training = _given(condition, TRAINING)
-    scored = victim(fold, condition["network"], condition["defence"], seed, training)
-    options = {"defence": condition["defence"], "seed": seed} | _given(condition, {"test_trials": int})
+    """One cell of a table, with the jobs behind it. Its victims hold only the defences that it needs."""
+    defence, training = condition["defence"], _given(condition, TRAINING)
+    network = network_for(condition["network"], fold.data, fold.subject)
+    scored = _victim(design, fold, network, [defence], seed, training)
+    options = {"defence": defence, "seed": seed} | _given(condition, {"test_trials": int})
     if condition["method"] == "none":
         return _job(design, kind, fold, options, scored)
+
     attack = attack_of(condition, design.data[fold.data].task)
-    theirs = fold._replace(protocol="cross", block=1) if condition["protocol"] == "others" else fold
-    arch, against = condition["substitute"] or condition["network"], attack.get("against", "none")
-    per_input = condition["method"] in PER_INPUT
-    if against == "none" and (condition["substitute"] or not per_input):
-        training = {}  # these settings are the defences', so one attacker serves a whole sweep of them
-    known = victim(theirs, arch, against, _attackers_seed(condition, seed), training)
-    if per_input:
-        return _job(design, kind, fold, options | {"per_input": attack}, scored, known)
+    against, strangers = attack.get("against", "none"), condition["protocol"] == "others"
+    theirs = fold._replace(protocol="cross", block=1) if strangers else fold
+    substitute = condition["substitute"] or (network if strangers else None)
+    # An attacker who guesses the architecture still has neither the victim's weights nor their start.
+    shift = (condition.get("substitute_seed") or SEEDS // 2) if substitute == network else 0
+    # The training axes are settings of the defences, so an unaware attacker serves a whole sweep of them.
+    known = _victim(
+        design,
+        theirs,
+        substitute or network,
+        [against],
+        (seed + shift) % SEEDS,
+        {} if against == "none" else training,
+    )
+    if condition["method"] in PER_INPUT:
+        needs = (
+            (scored, known)
+            if substitute
+            else (_victim(design, fold, network, [defence, against], seed, training),)
+        )
+        return _job(design, kind, fold, options | {"per_input": attack}, *needs)
     options |= {axis: condition[axis] for axis in PLAY if axis in condition}
     template = _job(design, "template", theirs, attack | {"seed": seed}, known)
     return _job(design, kind, fold, options | {"matched": condition["method"] == "matched"}, scored, template)
 
 
-def _attackers_seed(condition: Condition, seed: int) -> int:
-    """An attacker who guesses the architecture still has neither the victim's weights nor their start."""
-    if condition["substitute"] != condition["network"]:
-        return seed
-    return (seed + (condition.get("substitute_seed") or SEEDS // 2)) % SEEDS
+def _victim(
+    design: Design, fold: Fold, arch: str, defences: list[str], seed: int, training: dict[str, Any]
+) -> Job:
+    options = design.train | training | {"arch": arch, "defences": defences, "seed": seed}
+    return _job(design, "victim", fold, options)
 
 
 def first_job(design: Design, condition: Condition, kind: Kind = "cell") -> Job:
@@ -173,22 +187,30 @@ def batches_of(design: Design) -> Iterator[list[Job]]:
 
 
 def _sharing_victims(design: Design, jobs: list[Job]) -> list[Job]:
-    """Give all jobs on one fold, network, training and seed one victim, with every defence.
+    """Give all jobs on one fold, network and seed one victim, with every built-in defence that they need.
 
-    Their own keys stay, because a defence's weights do not depend on which others were trained beside it.
+    Their own keys stay, because a defence's weights do not depend on which others were trained beside it. Other
+    training or a user's defence gets a victim that reuses that one, so its failure or its edit costs nothing else.
     """
 
-    def holding(victim: Job, defences: list[str]) -> Job:
-        return _job(design, "victim", victim.fold, victim.options | {"defences": defences})
+    def holding(victim: Job, defences: Iterable[str]) -> Job:
+        return _job(design, "victim", victim.fold, victim.options | {"defences": sorted({"none", *defences})})
 
     alike = defaultdict(list)
     for job in with_needs(jobs):
         if job.kind == "victim":
-            alike[holding(job, []).key].append(job)
+            alike[
+                holding(job, (name for name in job.options["defences"] if name in design.digests)).key
+            ].append(job)
+    merged = {
+        key: holding(victims[0], (name for victim in victims for name in victim.options["defences"]))
+        for key, victims in alike.items()
+    }
     shared: dict[str, Job] = {}
-    for victims in alike.values():
-        defences = {"none", *(name for victim in victims for name in victim.options["defences"])}
-        shared |= dict.fromkeys((victim.key for victim in victims), holding(victims[0], sorted(defences)))
+    for key, job in merged.items():
+        base = _victim(design, job.fold, job.options["arch"], ["none"], job.options["seed"], {})
+        needs = () if base.key == key else (merged.get(base.key, base),)
+        shared |= dict.fromkeys((victim.key for victim in alike[key]), job._replace(needs=needs))
 
     def sharing(job: Job) -> Job:
         return shared.get(job.key) or job._replace(needs=tuple(map(sharing, job.needs)))

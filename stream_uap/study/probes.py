@@ -66,7 +66,7 @@ def example(rig: Evaluator, jammer: Jammer | None) -> Example:
         decisions=decisions,
         trial=trial.numpy(),
         rebuilt=rebuilt.numpy(),
-        features=maps[-1].flatten(2).numpy(),
+        features=maps[-1].flatten(2).numpy() if maps else np.empty(0),
     )
 
 

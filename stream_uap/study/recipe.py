@@ -15,7 +15,7 @@ from stream_uap.core.files import PathLike, bundled, find
 Value = TypeVar("Value")
 
 
-class Training(msgspec.Struct, omit_defaults=True):
+class TrainSection(msgspec.Struct, omit_defaults=True):
     steps: int | None = None
     nullify: tuple[float, float] | None = None
     false_rejects: float | None = None
@@ -51,7 +51,7 @@ class Recipe(msgspec.Struct, kw_only=True):
     note: str = ""
     only: list[str] = []
     data: dict[str, Data] = {}
-    train: Training = msgspec.field(default_factory=Training)
+    train: TrainSection = msgspec.field(default_factory=TrainSection)
     defaults: dict[str, Any] = {}
     table: dict[str, dict[str, Any]] = {}
 

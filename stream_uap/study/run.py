@@ -15,7 +15,9 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.models.training.device import pick_device
 from stream_uap.study import expand, plan, pools, sources
-from stream_uap.study.design import Design
+from stream_uap.study.design import Design, is_file
+from stream_uap.study.own import gather
+from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
 from stream_uap.study.recipe import Recipe, read_recipe, within
 from stream_uap.study.store import Store
@@ -73,12 +75,15 @@ def run_recipe(
     on_gpu = not scheduler and pick_device(device).type == "cuda"
     store.check()
     with within(path.name):
-        expand.proofread(written)
-        home = Path() if path == bundled(path.name) else path.parent
-        sets, recordings = sources.load_all(
-            written.data, home, Path(data).expanduser() if data else None, progress
+        cases = [case for _, own in expand.proofread(written).values() for case in own]
+        home, folder = (
+            Path() if path == bundled(path.name) else path.parent,
+            Path(data).expanduser() if data else None,
         )
-        design = expand.design_of(written, sets)
+        own_work = gather(cases, [home, Path(), folder or home], expand.BUILT_IN)
+        sets, recordings = sources.load_all(written.data, home, folder, progress)
+        with importable(own_work.code):
+            design = expand.design_of(written, sets, own_work)
 
     study = Study(store, design)
     for jobs in plan.batches_of(design):
@@ -94,11 +99,17 @@ def run_recipe(
         pool = pools.ThisProcess(recordings)
     else:
         pool = pools.Processes(recordings, workers or (1 if on_gpu else _affordable(recordings)))
+
+    def products_of(jobs: list[Job], inputs: list[Any]) -> Any:
+        reads_file = is_file(jobs[0].options.get("arch", ""))  # which only this machine has
+        call = partial(perform, jobs, inputs, own_work, device)
+        return (pools.ThisProcess(recordings) if reads_file else pool).run(call, jobs[0].subjects[0])
+
     with ThreadPoolExecutor(2 * MAX_WORKERS) as threads, closing(pool):
         store.begin(design)
         study.started = time.monotonic()
         watch(study)
-        for job, failure in _outcomes(design, store, pool, threads, device):
+        for job, failure in _outcomes(design, store, pool.slots, threads, products_of):
             (study.failed if failure else study.done)[job.kind] += 1
             if failure:
                 study.first_failure = study.first_failure or f"{job}: {failure}"
@@ -116,7 +127,11 @@ def _affordable(recordings: Mapping[str, Recording]) -> int:
 
 
 def _outcomes(
-    design: Design, store: Store, pool: pools.Pool, threads: ThreadPoolExecutor, device: str
+    design: Design,
+    store: Store,
+    slots: Callable[[], int],
+    threads: ThreadPoolExecutor,
+    products_of: Callable[[list[Job], list[Any]], Any],
 ) -> Iterator[tuple[Job, RunError | None]]:
     """Each job as it ends. The next batch is planned only when a worker would otherwise wait."""
 
@@ -127,7 +142,7 @@ def _outcomes(
             inputs = store.load_needs(jobs[0])
         except InputError as error:
             return RunError(str(error))
-        products = pool.run(partial(perform, jobs, inputs, device), jobs[0].subjects[0])
+        products = products_of(jobs, inputs)
         if isinstance(products, RunError):
             return products
         for job, product in zip(jobs, products, strict=True):
@@ -139,8 +154,8 @@ def _outcomes(
     unfinished: set[str] = set()
     running: dict[Future[Any], list[Job]] = {}
     while True:
-        slots = pool.slots()
-        while len(running) < slots:
+        most = slots()
+        while len(running) < most:
             ready = (
                 at for at, job in enumerate(waiting) if all(need.key not in unfinished for need in job.needs)
             )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from stream_uap.study.design import METRICS, REPEATS, Condition, Design, label
+from stream_uap.study.design import METRICS, REPEATS, Condition, Design, Grid
 from stream_uap.study.plan import job_for, repeats_of
 from stream_uap.study.store import FAILURES, Store
 
@@ -74,7 +74,7 @@ class Study:
         shown = [*ALWAYS_SHOWN, *(axis for grid in grids.values() for axis in grid.axes)]
         for name, grid in grids.items():
             for own in grid.conditions:
-                axes = {axis: _plain(axis, own.get(axis)) for axis in shown}
+                axes = {axis: _plain(grid, axis, own.get(axis)) for axis in shown}
                 for subject in own["subject"]:
                     yield (
                         {"table": name}
@@ -111,8 +111,8 @@ class Study:
         return plot_study(self.store, self.design, table)
 
 
-def _plain(axis: str, value: Any) -> Any:
+def _plain(grid: Grid, axis: str, value: Any) -> Any:
     """A value that a frame can group by."""
     if axis in REPEATS and len(value) == 1:
         return value[0]
-    return label(axis, value) if isinstance(value, str | list | tuple) else value
+    return grid.label(axis, value) if isinstance(value, str | list | tuple) else value

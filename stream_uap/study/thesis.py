@@ -15,7 +15,7 @@ from stream_uap.experiments.per_input import Method
 from stream_uap.study import expand
 from stream_uap.study.design import PER_INPUT, Design
 from stream_uap.study.plan import fingerprint, first_job
-from stream_uap.study.recipe import Data, Recipe, Training, read_as, within
+from stream_uap.study.recipe import Data, Recipe, TrainSection, read_as, within
 from stream_uap.study.run import run_recipe
 from stream_uap.study.store import Store
 
@@ -99,7 +99,7 @@ class ThesisRecipe(msgspec.Struct):
             for number, table in enumerate(self.tables, 1)
         }
         data = {"images": Data(files={"1": str(images.absolute())})}
-        return Recipe(title="ADMIT", data=data, train=Training(self.steps, self.nullify), table=tables)
+        return Recipe(title="ADMIT", data=data, train=TrainSection(self.steps, self.nullify), table=tables)
 
 
 def thesis(

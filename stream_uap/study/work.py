@@ -11,36 +11,47 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from stream_uap.attacks.request import Request
+from stream_uap.core.defence_names import named_defences
 from stream_uap.core.errors import InputError, ResultWarning, RunError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
-from stream_uap.core.score import Summary
 from stream_uap.core.template import Template
 from stream_uap.experiments.crafter import Crafter, noise_like
 from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import attack
-from stream_uap.experiments.train import train
+from stream_uap.experiments.results import ScoreResult
 from stream_uap.study import folds, probes
+from stream_uap.study.own import OwnWork
+from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
 from stream_uap.study.store import Cell, raw_microvolts
+from stream_uap.study.victims import victim
 
 # Torch's random state is global, so a worker with several threads must still take its jobs one at a time.
 _turn = threading.Lock()
 _latest: dict[str, Any] = {}
 
 
-def perform(jobs: Sequence[Job], inputs: Sequence[Any], device: str, recordings: Sequence[Recording]) -> Any:
+def perform(
+    jobs: Sequence[Job], inputs: Sequence[Any], own: OwnWork, device: str, recordings: Sequence[Recording]
+) -> Any:
     """The products of a job and of those that share its attack, or a RunError that says why there are none.
 
     Sums differ in their last bits with the number of threads, so every job runs on one, wherever it runs.
     """
-    with _turn, threadpool_limits(1):
+    with _turn, threadpool_limits(1), importable(own.code):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
             recording = _fold(jobs[0], device, recordings)
+            if jobs[0].kind == "victim":
+                return [victim(recording, jobs[0].options, inputs[0] if inputs else None, own, device)]
+            inputs = [
+                made.with_code(need.options["defences"]) if need.kind == "victim" else made
+                for need, made in zip(jobs[0].needs, inputs, strict=True)
+            ]
             if "per_input" in jobs[0].options:
                 return _attacked(jobs, recording, inputs, device)
             return [_perform(jobs[0], recording, inputs, device)]
@@ -61,11 +72,10 @@ def _fold(job: Job, device: str, recordings: Sequence[Recording]) -> Recording:
 
 
 def _perform(job: Job, recording: Recording, inputs: Sequence[Any], device: str) -> Any:
-    if job.kind == "victim":
-        return train(recording, device=device, **job.options)
     if job.kind == "template":
-        crafter = _latest["crafter"] = _latest.get("crafter") or Crafter(recording, inputs[0], device)
-        return crafter.facing(inputs[0]).craft(Request(**job.options))
+        if "crafter" not in _latest or _latest["crafter"].task != inputs[0].task:
+            _latest["crafter"] = Crafter(recording, inputs[0], device)
+        return _latest["crafter"].facing(inputs[0]).craft(Request(**job.options))
     model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
     if template and job.options["matched"]:
         template = noise_like(template, seed=job.options["seed"])
@@ -119,9 +129,8 @@ def _score(recording: Recording, model: Model, template: Template | None, option
 
 
 def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str) -> list[Cell]:
-    (scored, known), options = jobs[0].needs, jobs[0].options
-    defences = [job.options["defence"] for job in jobs]
-    source = None if known.key == scored.key else models[1]
+    options, defences = jobs[0].options, [job.options["defence"] for job in jobs]
+    source = models[1] if len(models) > 1 else None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
         summary = attack(
@@ -137,6 +146,7 @@ def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model]
     return [_cell(summary, defence, doubts) for defence in defences]
 
 
-def _cell(summary: Summary, defence: str, doubts: tuple[str, ...]) -> Cell:
-    score = summary.get("over_placements", summary["defences"])[defence]
+def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> Cell:
+    (name,) = named_defences([defence])
+    score = summary.get("over_placements", summary["defences"])[name]
     return Cell(summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, [])

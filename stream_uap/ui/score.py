@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any, cast
 
 from rich import box
 from rich.console import Console, Group
@@ -123,11 +124,11 @@ def summary_view(summary: Summary) -> Group:
     return Group(*parts)
 
 
-def print_summary(summary: Summary, *, as_json: bool) -> None:
+def print_summary(summary: Mapping[str, Any], *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary))
     else:
-        Console(highlight=False).print(summary_view(summary))
+        Console(highlight=False).print(summary_view(cast(Summary, summary)))
 
 
 def print_offsets(threat: str, scores: Mapping[float, Summary]) -> None:

@@ -25,6 +25,36 @@ method = ["none", "noise", "tlm"]
 columns = ["method"]
 figures = []
 """
+OWN = """
+[table.own]
+fold = 1
+subject = 1
+defence = ["none", "mydef:Damp", "mydef:Damp+nullify-test"]
+method = ["mine:push", "fgsm"]
+against = "same"
+xi = 1
+figures = []
+"""
+MODULES = {
+    "parts/factor.py": "FACTOR = 0.5",
+    "mine.py": "def push(problem, rng):\n    return rng.normal(0, 9, problem.shape)",
+    "mydef.py": """
+from torch import nn
+from parts.factor import FACTOR
+
+class Damp(nn.Module):
+    def forward(self, x):
+        return x.new_tensor(x.numpy() * FACTOR)
+
+finished = Damp()
+""",
+}
+
+
+def own_work(folder):
+    Path(folder, "parts").mkdir()
+    for name, text in MODULES.items():
+        Path(folder, name).write_text(text)
 
 
 def recipe(folder, table=TABLE, data=DATA, name="recipe.toml"):

@@ -151,5 +151,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path, finish
                 workers.pop(pids[holder]).kill()
 
         tally = kit.run(tmp_path, workers=None, scheduler=address, watch=kill_one_with_data)
+        kit.own_work(tmp_path)
+        assert kit.run(tmp_path, kit.OWN, out="own", workers=None, scheduler=address).done["cell"] == 6
     assert (len(workers), tally.failed) == (1, {})
     assert kit.cells(tmp_path / "out") == kit.cells(finished)

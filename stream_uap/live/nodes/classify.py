@@ -14,6 +14,7 @@ from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Summary
 from stream_uap.core.stage import Pipeline
+from stream_uap.core.version import version
 from stream_uap.live.amplitude_watch import AmplitudeWatch
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 from stream_uap.live.nodes.decisions import DecisionOutlet
@@ -162,6 +163,8 @@ class ClassifyNode:
         task, header = self._model.task, self._header
         setting = Setting(
             classes=task.classes,
+            network=self._model.arch,
+            version=version(),
             defences=tuple(self._decoders),
             seed=self._seed,
             simulated=header.simulated,

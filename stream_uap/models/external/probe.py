@@ -31,6 +31,27 @@ def network_for(
     gain: float,
     to_save: bool,
 ) -> OwnNetwork:
+    x, ports = trials.windows(), ports_for(inner, name, trials, layout, output, gain)
+    with torch.random.fork_rng([]):
+        scores = _scores(inner, ports, x)
+        if not isinstance(inner, Interpreter | OnnxFile):
+            inner = _as_program(inner, name, ports, x, scores, to_save)
+    if isinstance(inner, Interpreter) and ports.output == "probabilities":
+        inner, ports = _before_squashing(inner, ports, scores)
+    if isinstance(inner, Interpreter):
+        inner = _undetached(inner, ports, x[:2])
+    return OwnNetwork(inner, ports, name)
+
+
+@torch.no_grad()
+def ports_for(
+    inner: Inner,
+    name: str,
+    trials: Trials,
+    layout: str | None = None,
+    output: str | None = None,
+    gain: float = 1.0,
+) -> Ports:
     x = trials.windows()
     with torch.random.fork_rng([]):
         ports = _wiring(inner, name, trials, [layout] if layout else LAYOUTS, gain)
@@ -42,14 +63,7 @@ def network_for(
                 f"{name} scores a trial otherwise each time or in each batch, so an attack cannot be told from "
                 "chance;\ncall .eval() before exporting it, and keep dropout and batch statistics out of that mode"
             )
-        ports = replace(ports, output=output or _output(inner, name, ports, x, scores))
-        if not isinstance(inner, Interpreter | OnnxFile):
-            inner = _as_program(inner, name, ports, x, scores, to_save)
-    if isinstance(inner, Interpreter) and ports.output == "probabilities":
-        inner, ports = _before_squashing(inner, ports, scores)
-    if isinstance(inner, Interpreter):
-        inner = _undetached(inner, ports, x[:2])
-    return OwnNetwork(inner, ports, name)
+        return replace(ports, output=output or _output(inner, name, ports, x, scores))
 
 
 def _scores(inner: Inner, ports: Ports, x: Tensor) -> Tensor:

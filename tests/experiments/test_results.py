@@ -1,0 +1,81 @@
+"""The Python API as a notebook meets it."""
+
+import ast
+import json
+import pickle
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from matplotlib import pyplot
+
+import stream_uap
+from stream_uap.models.training.trials import trials_of
+
+
+@pytest.fixture(scope="module")
+def results(tiny_recording):
+    model = stream_uap.train(tiny_recording, steps=100)
+    given = tiny_recording, model, stream_uap.craft(tiny_recording, model, xi=1, steps=5)
+    return {
+        "clean": stream_uap.evaluate(*given[:2]),
+        "evaluate": stream_uap.evaluate(*given, seed=3),
+        "attack": stream_uap.attack(*given[:2]),
+        "offsets": stream_uap.offsets(*given, [0, 0.1]),
+        "margin": stream_uap.margin(*given[:2], steps=2, most=8),
+    }
+
+
+@pytest.mark.parametrize("verb", ["clean", "evaluate", "attack", "offsets", "margin"])
+def test_a_result_is_a_dict_that_prints_tabulates_and_draws_itself(results, verb):
+    result = results[verb]
+    again = pickle.loads(pickle.dumps(result))
+    assert again == result == dict(result) and repr(again) == repr(result)
+    assert json.dumps(result) == json.dumps(dict(result))
+    assert "SIMULATED" in repr(result) and "{" not in repr(result)
+    drawn = (axes := result.plot().axes[0]).patches
+    shown = [bar.get_width() for bar in drawn][-1:] or list(axes.lines[0].get_ydata())
+    assert shown == list(result.to_frame().balanced_accuracy)
+    pyplot.close()
+
+
+def test_a_score_says_where_it_came_from(results):
+    result = results["evaluate"]
+    assert result["about"].items() >= {"network": "eegnet", "seed": 3, "split": "test"}.items()
+    (row,), score = result.to_frame().itertuples(), result["defences"]["none"]
+    assert (row.asr, row.clean_accuracy) == (score["asr"], score["clean"]["accuracy"])
+
+
+def test_trials_are_what_the_classifier_trains_on(tiny_recording):
+    signal = tiny_recording.signal.copy()
+    signal[tiny_recording.onsets[3] + 20] = np.nan
+    recording = replace(tiny_recording, signal=signal)
+    (x, y), theirs = recording.trials("train"), trials_of(recording, "train", torch.device("cpu"))
+    assert len(x) == len(recording.labels_of("train")) - 1
+    assert np.array_equal(x, theirs.windows()) and np.array_equal(y, theirs.labels)
+
+
+def test_type_checkers_are_told_of_every_name():
+    imports = ast.walk(ast.parse(Path(stream_uap.__file__).read_text("utf-8")))
+    typed = {
+        alias.asname: node.module
+        for node in imports
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    }
+    del typed[None]
+    assert typed == {name: getattr(stream_uap, name).__module__ for name in stream_uap.__all__}
+
+
+def test_the_first_example_of_the_python_page_runs_without_torch():
+    code = re.findall(
+        r"```python\n(.*?)```", Path(__file__).parents[2].joinpath("docs/python.md").read_text("utf-8"), re.S
+    )[0]
+    code += "import sys; assert 'torch' not in sys.modules"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "admit" in done.stdout and done.returncode == 0, done.stderr
