@@ -63,7 +63,7 @@ class Example(msgspec.Struct):
 
 def raw_microvolts(template: Template) -> float | None:
     """What one unit of a template is worth, if figures are to show it in microvolts."""
-    return template.known_microvolts if template.tap == "raw" and template.task.unit_known else None
+    return template.known_microvolts if template.tap == "raw" else None
 
 
 def _load_example(path: Path) -> Example:

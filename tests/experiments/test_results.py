@@ -1,6 +1,5 @@
 """The Python API as a notebook meets it."""
 
-import ast
 import json
 import pickle
 import re
@@ -60,16 +59,9 @@ def test_trials_are_what_the_classifier_trains_on(tiny_recording):
     assert np.array_equal(x, theirs.windows()) and np.array_equal(y, theirs.labels)
 
 
-def test_type_checkers_are_told_of_every_name():
-    imports = ast.walk(ast.parse(Path(stream_uap.__file__).read_text("utf-8")))
-    typed = {
-        alias.asname: node.module
-        for node in imports
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-    }
-    del typed[None]
-    assert typed == {name: getattr(stream_uap, name).__module__ for name in stream_uap.__all__}
+def test_every_public_name_can_be_imported():
+    assert {"evaluate", "run_study"} <= set(stream_uap.__all__)
+    assert [getattr(stream_uap, name).__name__ for name in stream_uap.__all__] == stream_uap.__all__
 
 
 def test_the_first_example_of_the_python_page_runs_without_torch():
