@@ -22,7 +22,7 @@ class Problem:
     shape: of the values, (rows, samples), in normalised units.
     budget: its `xi` and `norm`.
     target: the index of the class to push trials into, or None.
-    steps: counts the batches that have been attacked.
+    steps: counts the batches that have been attacked, or the queries.
     stuck: an attack sets it if it never saw a gradient, since its failure then proves nothing.
     """
 

@@ -19,8 +19,10 @@ from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.core.template import TAPS, Budget, Layout
 
-METHODS = ("tlm", "deepfool", "noise", "reactive")
+METHODS = ("tlm", "deepfool", "noise", "reactive", "query")
 ROTATED_PARTS = 4
+QUERIES = 20_000
+QUERY_RANGE = (500, 1_000_000)
 # The attack paper's weights. Like its authors' code, both are means over the template.
 PENALTIES: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
     "l1": (10.0, torch.abs),
@@ -59,6 +61,7 @@ class Request:
     alpha: float | None = None
     delta: float | None = None
     steps: int | None = None
+    queries: int | None = None
     batch: int = 32
     trials: int | None = None
     seed: int = 0
@@ -81,6 +84,10 @@ class Request:
         for name, most in (("steps", 10**7), ("batch", 4096), ("trials", 10**9)):
             if getattr(self, name) is not None and not 1 <= getattr(self, name) <= most:
                 raise InputError(f"{name} must be from 1 to {most}, got {getattr(self, name)}")
+        if self.queries is not None and self.method != "query":
+            raise InputError(f"queries is an option of the method query, not of {self.name}")
+        if not QUERY_RANGE[0] <= self.query_budget <= QUERY_RANGE[1]:
+            raise InputError("queries must be from {} to {}, got {}".format(*QUERY_RANGE, self.queries))
         if self.delta is not None and not 0 < self.delta <= 1:
             raise InputError(f"delta must be a rate above 0 and at most 1, got {self.delta:g}")
         if self.penalty and self.method != "tlm":
@@ -99,6 +106,10 @@ class Request:
     def name(self) -> str:
         method = self.method
         return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+
+    @property
+    def query_budget(self) -> int:
+        return QUERIES if self.queries is None else self.queries
 
     @property
     def batch_size(self) -> int:

@@ -15,7 +15,9 @@ models = click.option(
     help="The victim; repeat it to attack several at once.",
 )
 attack = options.together(
-    click.option("--method", help="tlm (default), deepfool, noise, reactive, or your own as MODULE:NAME."),
+    click.option(
+        "--method", help="tlm (default), deepfool, noise, reactive, query, or your own as MODULE:NAME."
+    ),
     click.option("--norm", help="The budget's norm: inf (default) or l2."),
     click.option("--target", metavar="CLASS", help="Push every trial into this class."),
     click.option("--against", metavar="DEFENCE", help="Craft with full knowledge of this defence."),
@@ -38,6 +40,9 @@ attack = options.together(
     ),
     click.option(
         "--steps", type=int, help="The most steps.  [default: 500; for reactive 240; for deepfool 10 passes]"
+    ),
+    click.option(
+        "--queries", type=int, help="Trials that the method query may have decided.  [default: 20000]"
     ),
     click.option("--batch", type=int, help="Trials in a step.  [default: 32]"),
     click.option("--trials", type=int, metavar="N", help="Craft on N of the training trials."),

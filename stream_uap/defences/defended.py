@@ -55,9 +55,13 @@ class Defended(nn.Module):
     def head(self, x: Tensor, added: Tensor | None = None) -> Response:
         if self.bare:
             return Response(self.network.head(x), None)
+        return self.respond(self.streamed(x, added), surrogate=True)
+
+    def streamed(self, x: Tensor, added: Tensor | None) -> Tensor:
+        """The trials that the stream stages leave of these windows."""
         for step in self.steps:
             x = step.stream_surrogate(x, torch.zeros_like(x[:1]) if added is None else added)
-        return self.respond(x[..., -self.n_times :], surrogate=True)
+        return x[..., -self.n_times :]
 
     def respond(self, x: Tensor, *, mask: Tensor | None = None, surrogate: bool = False) -> Response:
         x, excess = x.repeat(self.votes, 1, 1) if self.votes > 1 else x, None

@@ -10,6 +10,7 @@ from stream_uap.defences.catalogue import STEPS
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.own.storage import restored_step
+from stream_uap.defences.sealed import Sealed
 from stream_uap.models.external.files import built
 from stream_uap.models.external.network import own_network
 from stream_uap.models.networks.architectures import build_network
@@ -28,11 +29,15 @@ def restore(model: Model, defence: Defences = "none", device: torch.device | str
 def differentiable(model: Model, defence: Defences, device: torch.device) -> Defended:
     if not model.has_gradients:
         raise InputError(
-            "an ONNX model gives no gradients, so attack it by transfer. Train a substitute with "
-            "`stream-uap train RECORDING --like MODEL --out substitute.model.npz`,\nthen give that to `craft` as "
-            "--model, or to `attack` as --source; `stream-uap audit` does all this itself"
+            "an ONNX model gives no gradients; `craft --method query` needs only its outputs. For `attack`, "
+            "train a substitute with\n`stream-uap train RECORDING --like MODEL --out substitute.model.npz`, "
+            "and give it as --source"
         )
     return restore(model, defence, device)
+
+
+def sealed(model: Model, defence: Defences, device: torch.device) -> Sealed:
+    return Sealed(restore(model, defence, device))
 
 
 def restore_step(model: Model, part: str) -> Defence:

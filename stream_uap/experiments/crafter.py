@@ -24,7 +24,7 @@ from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
-from stream_uap.defences.restore import differentiable
+from stream_uap.defences.restore import differentiable, sealed
 from stream_uap.models.training.device import pick_device, seeded
 from stream_uap.models.training.trials import Trials, trials_of
 
@@ -61,7 +61,8 @@ class Crafter:
     def craft(self, request: Request, progress: Progress = silent) -> Template:
         limits = limits_for(request, self.task, self._microvolts(), self.device)
         form, target = limits.form, None if request.target is None else self.task.class_index(request.target)
-        victims = [differentiable(model, request.against, self.device) for model in self.models]
+        view = sealed if request.method == "query" else differentiable
+        victims = [view(model, request.against, self.device) for model in self.models]
         rng = np.random.default_rng(request.seed)
         with seeded(request.seed, self.device):
             started = time.perf_counter()

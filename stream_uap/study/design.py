@@ -35,7 +35,7 @@ SHAPE: dict[str, Any] = {
 }
 SEARCH: dict[str, Any] = {
     **dict.fromkeys(("target", "against", "labels", "penalty"), str),
-    **dict.fromkeys(("steps", "batch", "trials"), int),
+    **dict.fromkeys(("steps", "queries", "batch", "trials"), int),
     **{"alpha": float, "delta": float, "latency": float, "try_classes": bool},
 }
 PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}

@@ -30,7 +30,7 @@ from stream_uap.study.recipe import Layout, Recipe, typed, within
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
 MAX_PLACEMENTS = 10_000
-CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps", "robust_xi")
+CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps", "queries", "robust_xi")
 UNSET = ("none", "all")  # TOML has no null
 PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()

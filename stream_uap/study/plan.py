@@ -86,6 +86,8 @@ def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
         options["method"] = "tlm" if method == "matched" else method
         if method != "reactive":
             options.pop("latency", None)
+        if method != "query":
+            options.pop("queries", None)
         if options["size"] == f"{task.n_channels}x{task.n_times}":
             options["size"] = None
     if options.get("against") == "same":

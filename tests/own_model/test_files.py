@@ -133,7 +133,7 @@ def test_onnx_is_attacked_by_transfer(cli, recording, net, x, monkeypatch):
     model = adopt(recording, "net.onnx", defences="reconstruct,nullify-test", steps=10)
     assert_close(our_logits(model, x), net(x), atol=1e-4, rtol=1e-4)
     assert model.validation == adopt(recording, net, defences="reconstruct,nullify-test", steps=10).validation
-    with pytest.raises(InputError, match=r"by transfer.*--like"):
+    with pytest.raises(InputError, match="--method query"):
         craft(recording, model)
     with pytest.raises(InputError, match="retrains the classifier"):
         adopt(recording, "net.onnx", defences="admit")
