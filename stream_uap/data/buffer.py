@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from stream_uap.core.archive import MAPPED_BYTES, check_size
+from stream_uap.core.archive import BLOCK_BYTES, check_size
 from stream_uap.core.errors import RunError
 
 
@@ -31,7 +31,7 @@ class DiskBuffer:
 
     def array(self, *, mapped: bool = False) -> np.ndarray:
         shape = (self.n_rows, self._n_columns)
-        if self._file.tell() > (0 if mapped else MAPPED_BYTES):
+        if self._file.tell() > (0 if mapped else BLOCK_BYTES):
             return np.memmap(self._file, np.float32, "r", shape=shape)
         self._file.seek(0)
         return np.fromfile(self._file, np.float32).reshape(shape)

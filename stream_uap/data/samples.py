@@ -48,6 +48,9 @@ def blocks(
             block = _resampled(block.astype(float, copy=False), weights, tile)[
                 : math.ceil((stop - start) * ratio)
             ]
+        if np.all(np.equal(microvolts, 1)) and block.dtype == np.float32:
+            yield block
+            continue
         with np.errstate(over="ignore"):
             scaled = np.multiply(block, microvolts, out=np.empty(block.shape, np.float32), dtype=float)
         yield scaled

@@ -77,9 +77,9 @@ def test_pooling_matches_channels_and_classes_by_name():
 
 
 def test_a_long_signal_is_mapped_and_its_damage_is_still_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "MAPPED_BYTES", 1000)
     for module in (archive, buffer):
-        monkeypatch.setattr(module, "MAPPED_BYTES", 1000)
-    monkeypatch.setattr(archive, "BLOCK_BYTES", 5000)
+        monkeypatch.setattr(module, "BLOCK_BYTES", 5000)
     path = tmp_path / "a.rec.npz"
     import_recording(made.raw(), **made.OPTIONS).save(path)
     loaded = load_recording(path)

@@ -133,6 +133,7 @@ class Source:
 def reader_of(signal: np.ndarray) -> Read:
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         release(signal)
-        return signal[start:stop].take(rows, axis=1)
+        adjacent = len(rows) and list(rows) == list(range(rows[0], rows[-1] + 1))
+        return signal[start:stop, slice(rows[0], rows[-1] + 1) if adjacent else rows]  # a slice copies nothing
 
     return read

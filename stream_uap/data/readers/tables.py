@@ -199,7 +199,7 @@ def _markers(
     )
     filled = (codes != "")[same[ids]]
     rows, ids = rows[filled], same[ids[filled]]
-    column = _spread(rows, codes.astype(object)[ids], count, "n/a")
+    column = np.append(codes, "n/a").astype(object)[_spread(rows, ids, count, -1)]
     fresh = np.r_[True, (np.diff(ids) != 0) | (np.diff(rows) > 1)][: len(rows)]
     if len(rows) > count / 2:
         if all(re.fullmatch(r"-?\d*", code) for code in codes):
