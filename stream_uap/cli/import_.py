@@ -36,7 +36,9 @@ def command(files: tuple[str, ...], out: str | None, overwrite: bool, as_json: b
     from stream_uap.ui.progress import progress_bars
 
     inputs = (*files, *chosen["triggers"], *chosen["labels"])
-    path = options.output(out, files[0], ".rec.npz", overwrite=overwrite, inputs=inputs)
+    path = options.output(
+        out, files[0].replace(".rec.npz", "-pooled.rec.npz"), ".rec.npz", overwrite=overwrite, inputs=inputs
+    )
     notes: list[str] = []
     try:
         with progress_bars() as progress:

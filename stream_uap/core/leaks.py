@@ -1,11 +1,12 @@
 """Recognising samples that were seen before, so that no score measures memory.
 
 A landmark is a peak of one channel, named by a hash of the shape around it. It survives another channel
-list, a crop, a new split, a pooling, and another unit or offset, but not a filter or a new rate.
+list, a crop, a new split, a pooling, and another unit or offset, but not a filter. Resampling
+changes the shapes, so `import` takes some before it, and the recording keeps those.
 """
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -25,6 +26,8 @@ PREFIX = "landmarks:"
 LEAST_LEVELS = 6  # a shape of fewer is too plain to tell one peak from another
 COMPARED_CHANNELS, STORED_CHANNELS = 8, 2
 ONE_IMAGE_IN = 16
+BLOCK_SAMPLES = 2**15
+KEPT = -1  # stands for the channel of the landmarks that a recording keeps
 
 
 class Landmarks(NamedTuple):
@@ -43,8 +46,10 @@ def seen_in(recording: Recording, splits: Sequence[str] = ("train", "validation"
     """What a model or a template keeps of its data: each run's digest, and one string of landmarks."""
     runs = _runs(recording, splits)
     marks = _landmarks(recording, splits, COMPARED_CHANNELS)
-    richest = np.argsort(-np.bincount(marks.channels), kind="stable")[:STORED_CHANNELS]
-    hashes = np.unique(marks.hashes[np.isin(marks.channels, richest)]).astype("<u8")
+    richest = np.argsort(-np.bincount(marks.channels[marks.channels != KEPT]), kind="stable")[
+        :STORED_CHANNELS
+    ]
+    hashes = np.unique(marks.hashes[np.isin(marks.channels, [KEPT, *richest])]).astype("<u8")
     return (*(run.digest for run in runs), PREFIX + base64.b64encode(hashes.tobytes()).decode())
 
 
@@ -147,23 +152,42 @@ def _of_images(recording: Recording, runs: Sequence[Run]) -> Landmarks:
     return Landmarks(hashes, *(column.astype(np.int64) for column in others))
 
 
+def peaks_in(
+    read: Callable[[int, int], np.ndarray], start: int, stop: int, sfreq: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The hashes, samples and channels of the landmarks in what `read(start, stop)` gives, a block at a time."""
+    reach, parts = _reach(sfreq), [(np.empty(0, np.uint64), *np.empty((2, 0), np.int64))]
+    for low in range(start, stop - 2 * reach, BLOCK_SAMPLES):
+        hashes, places, channels = _peaks(read(low, min(low + BLOCK_SAMPLES + 2 * reach, stop)), reach)
+        parts.append((hashes, low + places, channels))
+    hashes, places, channels = map(np.concatenate, zip(*parts, strict=True))
+    return hashes, places, channels
+
+
+def _reach(sfreq: float) -> int:
+    return int(np.clip(round(REACH_SECONDS * sfreq), POINTS // 2, 64))
+
+
 def _of_peaks(recording: Recording, runs: Sequence[Run], rows: np.ndarray) -> Landmarks:
     """Goes through the signal by blocks and not by runs, of which ready-cut epochs make thousands."""
-    reach = int(np.clip(recording.task.samples(REACH_SECONDS), POINTS // 2, 64))
-    starts, stops = np.array([(run.start, run.stop) for run in runs], np.int64).reshape(-1, 2).T
-    step, parts = 2**19 // len(rows), [(np.empty(0, np.uint64), *np.empty((2, 0), np.int64))]
-    for low in range(runs[0].start, runs[-1].stop, step) if runs else ():
-        if np.searchsorted(starts, low + step + reach) > np.searchsorted(stops, low + reach):
-            block = recording.signal[low : min(low + step + 2 * reach, runs[-1].stop)][:, rows]
-            hashes, places, channels = _peaks(block, reach)
-            parts.append((hashes, low + places, channels))
-            archive.release(recording.signal)
-    hashes, places, channels = map(np.concatenate, zip(*parts, strict=True))
+
+    def read(start: int, stop: int) -> np.ndarray:
+        archive.release(recording.signal)
+        return recording.signal[start:stop, rows]
+
+    if not runs:
+        return Landmarks(np.empty(0, np.uint64), *np.empty((3, 0), np.int64))
+    starts, stops = np.array([(run.start, run.stop) for run in runs]).T
+    reach, found = _reach(recording.task.sfreq), peaks_in(read, starts[0], stops[-1], recording.task.sfreq)
+    own = recording.landmarks.T
+    more = own[0].astype(np.uint64), own[1], np.full_like(own[1], KEPT)
+    hashes, places, channels = map(np.concatenate, zip(found, more, strict=True))
     owners = np.searchsorted(starts, places - reach, "right") - 1
     # A shape that comes back within a run is a property of the channel, such as a test tone.
     keys = hashes + _hashed(np.column_stack((owners, channels)))
     _, kinds, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    kept = (counts[kinds] == 1) & (owners >= 0) & (places + reach < stops[owners])
+    kept = np.flatnonzero((counts[kinds] == 1) & (owners >= 0) & (places + reach < stops[owners]))
+    kept = kept[np.argsort(places[kept], kind="stable")]
     return Landmarks(hashes[kept], places[kept], channels[kept], owners[kept])
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import msgspec
@@ -50,6 +50,7 @@ class Recording:
     onsets, labels: each trial's first sample (ascending) and its index into `task.classes`.
     source: where the data came from, with its credit.
     span: seconds after an onset for which the class holds, if longer than the window; training crops it.
+    landmarks: rows of a hash and a sample, by which `core.leaks` knows a signal from before it was resampled.
     """
 
     task: Task
@@ -61,6 +62,7 @@ class Recording:
     source: str = ""
     gain: float = 1.0
     span: tuple[float, float] | None = None
+    landmarks: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     def __post_init__(self) -> None:
         signal, onsets, labels = self.signal, self.onsets, self.labels
@@ -155,6 +157,7 @@ class Recording:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         header = _Header(self.task, self.runs, self.simulated, self.source, self.gain, self.span)
         arrays = {"signal": self.signal, "onsets": self.onsets, "labels": self.labels}
+        arrays |= {"landmarks": self.landmarks} if len(self.landmarks) else {}
         # Deflating floating-point EEG saves a tenth of the size at many times the cost.
         compress = self.signal.dtype.kind != "f"
         archive.write(
@@ -180,6 +183,7 @@ def load_recording(path: PathLike) -> Recording:
 
     def build(text: bytes, arrays: archive.Arrays) -> Recording:
         header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        header |= {"landmarks": arrays["landmarks"].reshape(-1, 2)} if "landmarks" in arrays else {}
         return Recording(signal=arrays["signal"], onsets=arrays["onsets"], labels=arrays["labels"], **header)
 
     return archive.read(path, "recording", build)

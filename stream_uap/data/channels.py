@@ -18,6 +18,7 @@ _ELECTRODE = re.compile(
 )
 _BESIDE_AN_ELECTRODE = re.compile(r"eeg|raw|ref|le|avg?|car|ch(an(nel)?)?\d*|\d+")
 _NUMBERED = re.compile(r"(ch(an(nel)?)?|electrode)?[ _-]?\d+", re.IGNORECASE)
+_VAGUE = re.compile(r"unknown|signal|data|exg|voltage|none|n/a", re.IGNORECASE)  # as a stated type
 # In order: "Event Date" keeps time, and "Marker" does not.
 _NAMED = {
     "eog": r".*eog.*",
@@ -83,7 +84,7 @@ def kinds_of(
     kinds: list[str | None] = []
     nothing = [""] * len(names)
     for name, given, does in zip(names, stated or nothing, behaviours or nothing, strict=True):
-        given = given.strip().casefold()
+        given = "" if _VAGUE.fullmatch(given.strip()) else given.strip().casefold()
         kind = named_kind(name) or given or None
         if given not in ("", "eeg"):
             kind = named_kind(given) or given

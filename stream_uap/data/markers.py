@@ -251,7 +251,9 @@ def near_misses(chosen: Collection[str], found: Collection[str]) -> list[str]:
     stems = {re.sub(r"[\d\s,]", "", code) for code in chosen}
     others = [code for code in found if re.sub(r"[\d\s,]", "", code) not in stems]
     near = (other for code in list(chosen)[:20] for other in get_close_matches(code, others, cutoff=0.72))
-    return list(dict.fromkeys(near))[:6]
+    words = [_loose(code) for code in chosen if len(code) > 2]
+    holding = (other for other in others if any(word in _loose(other) for word in words))
+    return list(dict.fromkeys([*near, *holding]))[:6]
 
 
 def is_blank(code: str) -> bool:

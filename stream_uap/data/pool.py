@@ -62,6 +62,9 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
         onsets=np.concatenate([part.onsets + start for part, start in zip(parts, starts, strict=False)]),
         labels=np.concatenate([part.labels for part in parts]),
         runs=tuple(runs),
+        landmarks=np.vstack(
+            [part.landmarks + np.array([0, at]) for part, at in zip(parts, starts, strict=False)]
+        ),
         simulated=any(part.simulated for part in parts),
         source=" | ".join(dict.fromkeys(part.source for part in parts)),
         span=first.span if len({part.span for part in parts}) == 1 else None,

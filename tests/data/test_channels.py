@@ -79,9 +79,9 @@ def test_a_headsets_xdf(tmp_path):
 
 def test_edf_labels_that_state_a_type_and_a_note_in_latin_1(tmp_path):
     columns = dict(zip(["EEG Fz-Ref", "Cz", "EEG Pz-Ref"], SIGNAL.T, strict=True)) | {"SaO2 X9": NOISE}
-    path = made.edf(tmp_path / "a.edf", columns, marks=[(0.5, b"d\xe9but"), (0.7, "fin é".encode()), *MARKS])
+    path = made.edf(tmp_path / "a.edf", columns, marks=[(0.5, b"d\xe9but"), (0.7, "fini à".encode()), *MARKS])
     assert_is_the_original(imported(path), atol=0.01)
-    assert len(imported(path, events="fin é").onsets) == 1
+    assert len(imported(path, events="fini à").onsets) == 1
 
 
 def brainvision(folder, name):

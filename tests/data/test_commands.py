@@ -85,9 +85,9 @@ def test_a_declared_size_past_the_limit_is_refused(cli, tmp_path):
 def test_info_on_a_model_and_a_template(cli, table):
     cli("import", table, *EVENTS)
     task = load_recording("my run.rec.npz").task
-    Model(task, "eegnet", ("none",), {"w": np.ones(5)}, {"none": b"x"}, validation={"none": 0.75}).save(
-        "m.npz"
-    )
+    Model(
+        task, "eegnet", {"none": ("plain",)}, {"w": np.ones(5)}, {"none": b"x"}, validation={"none": 0.75}
+    ).save("m.npz")
     Template(np.full((3, 128), 0.1), task, Budget(0.2)).save("t.npz")
     assert "none 75.0%" in cli("info", "m.npz")[1]
     assert "3 x 128, of norm 0.1" in cli("info", "t.npz")[1]

@@ -115,6 +115,19 @@ def test_stored_landmarks_keep_their_meaning():
     assert leaks.seen_in(recording)[-1][:42] == "landmarks:ay/4cyW5SDQLMssOLTV1WslGOwvTz+1d"
 
 
+def test_a_crop_is_recognised_although_resampling_gives_it_other_samples(tmp_path):
+    imported(arrays(SESSIONS[0]), resample=64, channels="Pz").save(tmp_path / "a.rec.npz")
+    others = [imported(arrays(own, crop=1), resample=64, split="test") for own in SESSIONS[:2]]
+    seen = leaks.seen_in(stream_uap.load_recording(tmp_path / "a.rec.npz"))
+    assert leaks.first_seen(pool(others[::-1]), ["test"], seen).name.startswith("2:")
+    assert not leaks.first_seen(others[1], ["test"], seen)
+
+
+def test_files_in_different_units_get_no_common_scaling():
+    with pytest.raises(InputError, match="times larger than the array, so one scaling"):
+        imported([arrays(SESSIONS[0]), arrays(SESSIONS[1], 44.7)])
+
+
 def test_a_crop_of_one_file_cannot_test_another():
     with pytest.raises(InputError, match="same samples"):
         imported([arrays(SESSIONS[0]), arrays(SESSIONS[0], crop=999)], split="train,test")

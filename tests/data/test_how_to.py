@@ -36,7 +36,7 @@ def run(cli, block, extras):
 @pytest.fixture
 def files(cli):
     for number in (1, 2, 3):
-        raw = made.raw(np.roll(made.SIGNAL, 99 * number, axis=0))
+        raw = made.raw(np.random.default_rng(number).normal(0, 10, made.SIGNAL.shape))
         raw.annotations.rename({"1": "rare", "2": "common"})
         raw.export(f"run{number}.edf", verbose="error")
     savemat("arrays.mat", {"y": made.SIGNAL, "trig": made.TRIGGERS})

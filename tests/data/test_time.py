@@ -119,6 +119,11 @@ def test_a_rate_that_the_clock_contradicts_is_refused(tmp_path):
         imported(made.csv(tmp_path / "a.csv", {"time": STEPS / SFREQ / 60} | EEG | {"Marker": TRIGGERS}))
 
 
+def test_a_time_that_starts_anew_with_each_trial_is_no_clock(tmp_path):
+    path = made.csv(tmp_path / "a.csv", {"time": STEPS % 150 / SFREQ} | EEG | {"Marker": TRIGGERS})
+    assert_is_the_original(imported(path, sfreq=SFREQ))
+
+
 def test_a_response_box_on_biosemis_upper_lines(tmp_path):
     status = 0x10FF00 | held(4)
     status[(STEPS > 1700) & (STEPS % 170 < 60)] &= ~0x200

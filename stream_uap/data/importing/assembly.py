@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_uap.core.archive import check_size
+from stream_uap.core.leaks import peaks_in
 from stream_uap.core.progress import Progress
 from stream_uap.core.recording import Recording, Run, Split
 from stream_uap.core.task import Task, channel_rows
@@ -31,7 +33,7 @@ def assemble(
     """The runs have no digests yet, since a split in time will make others."""
     total = sum(round(part.source.n_samples * task.sfreq / part.source.rate()) for part in parts)
     check_size(4 * total * task.n_channels, "the signal")
-    runs, found = [], []
+    runs, found, landmarks = [], [], [np.empty((0, 2), np.int64)]
     picks: dict[int, tuple[list[int], np.ndarray]] = {}  # the epochs of a file share their list of names
     with disk_buffer(task.n_channels) as signal:
         for source, split, origin in parts:
@@ -45,6 +47,12 @@ def assemble(
                     finite.append(np.isfinite(block).all(axis=1))
                     if total * task.n_channels > 2**24:
                         progress("importing", min(signal.n_rows, total), total)
+            if ratio != 1 and not source.cut and (eeg := source.eeg_rows()):
+                read = partial(source.read, [eeg[len(eeg) // 2]])  # the same, whichever channels are kept
+                hashes, places, _ = peaks_in(read, 0, source.n_samples, source.rate())
+                landmarks.append(
+                    np.column_stack((hashes.astype(np.int64), start + (places * float(ratio)).astype(int)))
+                )
             trials = trials_of(source, classes, task, float(ratio), np.concatenate(finite), dropped)
             found.append(trials._replace(onsets=trials.onsets + start))
             runs.append(
@@ -67,4 +75,5 @@ def assemble(
             tuple(runs),
             simulated,
             span=span_of(trials, task),
+            landmarks=np.vstack(landmarks),
         )

@@ -175,3 +175,12 @@ def task_of(
     return Task.of(
         paradigm, ch_names=ch_names, sfreq=sfreq, classes=list(dict.fromkeys(classes)), **usual
     ).changed(**own)
+
+
+def check_alike(sources: Sequence[Source], task: Task) -> None:
+    sizes = sorted((one.size * one.unit.microvolts, one.name) for one in sources if one.size)
+    if task.fixed_unit and sizes and (times := sizes[-1][0] / sizes[0][0]) > UNLIKE / 2:
+        raise InputError(
+            f"{sizes[-1][1]} is {times:.0f} times larger than {sizes[0][1]}, so one scaling cannot serve both; "
+            "save them in one unit, or give --scaling running"
+        )

@@ -127,6 +127,8 @@ def import_recording(
     if span and not span[0] <= task.window[0] < task.window[1] <= span[1] < math.inf:
         raise InputError(f"the span must contain the window {task.window[0]:g},{task.window[1]:g}")
 
+    choices.check_alike(sources, task)
+
     dropped = Counter[str]()
     recording = assemble(parts, classes, task, dropped, progress)
     if not len(recording.onsets):
@@ -164,8 +166,8 @@ def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[st
         splits.by_time(whole) if in_time else replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
     )
     dropped["in the gap between two splits"] += len(whole.onsets) - len(split.onsets)
-    if in_time and of_epochs:
-        apart = leaks.kept_apart(split)
+    # Between files, a few epochs may be copies. Many are a file that was given twice.
+    if of_epochs and (len((apart := leaks.kept_apart(split)).runs) > 0.9 * len(split.runs) or in_time):
         dropped["overlapping an epoch of another split"] += len(split.onsets) - len(apart.onsets)
         return apart
     if len(whole.runs) > 1:

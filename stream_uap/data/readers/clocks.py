@@ -123,11 +123,12 @@ def _tick(stamps: np.ndarray, title: str, sfreq: float | None, source: Source) -
         return None
     stamps = _filled(stamps)
     period, steps = usual_period(stamps), np.diff(stamps)
-    if period < 0:
+    if np.mean(steps < 0) > 0.9:
         raise InputError(f"{source.name} runs backwards in time; sort its rows by {title}")
     if np.mean(steps < 0) > 0.05 and np.std(steps) > np.ptp(stamps) / 10:
         raise InputError(f"{source.name} is not in the order of time; sort its rows by {title}")
-    if period == 0 or np.mean(steps > 0) < 0.02:  # rounded to whole seconds, or further
+    # It is rounded to whole seconds, or it starts anew with each second or each trial.
+    if period <= 0 or np.mean(steps > 0) < 0.02 or np.sum(steps < -np.ptp(stamps) / 2) > 2:
         return None
     if tick := tick_in(title):
         return tick

@@ -34,14 +34,10 @@ class Header:
             {b"uV": "uV", b"\xb5V": "uV", b"\x83\xcaV": "uV", b"mV": "mV"}.get(u) for u in stated
         ]
 
-    def annotated(self, source: Source) -> Source:
+    def with_pauses(self, source: Source) -> Source:
         """MNE joins the records of EDF+D, whose annotations keep the wall clock, and so misplaces them."""
-        found = source.tracks["annotations"]
         if not self._paused or not self._annotating.any():
-            codes = [_text(code.encode("latin-1")) for code in found.codes]
-            return replace(
-                source, tracks={**source.tracks, "annotations": Events.at(found.onsets, codes, found.seconds)}
-            )
+            return source
         data, size = np.memmap(self._path, np.uint8, "r", self._offset), len(self._annotating)
         records = data[: len(data) // size * size].reshape(-1, size)[:, self._annotating]
         tals = [_TAL.findall(record.tobytes()) for record in records]
@@ -51,7 +47,7 @@ class Header:
         line = Timeline.of(stamps, source.rate(), lost)
         source = replace(source, timeline=line)
         marks = [
-            (float(time), _text(text), float(seconds or 0))
+            (float(time), text.decode(errors="replace"), float(seconds or 0))
             for own in tals
             for time, seconds, texts in own
             for text in filter(None, texts.split(b"\x14"))
@@ -62,11 +58,6 @@ class Header:
             source,
             tracks=tracks | {"annotations": Events.at(line.locate(times.astype(float)), codes, seconds)},
         )
-
-
-def _text(annotation: bytes) -> str:
-    """An operator's note in another encoding must not keep the events from being read."""
-    return annotation.decode(errors="replace")
 
 
 def status_tracks(values: np.ndarray, name: str) -> dict[str, Events]:

@@ -20,6 +20,11 @@ from stream_uap.data.units import MICROVOLTS
 
 # The formats that store each channel's type. For the others, "eeg" is only MNE's default.
 _TYPED = ("FIF", "Array")
+# The warnings of MNE's that concern the result.
+_NOTES = {
+    "does not match the file size": "the file is not as long as its header says; read what is there",
+    "that were outside data range": "some of its events lie outside the signal, and are left out",
+}
 
 
 def read(path: Path, hints: Hints) -> Source:
@@ -41,9 +46,10 @@ def read(path: Path, hints: Hints) -> Source:
                 raise
             found = mne.read_epochs_eeglab(path, verbose="error")  # EEGLAB has one suffix for both
     source = _of_raw(found, path.name, header) if header else of_object(found, path.name)
-    if any("does not match the file size" in str(warning.message) for warning in caught):
-        return replace(source, notes=["the file is not as long as its header says; read what is there"])
-    return source
+    said = " ".join(str(warning.message) for warning in caught)
+    return replace(
+        source, notes=[note for words, note in _NOTES.items() if words in said and not source.timeline]
+    )
 
 
 def _refuse_renamed(path: Path) -> None:
@@ -91,6 +97,10 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.Header | None) -> Source
         return np.multiply(block, factors[list(rows)], out=block)
 
     marks = raw.annotations
+    # EDF's were read as bytes, since one note in another encoding would keep all events from being read.
+    codes = [
+        code.encode("latin-1").decode(errors="replace") if header else code for code in marks.description
+    ]
     source = Source(
         name=name,
         format=kind,
@@ -100,11 +110,7 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.Header | None) -> Source
         sfreq=sfreq,
         n_samples=int(raw.n_times),
         read=read,
-        tracks={
-            "annotations": Events.at(
-                (marks.onset - raw.first_time) * sfreq, marks.description, marks.duration
-            )
-        },
+        tracks={"annotations": Events.at((marks.onset - raw.first_time) * sfreq, codes, marks.duration)},
         regular=True,
         first_sample=int(raw.first_samp),
     )
@@ -112,7 +118,7 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.Header | None) -> Source
         source = replace(
             source, tracks={**source.tracks, **edf.status_tracks(source.columns([row])[0], raw.ch_names[row])}
         )
-    return header.annotated(source) if header else source
+    return header.with_pauses(source) if header else source
 
 
 def _of_epochs(epochs: mne.BaseEpochs, name: str) -> Source:

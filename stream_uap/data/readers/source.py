@@ -134,6 +134,8 @@ def reader_of(signal: np.ndarray) -> Read:
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         release(signal)
         adjacent = len(rows) and list(rows) == list(range(rows[0], rows[-1] + 1))
-        return signal[start:stop, slice(rows[0], rows[-1] + 1) if adjacent else rows]  # a slice copies nothing
+        return signal[
+            start:stop, slice(rows[0], rows[-1] + 1) if adjacent else rows
+        ]  # a slice copies nothing
 
     return read
