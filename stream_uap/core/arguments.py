@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from stream_uap.core.annotations import misfit
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.model import Model, load_model
@@ -23,8 +24,10 @@ TemplateLike = Template | np.ndarray | PathLike
 
 
 def verb(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Suggest the option that a typo was meant to be, check the seed, and take `defence` as the commands do."""
+    """Suggest the option that a typo was meant to be, check the seed, name a value of the wrong type, and take
+    `defence` as the commands do."""
     known = inspect.signature(function).parameters
+    annotations = vars(function).get("option_types", {}) | inspect.get_annotations(function)
     is_open = any(own.kind is own.VAR_KEYWORD for own in known.values())
 
     @wraps(function)
@@ -35,9 +38,25 @@ def verb(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
             options = {choose("option", name, known): value for name, value in options.items()}
         if not isinstance(seed := options.get("seed", 0), int | np.integer) or not 0 <= seed < 2**32:
             raise InputError(f"seed must be from 0 to {2**32 - 1}, got {seed!r}")
-        return function(*args, **options)
+        try:
+            return function(*args, **options)
+        except (TypeError, AttributeError, ValueError) as error:
+            given = dict(zip(known, args, strict=False)) | options
+            if not isinstance(error, InputError) and (wrong := misfit(given, annotations)):
+                raise InputError(wrong) from error
+            raise
 
     return checked
+
+
+def options_of(request: type) -> Callable[[Value], Value]:
+    """Tell `verb` that a function's `**options` are the fields of this dataclass."""
+
+    def marked(function: Value) -> Value:
+        vars(function)["option_types"] = inspect.get_annotations(request)
+        return function
+
+    return marked
 
 
 def as_recording(value: Recording | PathLike) -> Recording:

@@ -30,6 +30,8 @@ def bundled(name: str) -> Path:
 
 def find(name: PathLike) -> Path:
     """Resolve an input. A bare name is looked up in the current folder, then in the bundle."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"expected a file's name, got a {type(name).__name__}")
     path = Path(name).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stream_uap.attacks.request import Request
-from stream_uap.core.arguments import as_recording, verb
+from stream_uap.core.arguments import as_recording, options_of, verb
 from stream_uap.core.errors import ResultWarning
 from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
@@ -16,6 +16,7 @@ from stream_uap.experiments.victims import ModelLike, as_models
 
 
 @verb
+@options_of(Request)
 def craft(
     recording: Recording | PathLike,
     model: "ModelLike | Sequence[ModelLike]",

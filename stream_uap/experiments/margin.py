@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from stream_uap.attacks.request import Request
-from stream_uap.core.arguments import as_recording, verb
+from stream_uap.core.arguments import as_recording, options_of, verb
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
@@ -23,6 +23,7 @@ BISECTIONS = 7  # leaves the margin within 5%
 
 
 @verb
+@options_of(Request)
 def margin(
     recording: Recording | PathLike,
     model: "ModelLike | Sequence[ModelLike]",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from stream_uap.attacks import per_input
-from stream_uap.core.arguments import as_recording, as_stored_model, verb
+from stream_uap.core.arguments import as_recording, as_stored_model, options_of, verb
 from stream_uap.core.chunk import UNLABELLED
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, ResultWarning, choose
@@ -135,6 +135,7 @@ class PerInputAttacker:
 
 
 @verb
+@options_of(Method)
 def attack(
     recording: Recording | PathLike,
     model: ModelLike,

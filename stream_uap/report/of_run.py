@@ -50,22 +50,23 @@ def run_report(path: Path) -> Report:
     try:
         with path.open("rb") as file:
             is_log = b'"setting"' in file.read(64)
-        audit, timeline = _Audit(), None
-        if is_log:
-            summary, timeline = _replayed(path)
-        else:
-            summary, audit = _typed(_saved(path))
-        sections = list(_segments(summary)) or [_defences(summary, audit)]
-        if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
-            sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
-        sections += [_grid(summary, audit)] if audit.grid else []
+        return score_report(path.name, *_replayed(path)) if is_log else score_report(path.name, _saved(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise InputError(
             f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
         ) from error
-    return Report(path.name, list(_facts(summary)), summary["simulated"], sections, headline(summary))
+
+
+def score_report(title: str, written: Any, timeline: Picture | None = None) -> Report:
+    """Of a score or an audit, as --json prints it."""
+    summary, audit = _typed(written)
+    sections = list(_segments(summary)) or [_defences(summary, audit)]
+    if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
+        sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
+    sections += [_grid(summary, audit)] if audit.grid else []
+    return Report(title, list(_facts(summary)), summary["simulated"], sections, headline(summary))
 
 
 def _facts(summary: Summary) -> Iterator[str]:

@@ -5,21 +5,25 @@ import os
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.progress import Progress, silent
+from stream_uap.experiments.results import ScoreResult
 from stream_uap.report.folder import ReportFolder
 from stream_uap.report.formats import as_csv, as_html, as_latex, html_text
-from stream_uap.report.of_run import run_report
+from stream_uap.report.of_run import run_report, score_report
 from stream_uap.report.of_study import study_report
 from stream_uap.report.several import joined
 from stream_uap.report.table import Picture, Report
 from stream_uap.study.store import MANIFEST, Store
+from stream_uap.study.tally import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Source = PathLike | ScoreResult | Study
 
 MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "png": "image/png", "pdf": "application/pdf"}
 STYLE = {
@@ -59,13 +63,23 @@ img { max-width: 100% }
 """
 
 
-def read_report(source: PathLike | Sequence[PathLike]) -> Report:
-    """The report of a study's folder, of an audit's or a score's JSON, of a log, or of several of these."""
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    reports = {os.fspath(path): _read(Path(path).expanduser()) for path in paths}
+def read_report(source: Source | Sequence[Source]) -> Report:
+    several = source if isinstance(source, list | tuple) else [source]
+    reports = dict(_named(one, number) for number, one in enumerate(several, 1))
     if not reports:
         raise InputError("source must name at least one study's folder, score file or log")
     return joined(reports) if len(reports) > 1 else reports.popitem()[1]
+
+
+def _named(source: Any, number: int) -> tuple[str, Report]:
+    if isinstance(source, ScoreResult):
+        return (name := f"score {number}"), score_report(name, dict(source))
+    path = source.store.folder if isinstance(source, Study) else source
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"source must be a study, a score, an audit or a file's name, got a {type(path).__name__}"
+        )
+    return os.fspath(path), _read(Path(path).expanduser())
 
 
 def _read(path: Path) -> Report:
@@ -78,7 +92,7 @@ def _read(path: Path) -> Report:
 
 
 def write_report(
-    source: PathLike | Sequence[PathLike] | Report,
+    source: Source | Sequence[Source] | Report,
     out: PathLike,
     *,
     overwrite: bool = False,
@@ -86,6 +100,7 @@ def write_report(
 ) -> Path:
     """Write into the folder `out` and return the page. A name with .html gets a folder beside it.
 
+    source: a study, a score or an audit, its folder or file, a log, or a list of these.
     overwrite: replace an earlier report. Files that it did not write stay as they are.
     """
     place, files = ReportFolder(Path(out).expanduser()), dict[str, bytes]()

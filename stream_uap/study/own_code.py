@@ -14,7 +14,7 @@ from typing import Any
 from stream_uap.core.errors import InputError
 
 
-class Source(SourceLoader):
+class LocalModule(SourceLoader):
     """One module's file and text. A folder without an __init__.py has neither."""
 
     def __init__(self, spec: ModuleSpec) -> None:
@@ -29,7 +29,7 @@ class Source(SourceLoader):
         return self.text
 
 
-Code = dict[str, Source]
+Code = dict[str, LocalModule]
 
 
 def code_of(name: str, folders: Sequence[Path]) -> Code:
@@ -45,7 +45,7 @@ def code_of(name: str, folders: Sequence[Path]) -> Code:
             if (module := ".".join(parts[:count])) not in code:
                 if not (spec := _local(module, places)):
                     break
-                code[module] = Source(spec)
+                code[module] = LocalModule(spec)
                 waiting += _imports(code[module].text, spec.parent or "")
             places = code[module].folders or []
     return code

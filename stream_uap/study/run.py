@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from stream_uap.core.arguments import verb
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import PathLike, bundled, find
 from stream_uap.core.progress import Progress, silent
@@ -28,6 +29,7 @@ MAX_WORKERS = 1024
 WORKER_BYTES, COPIES_OF_DATA = 2**30, 4
 
 
+@verb
 def run_study(
     recipe: PathLike,
     out: PathLike,

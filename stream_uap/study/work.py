@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -131,6 +132,8 @@ def _score(recording: Recording, model: Model, template: Template | None, option
 def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str) -> list[Cell]:
     options, defences = jobs[0].options, [job.options["defence"] for job in jobs]
     source = models[1] if len(models) > 1 else None
+    if source and source.task.measured:  # on other people's data, but its units mean the same
+        source = replace(source, task=msgspec.structs.replace(source.task, scaling=models[0].task.scaling))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
         summary = attack(

@@ -15,6 +15,7 @@ from matplotlib import pyplot
 
 import stream_uap
 from stream_uap.models.training.trials import trials_of
+from stream_uap.report.write import read_report
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,25 @@ def test_a_score_says_where_it_came_from(results):
     assert result["about"].items() >= {"network": "eegnet", "seed": 3, "split": "test"}.items()
     (row,), score = result.to_frame().itertuples(), result["defences"]["none"]
     assert (row.asr, row.clean_accuracy) == (score["asr"], score["clean"]["accuracy"])
+
+
+def test_a_result_goes_straight_into_a_report(results):
+    report = read_report([results["clean"], results["attack"]])
+    assert [line.attacked for line in report.sections[0].table.lines] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("verb", "options", "said"),
+    [
+        ("evaluate", {"trials": "10"}, "trials must be int | None, got '10'"),
+        ("evaluate", {"split": 3}, "split must be str"),
+        ("craft", {"steps": 1, "band": 8}, "band must be tuple[float, float]"),
+        ("attack", {"xi": "1"}, "xi must be float"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_named(verb, options, said):
+    with pytest.raises(stream_uap.InputError, match=re.escape(said)):
+        getattr(stream_uap, verb)("ern.rec.npz", "ern.model.npz", **options)
 
 
 def test_trials_are_what_the_classifier_trains_on(tiny_recording):

@@ -48,7 +48,7 @@ def opened(
         module = built(module, source, task, arguments)
     if not isinstance(module, nn.Module):
         raise InputError(
-            f"expected a torch.nn.Module, MODULE:NAME, or a .pt2 or .onnx file, got a {type(module).__name__}"
+            f"the model must be a torch.nn.Module, MODULE:NAME, or a .pt2 or .onnx file, got a {type(module).__name__}"
         )
     module = copied(module).cpu().float()
     if weights:
