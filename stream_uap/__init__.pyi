@@ -19,6 +19,7 @@ from .experiments.audit import audit as audit
 from .experiments.craft import craft as craft
 from .experiments.crafter import noise_like as noise_like
 from .experiments.evaluate import evaluate as evaluate
+from .experiments.floor import proven_floor as proven_floor
 from .experiments.margin import margin as margin
 from .experiments.offsets import offsets as offsets
 from .experiments.per_input import attack as attack

@@ -14,6 +14,7 @@ from stream_uap.attacks.limits import Limits
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.imports import imported
+from stream_uap.core.microvolts import Xi, normalised, spelt
 from stream_uap.core.reactive import DEFAULT_LATENCY, check_latency, check_reactive
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
@@ -42,7 +43,7 @@ class Request:
     """The options of `craft`; docs/attacks.md explains each."""
 
     method: str | Callable[..., Any] = "tlm"
-    xi: float = 0.2
+    xi: Xi = 0.2
     norm: str = "inf"
     target: str | None = None
     against: Defences = "none"
@@ -72,6 +73,7 @@ class Request:
         return cls(**{choose("option", name, known): value for name, value in options.items()})
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "xi", spelt(self.xi))
         for name in ("method", "penalty"):
             if isinstance(value := getattr(self, name), str) and ":" in value:
                 object.__setattr__(self, name, imported(value))
@@ -179,7 +181,7 @@ def limits_for(request: Request, task: Task, microvolts: float | None, device: t
                 f"band must be LOW,HIGH within 0 to {task.sfreq / 2:g} Hz and hold a multiple of "
                 f"{task.sfreq / width:.3g} Hz, got {band[0]:g},{band[1]:g}"
             )
-    return Limits(form, Budget(float(request.xi), request.norm), rows, bins)
+    return Limits(form, Budget(normalised(request.xi, task, lambda: microvolts), request.norm), rows, bins)
 
 
 def penalty_for(

@@ -15,7 +15,8 @@ from stream_uap.cli import options
 )
 @click.option("--classifier-only", is_flag=True, help="Know only that defence's classifier.")
 @click.option(
-    "--xi", type=float, help="The most that a value moves.  [default: 0.2; for images 0.3; for jsma 1]"
+    "--xi",
+    help="The most that a value moves, such as 0.1 or 2uV.  [default: 0.2; for images 0.3; for jsma 1]",
 )
 @click.option("--steps", type=int, help="[default: 40 for bim, 50 for deepfool, 200 in each search of cw]")
 @click.option("--share", type=float, help="The share of features that jsma may move.  [default: 0.1]")

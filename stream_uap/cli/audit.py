@@ -11,7 +11,7 @@ from stream_uap.core.files import written_whole
 @click.argument("recording")
 @click.option("--model", required=True, metavar="FILE", help="The victim, with its defences.")
 @options.defences
-@click.option("--xi", type=float, help="The attackers' budget.  [default: 0.2; images 0.3]")
+@click.option("--xi", help="The attackers' budget, such as 0.1 or 2uV.  [default: 0.2; images 0.3]")
 @click.option(
     "--schedule", "schedules", metavar="A,B", help="The schedules to try.  [default: all live ones]"
 )

@@ -11,7 +11,7 @@ from stream_uap.ui.text import percent
 @click.command("craft")
 @click.argument("recording")
 @attack_options.models
-@click.option("--xi", type=float, help="The budget, in normalised units.  [default: 0.2]")
+@click.option("--xi", help="The budget: normalised units, or microvolts as in 2uV.  [default: 0.2]")
 @click.option("--delta", type=float, metavar="ASR", help="Stop at this validation ASR or target rate.")
 @click.option(
     "--like", metavar="TEMPLATE", help="With --method noise: match this template's power and schedule."

@@ -15,7 +15,7 @@ from stream_uap.cli import attack_options, options
     metavar="ACCURACY",
     help="The balanced accuracy that counts as broken.  [default: chance + 0.05]",
 )
-@click.option("--most", type=float, metavar="XI", help="The largest budget to try.  [default: 1]")
+@click.option("--most", metavar="XI", help="The largest budget to try, such as 0.5 or 5uV.  [default: 1]")
 @options.together(attack_options.attack, options.as_json)
 def command(recording: str, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Find the smallest budget that breaks a model."""

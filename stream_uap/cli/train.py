@@ -55,7 +55,8 @@ trials = options.together(
 @click.command("train", short_help="Train a classifier and its defences, or defend your own.")
 @click.argument("recording")
 @click.option(
-    "--arch", help="eegnet (default), deep, shallow, csp or xdawn; for images mnist (default) or fashion."
+    "--arch",
+    help="eegnet (default), deep, shallow, csp, xdawn or linear; for images mnist (default) or fashion.",
 )
 @click.option(
     "--defence",
@@ -77,8 +78,8 @@ trials = options.together(
 )
 @click.option(
     "--robust-xi",
-    type=float,
-    help="The budget that robust and guard train against.  [default: 0.2; images 0.3]",
+    metavar="XI",
+    help="The budget that robust, guard and linear train against, such as 2uV.  [default: 0.2; images 0.3]",
 )
 @click.option("--steps", type=int, help="The most optimiser steps.  [default: by the size of the data]")
 @options.together(own, trials, options.device, options.seed, options.out, options.as_json)

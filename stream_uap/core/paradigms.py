@@ -8,6 +8,7 @@ from typing import Literal
 Scaling = Literal["running", "ems", "none"] | float
 
 NETWORKS = ("eegnet", "deep", "shallow")
+FOR_EVOKED = (*NETWORKS, "csp", "xdawn", "linear")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +61,17 @@ P300 = Paradigm(
     scaling=10.0,
     clip=5.0,
     evoked=True,
+    victims=FOR_EVOKED,
 )
-ERN = Paradigm(name="ern", window=(0.0, 1.3), band=(1.0, 40.0), scaling="running", clip=5.0, evoked=True)
+ERN = Paradigm(
+    name="ern",
+    window=(0.0, 1.3),
+    band=(1.0, 40.0),
+    scaling="running",
+    clip=5.0,
+    evoked=True,
+    victims=FOR_EVOKED,
+)
 IMAGE = Paradigm(
     name="image",
     bounds=(0.0, 1.0),

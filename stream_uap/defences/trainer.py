@@ -19,6 +19,7 @@ from stream_uap.defences.own.storage import keep, new_defence
 from stream_uap.defences.restore import restore_classifier
 from stream_uap.defences.training import Training
 from stream_uap.models.external.files import built
+from stream_uap.models.networks.architectures import ARCHITECTURES
 from stream_uap.models.training.device import seeded
 
 COMPACT_FROM = 500_000
@@ -43,7 +44,11 @@ class Trainer:
 
     def trained(self, defences: Mapping[str, Sequence[Step]]) -> Model:
         training = self._training
-        self._learn("plain", (), lambda: training.own or training.fitted())
+        self._learn(
+            "plain",
+            (training.own or ARCHITECTURES[training.arch]).options,
+            lambda: training.own or training.fitted(),
+        )
         training.classifier = restore_classifier(self._so_far(), "plain").to(training.train.device)
         return replace(
             self._so_far(), parts={name: self._parts(name, steps) for name, steps in defences.items()}

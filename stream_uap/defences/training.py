@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream_uap.core.errors import InputError
+from stream_uap.core.microvolts import Xi, split_budget
 from stream_uap.core.progress import Progress
 from stream_uap.core.task import Task
-from stream_uap.core.template import Budget
 from stream_uap.defences.admit.masks import DEFAULT_PERCENT, check_percent
 from stream_uap.models.external.network import OwnNetwork
 from stream_uap.models.networks.architectures import build_network
 from stream_uap.models.networks.network import Network
+from stream_uap.models.networks.solved import Solved
 from stream_uap.models.training.fit import Alter, Plan, fit
 from stream_uap.models.training.trials import Trials
 
@@ -21,13 +22,13 @@ class TrainingOptions:
 
     nullify: tuple[float, float] = DEFAULT_PERCENT
     false_rejects: float = 0.01
-    robust_xi: float | None = None
+    robust_xi: Xi | None = None
     steps: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_percent(self.nullify)
-        Budget(self.robust_xi or 0)
+        split_budget(self.robust_xi or 0)
         if not 0 < self.false_rejects < 1:
             raise InputError(f"false_rejects must be between 0 and 1, got {self.false_rejects:g}")
         if self.steps is not None and self.steps < 1:
@@ -65,6 +66,8 @@ class Training:
                 "nullify-test, reconstruct and cancel do not"
             )
         network = self.own.copy().requires_grad_() if self.own else build_network(self.task, self.arch)
+        if isinstance(network, Solved):
+            network.budget = self.settings["robust_xi"]
         return network.to(self.train.device)
 
     def fitted(self, alter: Alter = lambda x, index: x) -> Network:

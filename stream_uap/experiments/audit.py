@@ -42,7 +42,7 @@ def audit(
     model: ModelLike,
     *,
     defences: Defences | None = None,
-    xi: float | None = None,
+    xi: float | str | None = None,
     schedules: str | Iterable[str] | None = None,
     tap: str = "preprocessed",
     steps: int = STEPS,
@@ -64,8 +64,9 @@ def audit(
         recording, model, defences=names, split="validation", trials=MOST_VALIDATION_TRIALS, seed=seed
     )
     test = Evaluator(recording, model, defences=names, trials=trials, seed=seed)
-    attack = Request(xi=model.task.kind.budget if xi is None else xi, tap=tap, steps=steps, seed=seed)
     shop = Crafter(recording, model, device)
+    xi = shop.normalised(model.task.kind.budget if xi is None else xi)
+    attack = Request(xi=xi, tap=tap, steps=steps, seed=seed)
     arch = SUBSTITUTES.get(model.arch) if model.task.n_times >= 47 or model.task.bounds else None
     substitute = train(
         shop.recording,
@@ -111,7 +112,7 @@ def audit(
         **undefended,
         "threat": f"each defence's worst attack on validation data, L∞ {attack.xi:g}, {attack.tap} tap",
         "defences": {name: cell["score"] for name, cell in worst.items()},
-        "xi": attack.xi,
+        "xi": xi,
         "worst": {
             name: {
                 "attacker": cell["attacker"],
@@ -151,7 +152,7 @@ def _attackers(shop: Crafter, substitute: Model, names: Sequence[str], attack: R
     yield Attacker("noise", noise_like(unaware, seed=attack.seed), names)
     yield Attacker("transfer", shop.facing(substitute).craft(attack), names)
     yield Attacker("unaware", unaware, names)
-    yield Attacker("quiet", shop.craft(replace(attack, xi=QUIET * attack.xi)), names)
+    yield Attacker("quiet", shop.craft(replace(attack, xi=QUIET * float(attack.xi))), names)
     for name in names:
         if name != "none":
             yield Attacker("aware", shop.craft(replace(attack, against=name)), [name])

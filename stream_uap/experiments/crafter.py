@@ -20,6 +20,7 @@ from stream_uap.core.arguments import as_stored_template, verb
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.leaks import seen_in
+from stream_uap.core.microvolts import Xi, normalised
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -46,7 +47,7 @@ class Crafter:
             raise InputError(
                 "the models differ in channels, classes, window or preprocessing; train them on one import"
             )
-        self.recording = recording.seen_as(self.task)
+        self.recording, self._imported_as = recording.seen_as(self.task), recording.task
         checked_amplitude(self.recording, "train", self.models[0].amplitude)
         self.train, self.validation = (
             trials_of(self.recording, split, self.device) for split in ("train", "validation")
@@ -59,7 +60,8 @@ class Crafter:
         return other
 
     def craft(self, request: Request, progress: Progress = silent) -> Template:
-        limits = limits_for(request, self.task, self._microvolts(), self.device)
+        request = replace(request, xi=self.normalised(request.xi))
+        limits = limits_for(request, self.task, self.train.microvolts, self.device)
         form, target = limits.form, None if request.target is None else self.task.class_index(request.target)
         view = sealed if request.method == "query" else differentiable
         victims = [view(model, request.against, self.device) for model in self.models]
@@ -87,7 +89,7 @@ class Crafter:
             form.schedule,
             tap=request.tap,
             layout=form.layout,
-            microvolts=self._microvolts(),
+            microvolts=self.train.microvolts,
             method=request.name,
             target=None if target is None else self.task.classes[target],
             against=self.models[0].pick([request.against])[0],
@@ -105,9 +107,9 @@ class Crafter:
             reaction=reaction,
         )
 
-    def _microvolts(self) -> float | None:
-        """The median worth of one normalised unit over channels and training trials."""
-        return None if self.task.kind.image else 1 / float(self.train.gains.median())
+    def normalised(self, xi: Xi) -> float:
+        """A budget in normalised units, also if it is given in microvolts."""
+        return normalised(xi, self._imported_as, lambda: self.train.microvolts)
 
     def _windows(self, request: Request, rng: np.random.Generator) -> tuple[Trials, Trials]:
         train, validation = self.train, self.validation

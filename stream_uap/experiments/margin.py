@@ -9,6 +9,7 @@ from stream_uap.attacks.request import Request
 from stream_uap.core.arguments import as_recording, options_of, verb
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
+from stream_uap.core.microvolts import Xi
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
@@ -29,7 +30,7 @@ def margin(
     model: "ModelLike | Sequence[ModelLike]",
     *,
     broken_at: float | None = None,
-    most: float | None = None,
+    most: Xi | None = None,
     device: str = "auto",
     progress: Progress = silent,
     **options: Any,
@@ -39,7 +40,7 @@ def margin(
     This is an upper bound on the true margin, since a better attack may need less.
 
     broken_at: 5 points above chance if None.
-    most: the largest budget to try; if None, 1 in L∞ or the L2 norm of a trial of ones.
+    most: the largest budget to try, such as 0.5 or "5uV"; if None, 1 in L∞ or the L2 norm of a trial of ones.
     options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
     """
     recording, request = as_recording(recording), Request.of(options)
@@ -50,6 +51,7 @@ def margin(
     broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
     if most is None:
         most = math.sqrt(task.n_channels * task.n_times) if request.norm.casefold() == "l2" else 1.0
+    most = crafter.normalised(most)
     if not (0 < broken_at < 1 and 0 < most < math.inf):
         raise InputError(
             f"expected broken_at between 0 and 1 and most above 0, got {broken_at:g} and {most:g}"

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import islice
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 
 from stream_uap.attacks import per_input
@@ -19,12 +19,14 @@ from stream_uap.core.errors import InputError, ResultWarning, choose
 from stream_uap.core.files import PathLike
 from stream_uap.core.lane import Verdict
 from stream_uap.core.log import logging_to
+from stream_uap.core.microvolts import Xi, spelt, split_budget
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.task import Task
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import differentiable
+from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator, score_twins
 from stream_uap.experiments.results import ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_model
@@ -56,7 +58,7 @@ class Method:
 
     method: str = "fgsm"
     labels: str = "predicted"
-    xi: float | None = None
+    xi: Xi | None = None
     steps: int | None = None
     share: float | None = None
     confidence: float | None = None
@@ -71,12 +73,15 @@ class Method:
                 continue
             if name not in known:
                 raise InputError(f"the method {self.method} has no {name}; it takes {' and '.join(known)}")
+            if name == "xi":
+                object.__setattr__(self, "xi", spelt(value))
+                value = split_budget(value)[0]
             if not least <= value <= most:
                 raise InputError(f"{name} must be from {least} to {most}, got {value:g}")
         if self.method == "cw":
             per_input.load_foolbox()
 
-    def settings(self, task: Task) -> dict[str, float]:
+    def settings(self, task: Task) -> dict[str, Any]:
         usual = task.kind.budget
         return {
             name: next(value for value in (getattr(self, name), default, usual) if value is not None)
@@ -169,6 +174,8 @@ def attack(
         raise InputError(
             "the models differ in channels, classes, window or preprocessing; train them on one import"
         )
+    if isinstance(method.xi, str):
+        method = replace(method, xi=budget_on(recording, model.task, method.xi))
     evaluator = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
     attacker = PerInputAttacker(
         evaluator, source or model, method, against=against, classifier_only=classifier_only, device=device
@@ -178,7 +185,10 @@ def attack(
     aim = f"the defence {(source or model).pick([against])[0]}"
     aim = f"the classifier of {aim}" if classifier_only else aim
     threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
-    setting, job = replace(evaluator.setting(None), threat=threat), f"attacking the {evaluator.split} split"
+    setting, job = (
+        msgspec.structs.replace(evaluator.setting(None), threat=threat),
+        f"attacking the {evaluator.split} split",
+    )
     with logging_to(log, overwrite=overwrite) as write:
         progress(job, 0, evaluator.count)
         twins = zip(evaluator.play(), evaluator.play_altered(attacker), strict=True)

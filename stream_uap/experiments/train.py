@@ -10,6 +10,7 @@ from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.leaks import seen_in
+from stream_uap.core.microvolts import Xi, normalised
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -35,7 +36,7 @@ def train(
     defences: Defences | None = "none",
     nullify: tuple[float, float] = TrainingOptions.nullify,
     false_rejects: float = TrainingOptions.false_rejects,
-    robust_xi: float | None = None,
+    robust_xi: Xi | None = None,
     steps: int | None = None,
     compact: bool = False,
     seed: int = 0,
@@ -44,14 +45,15 @@ def train(
 ) -> Model:
     """Fit on the training split, and stop early and calibrate on the validation split. The test split is not read.
 
-    arch: eegnet, deep, shallow, csp or xdawn; for images, mnist or fashion.
+    arch: eegnet, deep, shallow, csp, xdawn or linear; for images, mnist or fashion.
     start: instead of an architecture, a model from `adopt` to add defences to.
     reuse: a model of this recording, whose built-in parts are kept where their settings are the same.
     defences: names, MODULE:NAME or modules; "a+b" or a tuple in the list composes them.
         The model always holds `none`, which attackers and tables need.
     nullify: mean and deviation of the share of nullified features, in percent.
     false_rejects: the share of clean validation data that the reconstructor may reject.
-    robust_xi: the budget that `robust` and `guard` are trained against; 0.2, or 0.3 for images, if None.
+    robust_xi: the budget that `robust`, `guard` and `linear` are trained against, such as 0.1 or "2uV";
+        0.2, or 0.3 for images, if None.
     steps: the most optimiser steps for each part; chosen from the size of the data if None.
     compact: round very large layers to 6 bits, which makes an image model's file four times smaller.
     """
@@ -61,7 +63,7 @@ def train(
     recording, start = as_recording(recording), as_stored_model(start, "start") if start else None
     if start and (arch or compact or not start.own):
         raise InputError("start takes a model from stream_uap.adopt, and neither arch nor compact")
-    recording = recording.seen_as(start.task) if start else recording
+    imported_as, recording = recording.task, recording.seen_as(start.task) if start else recording
     task, where, amplitude = recording.task, pick_device(device), checked_amplitude(recording)
     arch, rows = (
         start.arch if start else architecture_for(task, arch),
@@ -72,7 +74,8 @@ def train(
 
     plan = Plan.for_trials(trials, steps)
     settings = (start.settings if start else {}) | asdict(options) | {"steps": plan.steps, "compact": compact}
-    settings["robust_xi"] = task.kind.budget if robust_xi is None else robust_xi
+    robust_xi = task.kind.budget if robust_xi is None else robust_xi
+    settings["robust_xi"] = normalised(robust_xi, imported_as, lambda: trials.microvolts)
     untrained = Model(
         task,
         arch,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stream_uap.core.microvolts import MICROVOLTS
 from stream_uap.core.score import Summary, rates_of
 from stream_uap.report.statistics import roc
 from stream_uap.report.table import NOT_RUN, Line, Picture, Table, number, places
@@ -158,9 +159,12 @@ def _curves(
     ticks = list(dict.fromkeys(line.column[-1] for line in every))
     worth = [line.microvolts for line in every if line.attacked and line.trials]
     microvolts = fmean(filter(None, worth)) if along == "xi" and worth and all(worth) else None
-    axes.set_xlabel("budget (µV)" if microvolts else AXIS_TITLES.get(along, along))
-    if along in NUMERIC and "-" not in ticks:
-        place = {tick: float(tick) * (microvolts or 1) for tick in ticks}
+    stated = {tick.endswith(MICROVOLTS) for tick in ticks}
+    title = "budget (µV)" if microvolts and True not in stated else AXIS_TITLES.get(along, along)
+    axes.set_xlabel(title.replace("normalised units", MICROVOLTS) if stated == {True} else title)
+    if along in NUMERIC and "-" not in ticks and len(stated) == 1:
+        worth_of_one = 1 if True in stated else microvolts or 1
+        place = {tick: float(tick.removesuffix(MICROVOLTS)) * worth_of_one for tick in ticks}
     else:
         place = {tick: at for at, tick in enumerate(ticks)}
         axes.set_xticks(range(len(ticks)), map(plain, ticks), rotation=45 if len("".join(ticks)) > 24 else 0)

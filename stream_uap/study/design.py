@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from stream_uap.core.microvolts import Xi
 from stream_uap.core.task import Task
 from stream_uap.study.recipe import Layout
 
@@ -27,11 +28,11 @@ PER_INPUT = {"fgsm": "fgsm", "bim": "bim", "jsma": "jsma", "cw": "cw", "deepfool
 # The axes of a grid, with the type of one value. A table averages over the repeats unless it lists them.
 REPEATS: dict[str, Any] = {"subject": str | int, "fold": int, "seed": int}
 VICTIM: dict[str, Any] = dict.fromkeys(("data", "protocol", "network", "defence"), str)
-TRAINING: dict[str, Any] = {"nullify": tuple[float, float], "false_rejects": float, "robust_xi": float}
+TRAINING: dict[str, Any] = {"nullify": tuple[float, float], "false_rejects": float, "robust_xi": Xi}
 SUBSTITUTE: dict[str, Any] = {"substitute": str, "substitute_seed": int}
 SHAPE: dict[str, Any] = {
     **dict.fromkeys(("method", "norm", "schedule", "tap", "size", "channels"), str),
-    **{"xi": float, "every": float, "channel_invariant": bool, "band": tuple[float, float]},
+    **{"xi": Xi, "every": float, "channel_invariant": bool, "band": tuple[float, float]},
 }
 SEARCH: dict[str, Any] = {
     **dict.fromkeys(("target", "against", "labels", "penalty"), str),
@@ -41,8 +42,8 @@ SEARCH: dict[str, Any] = {
 PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
 EACH: dict[str, Any] = {
     **dict.fromkeys(("method", "against", "labels"), str),
-    **dict.fromkeys(("xi", "share", "confidence", "overshoot"), float),
-    **{"steps": int, "classifier_only": bool},
+    **dict.fromkeys(("share", "confidence", "overshoot"), float),
+    **{"xi": Xi, "steps": int, "classifier_only": bool},
 }
 AXES = VICTIM | TRAINING | SHAPE | SUBSTITUTE | SEARCH | EACH | PLAY | {"test_trials": int} | REPEATS
 OTHER_PEOPLE = ("data", "subject")  # along these, nothing is paired

@@ -14,6 +14,7 @@ import torch
 from stream_uap.attacks import request
 from stream_uap.attacks.request import METHODS, Request
 from stream_uap.core.errors import InputError, choose
+from stream_uap.core.microvolts import spelt
 from stream_uap.core.paradigms import PARADIGMS
 from stream_uap.core.task import Task
 from stream_uap.core.version import version
@@ -100,6 +101,8 @@ def _spelt(axis: str, value: Any) -> Any:
             return "same"
         words = (word.strip() for word in value.split("+"))
         return "+".join(word if ":" in word else next(iter(steps_of([word]))) for word in words)
+    if axis in ("xi", "robust_xi") and value is not None:
+        return spelt(value)
     if axis == "method" and ":" in value:
         return value
     return choose(axis, value, CHOICES[axis]) if axis in CHOICES else value

@@ -131,14 +131,14 @@ def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: K
     substitute = condition["substitute"] or (network if strangers else None)
     # An attacker who guesses the architecture still has neither the victim's weights nor their start.
     shift = (condition.get("substitute_seed") or SEEDS // 2) if substitute == network else 0
-    # The training axes are settings of the defences, so an unaware attacker serves a whole sweep of them.
+    # The training axes are settings of the defences and of `linear`; any other unaware attacker serves a whole sweep.
     known = _victim(
         design,
         theirs,
         substitute or network,
         [against],
         (seed + shift) % SEEDS,
-        {} if against == "none" else training,
+        {} if against == "none" and (substitute or network) != "linear" else training,
     )
     if condition["method"] in PER_INPUT:
         needs = (

@@ -19,7 +19,7 @@ class TrainSection(msgspec.Struct, omit_defaults=True):
     steps: int | None = None
     nullify: tuple[float, float] | None = None
     false_rejects: float | None = None
-    robust_xi: float | None = None
+    robust_xi: float | str | None = None
 
 
 class Data(msgspec.Struct, kw_only=True):

@@ -23,7 +23,7 @@ from tests.study import kit
         ('show = ["acuracy"]', "did you mean 'accuracy'"),
         ('figures = ["curv"]', "did you mean 'curve'"),
         ("case = [{ xii = 0.1 }]", "did you mean 'xi'"),
-        ('xi = "large"', "xi: Expected `float`"),
+        ('xi = "large"', "such as 0.2 or 2uV"),
         ("xi = -1", "xi must be"),
         ("xi = []", "the list is empty"),
         ("fold = 6", "fold must be from 1 to 5"),

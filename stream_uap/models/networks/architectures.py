@@ -6,6 +6,7 @@ from stream_uap.models.networks.classical import CSP, Xdawn
 from stream_uap.models.networks.deep import DeepCNN
 from stream_uap.models.networks.eegnet import EEGNet
 from stream_uap.models.networks.fashion import FashionCNN
+from stream_uap.models.networks.linear import Linear
 from stream_uap.models.networks.mnist import MnistCNN
 from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.shallow import ShallowCNN
@@ -16,6 +17,7 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "shallow": ShallowCNN,
     "csp": CSP,
     "xdawn": Xdawn,
+    "linear": Linear,
     "mnist": MnistCNN,
     "fashion": FashionCNN,
 }

@@ -1,6 +1,6 @@
 """What every victim looks like to the trainer and to the attacks."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ class Network(nn.Module):
     head: Any
     learning_rate = 3e-3
     capturable = True  # whether a training step fits in a CUDA graph
+    options: ClassVar[tuple[str, ...]] = ()  # those of `train` that its undefended fit reads
 
     @classmethod
     def for_task(cls, task: Task) -> Self:

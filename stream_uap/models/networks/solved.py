@@ -8,6 +8,8 @@ from stream_uap.models.training.trials import Trials
 
 
 class Solved(Network):
+    budget = 0.0  # the training budget, for a victim whose undefended fit allows for one too
+
     def solve(self, x: Tensor, labels: Tensor, validation: Trials) -> None:
         """Fit to training trials, (trials, channels, times)."""
         raise NotImplementedError

@@ -41,6 +41,11 @@ class Trials:
     def device(self) -> torch.device:
         return self.stream.device
 
+    @property
+    def microvolts(self) -> float | None:
+        """The worth of one normalised unit: where the scaler adapts, its median over channels and trials."""
+        return None if self.task.kind.image else self.task.fixed_unit or 1 / float(self.gains.median())
+
     def windows(self, starts: Tensor | None = None, lead: int = 0) -> Tensor:
         """(batch, channels, times), with the channels adjacent in memory. Each may begin `lead` samples early."""
         starts = self.starts if starts is None else starts
