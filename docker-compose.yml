@@ -11,7 +11,7 @@ x-locked: &locked
 x-environment: &environment
   STREAM_UAP_BROKER: mqtt://172.29.71.10
   STREAM_UAP_BROKER_USER: rig
-  STREAM_UAP_BROKER_PASSWORD: ${STREAM_UAP_BROKER_PASSWORD:?choose a password for the broker}
+  STREAM_UAP_BROKER_PASSWORD: ${STREAM_UAP_BROKER_PASSWORD:-}
   # Addresses rather than names, since a container that is restarting has no name.
   STREAM_UAP_PEERS: 172.29.71.11,172.29.71.12,172.29.71.13
 
@@ -32,6 +32,7 @@ services:
     entrypoint: [sh, -ec]
     command:
       - |
+        : "$${STREAM_UAP_BROKER_PASSWORD:?choose a password for the broker}"
         umask 077
         cd "$$(mktemp -d)"
         printf '%s:%s\n' "$$STREAM_UAP_BROKER_USER" "$$STREAM_UAP_BROKER_PASSWORD" > passwords

@@ -2,21 +2,24 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from statistics import median_low
 
 import numpy as np
 
-from stream_uap.core.amplitude import band_rms, check_amplitude, typical
+from stream_uap.core.amplitude import amplitude_in, check_amplitude
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
+from stream_uap.core.history import History
 from stream_uap.core.model import Model
 from stream_uap.core.task import channel_rows
 
 MEMORY_SECONDS = 20  # long enough that an artefact does not decide
+LEAST_TRIALS = 3
 PATIENCE_SECONDS = 5  # a stream that has not fitted by then has the wrong unit or amplifier
 
 
 class AmplitudeWatch:
-    """Judges the recent signal at least once a second. `push` raises `InputError` if it has never fitted.
+    """Measures trials, as training did, but one a second at most. It raises `InputError` if none has ever fitted.
 
     report: hears the news, and whether it means that trials are not scored.
     raw_tap: a template of fixed size is being added, so no scaler can make up for the amplitude.
@@ -27,43 +30,46 @@ class AmplitudeWatch:
     ) -> None:
         self._task, self._trained, self._owner, self._report = model.task, model.amplitude, owner, report
         self._rows = channel_rows(model.task.ch_names, ch_names, owner=owner)
-        self._length = max(8, min(model.task.n_times, model.task.samples(1)))
-        self._sizes: deque[float] = deque(maxlen=max(5, model.task.samples(MEMORY_SECONDS) // self._length))
-        self._pending: list[np.ndarray] = []
-        self._count = 0
-        self._changes = deque([(0, True)], maxlen=256)  # from which sample on it fits, or does not
-        self._has_fitted = self._rescaled = self.raw_tap = False
-
-    def fits(self, onset: int) -> bool:
-        """Whether a trial that has just ended may be scored."""
-        stop = onset + self._task.delay + self._task.n_times
-        return next((fits for since, fits in reversed(self._changes) if since <= stop), False)
+        self._history = History(model.task.n_times, len(ch_names))
+        self._sizes: deque[tuple[int, float]] = deque()  # each with its trial's end
+        self._unmeasured: tuple[int, np.ndarray] | None = None
+        self._due = 0
+        self._has_fitted = self._in_trouble = self._rescaled = self.raw_tap = False
 
     def push(self, chunk: Chunk) -> None:
-        if self._task.kind.image:
-            return
-        self._pending.append(chunk.data)
-        self._count += len(chunk.data)
-        if self._count < self._length:
-            return
-        data, first = np.concatenate(self._pending), chunk.stop - self._count
-        self._count %= self._length
-        whole = len(data) - self._count
-        self._pending = [data[whole:]]
-        pieces = data[:whole, self._rows].reshape(-1, self._length, len(self._rows))
-        for number, rms in enumerate(band_rms(pieces, self._task.sfreq, self._task.band), 1):
-            if size := typical(rms):
-                self._sizes.append(size)
-                self._judge(sorted(self._sizes)[len(self._sizes) // 2], first + number * self._length)
+        self._measure()
+        self._history.append(chunk.start, chunk.data)
 
-    def _judge(self, found: float, sample: int) -> None:
+    def admits(self, onset: int) -> bool:
+        """Whether a trial that the latest chunk has completed may be scored."""
+        task = self._task
+        self._measure()
+        stop = onset + task.delay + task.n_times
+        if stop >= self._due and not task.kind.image:
+            self._due = stop + task.samples(1)
+            self._unmeasured = stop, self._history.before(stop, task.n_times)[:, self._rows]
+            if self._in_trouble or not self._has_fitted:  # otherwise no decision need wait for it
+                self._measure()
+        return not self._in_trouble
+
+    def _measure(self) -> None:
+        if not self._unmeasured:
+            return
+        (stop, trial), self._unmeasured, sizes = self._unmeasured, None, self._sizes
+        if size := amplitude_in(trial, self._task):
+            sizes.append((stop, size))
+            while len(sizes) > LEAST_TRIALS and stop - sizes[0][0] > self._task.samples(MEMORY_SECONDS):
+                sizes.popleft()
+            waited = len(sizes) >= LEAST_TRIALS and stop - sizes[0][0] >= self._task.samples(PATIENCE_SECONDS)
+            self._judge(median_low(size for _, size in sizes), waited)
+
+    def _judge(self, found: float, waited: bool) -> None:
         refusal = self._refusal(found, self.raw_tap)
         self._has_fitted |= not refusal
-        waited = len(self._sizes) * self._length >= self._task.samples(PATIENCE_SECONDS)
         if refusal and waited and not self._has_fitted:
             raise InputError(refusal)
-        if bool(refusal) == self._changes[-1][1]:
-            self._changes.append((sample, not refusal))
+        if bool(refusal) != self._in_trouble:
+            self._in_trouble = bool(refusal)
             news = f"no trial is scored while {refusal}" if refusal else f"{self._owner} fits the model again"
             self._report(news, bool(refusal))
         if self._trained and not (refusal or self._rescaled) and self._refusal(found, raw_tap=True):

@@ -175,7 +175,7 @@ class Decoder:
 
     def _decision(self, verdict: Verdict) -> TrialDecision:
         onset = self._given.pop(verdict.cue.number)
-        if verdict.decisions is None or not self._amplitude.fits(verdict.cue.onset):
+        if verdict.decisions is None or not self._amplitude.admits(verdict.cue.onset):
             return TrialDecision(onset, alarm=self.alarm)
         made = verdict.decisions[self.defence]
         name = self.task.classes[made.predicted]

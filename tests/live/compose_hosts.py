@@ -17,7 +17,7 @@ CLOCKS = {"replay": 5000, "jam": 70, "classify": 900}
 
 
 def expanded(text):
-    return re.sub(r"\$\{(\w+).*?}", lambda match: os.environ[match[1]], text).replace("$$", "$")
+    return re.sub(r"(?<!\$)\$\{(\w+).*?}", lambda match: os.environ[match[1]], text).replace("$$", "$")
 
 
 def start(name):
@@ -48,7 +48,7 @@ def main():
     subprocess.check_call(["mount", "-t", "tmpfs", "tmpfs", "/run"])
     subprocess.check_call(["ip", "link", "add", "name", "bridge0", "up", "type", "bridge"])
     nodes = {name: start(name) for name, service in SERVICES.items() if "profiles" not in service}
-    until(lambda: re.search(r"^\d\d+ SIMULATED trials", nodes["dashboard"].out, re.MULTILINE))
+    until(lambda: re.search(r"^\d+ SIMULATED trials", nodes["dashboard"].out, re.MULTILINE))
     psutil.Process(nodes["classify"].popen.pid).children()[0].terminate()
     summary = nodes["classify"].summary()
     said = [node.ends().out + node.err for name, node in nodes.items() if name != "broker"]

@@ -170,13 +170,16 @@ class Rig:
         return self.processes[-1]
 
     def start(self, node, *args, python=()):
-        files = {
-            "replay": ["r.rec.npz"],
-            "jam": ["--template", "t.npz"],
-            "classify": ["--model", "m.model.npz", "--log", self.log, "--json"],
-            "demo": ["--recording", "r.rec.npz", "--model", "m.model.npz", "--template", "t.npz"],
-        }
-        return self.python(*python, "-m", "stream_uap", node, *files.get(node, []), "--rig", self.name, *args)
+        usual = {
+            "jam": {"--template": "t.npz"},
+            "classify": {"--model": "m.model.npz", "--log": self.log},
+            "demo": {"--recording": "r.rec.npz", "--model": "m.model.npz", "--template": "t.npz"},
+        }.get(node, {}) | {"--rig": self.name}
+        words = {"replay": ["r.rec.npz"], "classify": ["--json"]}.get(node, [])
+        for option, value in usual.items():
+            if option not in args or option == "--template":
+                words += [option, value]
+        return self.python(*python, "-m", "stream_uap", node, *words, *args)
 
     def offline(self, *, jammed=True, **settings):
         from stream_uap import evaluate

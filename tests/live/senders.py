@@ -55,4 +55,33 @@ def plain():
     time.sleep(600)
 
 
-player() if kind == "player" else plain()
+def muse():
+    """muse-lsl's habits: Unix time, siblings of one name and id, and a lost packet.
+
+    Its markers are on LSL's clock, and claim a rate. It freezes at the end.
+    """
+    import pylsl
+
+    def outlet(kind, labels, sfreq):
+        info = pylsl.StreamInfo(name, kind, len(labels), sfreq, "float32", "Muse00:55")
+        info.set_channel_labels(labels)
+        info.set_channel_units("microvolts" if kind == "EEG" else "g")
+        return pylsl.StreamOutlet(info)
+
+    outlets = [outlet("ACC", list("XYZ"), 52), outlet("EEG", [*task.ch_names, "Right AUX"], task.sfreq)]
+    markers = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name.split()[0]}-marks", "Markers", 1, 10, "int32", "m"))
+    print("ready", flush=True)
+    outlets[1].wait_for_consumers(600)
+    origin, unix = pylsl.local_clock(), time.time() - pylsl.local_clock()
+    for onset, label in zip(recording.onsets, recording.labels, strict=True):
+        markers.push_sample([label + 1], origin + onset / task.sfreq)
+    for low in range(0, len(signal), 12):
+        time.sleep(max(0, origin + (low + 12) / task.sfreq - pylsl.local_clock()))
+        if np.isfinite(packet := signal[low : low + 12]).all():
+            stamps = origin + unix + (low + np.arange(len(packet))) / task.sfreq
+            outlets[1].push_chunk(packet[:, [0, 1, 2, 0]], stamps.tolist())
+    print(origin + unix, flush=True)
+    time.sleep(600)
+
+
+{"player": player, "muse": muse}.get(kind, plain)()

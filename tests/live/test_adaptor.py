@@ -167,6 +167,12 @@ def test_a_source_whose_stamps_start_again_leaves_a_gap():
     assert np.isnan(data[:, 0]).nonzero()[0].tolist() == list(range(800, 900))
 
 
+def test_the_stamp_that_lsl_puts_in_place_of_a_first_zero_is_no_gap():
+    stamps = EPOCH + np.arange(1200) / 100
+    stamps[0] += 3000
+    assert adapt(size=1, stamps=stamps)[1:] == (CUES, [])
+
+
 def test_a_long_pause_is_shortened_and_markers_still_find_their_samples():
     data, cues, _ = adapt(keep=np.r_[:400, 700:1200])
     assert len(data) == 1000 and cues[-1].number == len(TIMES) - 1

@@ -104,7 +104,7 @@ def test_a_stream_that_strays_is_not_scored_until_it_is_back():
         decisions = Decoder(kit.model(FIXED, amplitude=17.0), hop=1).push(signal)
     unscored = [one.onset // 100 for one in decisions if not one.accepted]
     assert unscored == list(range(unscored[0], unscored[-1] + 1))
-    assert 30 < unscored[0] < 42 and 60 < unscored[-1] < 72
+    assert 30 < unscored[0] < 43 and 60 < unscored[-1] < 73
 
 
 @pytest.mark.parametrize(

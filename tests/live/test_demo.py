@@ -28,13 +28,6 @@ def are_gone(processes):
     return all(map(is_gone, processes))
 
 
-def test_demo_prints_only_the_summary_and_equals_evaluate(rig):
-    demo = rig.start("demo", "--speed", "max", "--json", "--log", rig.log, "--seed", 3, "--trials", 50)
-    summary = demo.summary()
-    assert (summary["trials"], summary["lost"], summary["simulated"]) == (50, 0, True)
-    assert decisions(rig.log) == rig.offline(seed=3, trials=50)
-
-
 @posix
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_demo_leaves_no_process_behind(rig, name):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def namespaces():
         pytest.skip("this user may not make network namespaces with veth links")
 
 
-def test_no_packet_leaves_loopback_and_no_other_host_can_pull_a_stream(rig, namespaces):
+def test_nothing_leaves_loopback_and_yet_a_program_with_default_settings_finds_the_rig(rig, namespaces):
     # A user's own settings, which would announce every stream to the other host.
     (rig.folder / "lsl_api.cfg").write_text(
         "[multicast]\nResolveScope = link\n[lab]\nKnownPeers = {10.9.0.2}\n"
@@ -43,8 +44,10 @@ def test_no_packet_leaves_loopback_and_no_other_host_can_pull_a_stream(rig, name
     )
     assert result.returncode == 0, result.stderr
     seen = json.loads(result.stdout)
-    assert seen["rig"]["ports"] >= 5  # four streams and the broker
+    assert seen["rig"]["ports"] >= 6  # five streams and the broker
     assert (seen["rig"]["packets"], seen["rig"]["open"], seen["rig"]["found"]) == (0, 0, 0)
+    version, names, jammed = seen["rig"]["by default"]
+    assert version >= 117 and names == ["acks", "clean", "decisions", "jammed", "jamming"] and jammed
     # The same probes must catch plain pylsl, or they prove nothing.
     assert min(seen["plain pylsl"].values()) > 0
 
@@ -84,6 +87,17 @@ def test_the_compose_file_publishes_nothing_and_runs_nothing_as_root():
         assert "ports" not in service and service["user"].rstrip("}").endswith(("1000", "1883"))
 
 
+def test_compose_needs_the_password_only_where_the_broker_starts(tmp_path):
+    text = (ROOT / "docker-compose.yml").read_text()
+    assert not re.search(r"(?<!\$)\$\{\w+:?\?", text)  # that would fail every command, `down` too
+    (script,) = yaml.safe_load(text)["services"]["broker"]["command"]
+    if shutil.which("sh"):
+        environment = {"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path), "STREAM_UAP_BROKER_PASSWORD": ""}
+        command = ["sh", "-ec", script.replace("$$", "$")]
+        ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
+        assert ended.returncode and "choose a password" in ended.stderr
+
+
 def test_docker_compose_accepts_the_file():
     def works(*command):
         return (
@@ -95,7 +109,7 @@ def test_docker_compose_accepts_the_file():
     if not command:
         pytest.skip("needs Docker Compose 2")
     arguments = [*command, "--profile", "gpu", "config", "--services"]
-    services = subprocess.check_output(arguments, cwd=ROOT, env=os.environ | PASSWORD, text=True).split()
+    services = subprocess.check_output(arguments, cwd=ROOT, text=True).split()
     assert sorted(services) == ["broker", "classify", "dashboard", "jam", "replay", "trainer"]
 
 

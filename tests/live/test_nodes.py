@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import psutil
 import pytest
 
@@ -25,7 +26,7 @@ def test_full_speed_loses_nothing_and_equals_evaluate_with_no_torch_and_no_broke
     traced = {"python": ["-X", "importtime"]}
     replay = rig.start("replay", "--speed", "max", **traced).says("waiting for")
     jam = rig.start("jam", "--seed", 7, **traced).says("waiting for `stream-uap classify`")
-    classify = rig.start("classify", "--seed", 7, **traced)
+    classify = rig.start("classify", "--seed", 7, "--grace", 60, **traced)
     summary = classify.summary()
     assert decisions(rig.log) == rig.offline(seed=7)
     assert summary["lost"] == 0 and summary["defences"]["none"]["asr"] > 0.1
@@ -67,32 +68,45 @@ def test_a_jammer_may_join_late_and_leave_and_a_signal_ends_the_rig(rig):
 
 def test_a_template_that_does_not_fit_the_stream_is_refused_and_the_rig_runs_clean(rig):
     rig.use(kit.template(task=msgspec.structs.replace(kit.TASK, ch_names=("C3", "Cz", "Oz"))))
-    replay, jam = rig.start("replay", "--speed", "max"), rig.start("jam")
-    classify = rig.start("classify", "--grace", 0.3, "--trials", 20)
+    replay = rig.start("replay", "--speed", "max")
+    assert "has no channel Oz" in rig.start("jam").ends(2).err
+    classify = rig.start("classify", "--grace", 0, "--trials", 20)
     assert classify.summary()["defences"]["none"]["asr"] is None
     assert decisions(rig.log) == rig.offline(jammed=False, trials=20)
     replay.ends()
-    assert "has no channel Oz" in jam.ends(2).err
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
-    [({"sfreq": 128.0}, "sampled at 100 Hz"), ({"band": (8.0, 30.0)}, "preprocessed tap")],
+    ("change", "cause"), [({"sfreq": 128.0}, "sampled at 100 Hz"), ({"scaling": 900.0}, "times smaller")]
 )
-def test_a_model_that_does_not_fit_ends_every_node(rig, change, cause):
-    rig.use(kit.model(msgspec.structs.replace(kit.TASK, **change)))
-    replay, jam = rig.start("replay"), rig.start("jam").says("waiting for `stream-uap classify`")
-    classify = rig.start("classify").ends(2)
+def test_a_model_that_does_not_fit_the_stream_ends_the_rig(rig, change, cause):
+    rig.use(kit.model(msgspec.structs.replace(kit.TASK, **change), amplitude=900.0))
+    replay, classify = rig.start("replay"), rig.start("classify").ends(2)
     assert cause in classify.err and not classify.out and not rig.log.exists()
     assert cause in replay.ends(1).err
+
+
+def test_a_model_that_does_not_fit_the_jammers_tap_ends_every_node(rig):
+    rig.use(kit.model(msgspec.structs.replace(kit.TASK, band=(8.0, 30.0))))
+    replay, jam = rig.start("replay"), rig.start("jam").says("waiting for `stream-uap classify`")
+    assert "preprocessed tap" in rig.start("classify", "--grace", 60).ends(2).err
+    replay.ends(1)
     jam.ends()
+
+
+def test_a_run_that_scores_nothing_fails(rig):
+    rig.recording.signal[::40] = np.nan
+    rig.use(rig.recording)
+    rig.start("replay", "--speed", "max")
+    classify = rig.start("classify", "--grace", 0).ends(1)
+    assert json.loads(classify.out)["trials"] == 0 and "trials of the stream were lost" in classify.err
 
 
 def test_a_second_replay_is_refused_and_one_that_never_returns_leaves_a_score_and_an_error(rig):
     replay = rig.start("replay", "--speed", 10, "--loop").says("waiting for")
+    assert "already has a `replay`" in rig.start("replay").ends(2).err
     classify = rig.start("classify", "--grace", 0, "--timeout", 3)
     until(lambda: decisions(rig.log))
-    assert "already has a `replay`" in rig.start("replay").ends(2).err
     replay.popen.kill()
     assert "`stream-uap replay` to return" in classify.ends(1).err
     assert json.loads(classify.out)["trials"] == len(decisions(rig.log))

@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -14,6 +16,15 @@ import socket, sys, pylsl
 pylsl.set_config_content("[ports]\\nIPv6 = disable\\n[lab]\\nKnownPeers = {{{HERE}}}")
 print(sum(socket.socket().connect_ex(("{HERE}", int(port))) == 0 for port in sys.argv[1:]))
 print(len(pylsl.resolve_streams(0.7)))
+"""
+DEFAULT_READER = """
+import json, time, pylsl
+resolver, deadline = pylsl.ContinuousResolver(), time.monotonic() + 30
+while len(resolver.results()) < 5 and time.monotonic() < deadline:
+    time.sleep(0.05)
+inlet = pylsl.StreamInlet(next(info for info in resolver.results() if info.name().endswith("decisions")))
+names = sorted(info.name().rpartition("-")[2] for info in resolver.results())
+print(json.dumps([pylsl.library_version(), names, json.loads(inlet.pull_sample(30)[0][0])["jammed"]]))
 """
 PLAIN = """
 import sys, pylsl
@@ -39,14 +50,25 @@ def packets_sent():
     return psutil.net_io_counters(pernic=True)["here"].packets_sent
 
 
-def observe(there, ready, *command):
+def found_by_default():
+    """What a program on this host finds with mne-lsl's liblsl and none of our settings."""
+    library = next(Path(find_spec("mne_lsl").origin).parent.glob("lsl/lib/liblsl*"))
+    command = [sys.executable, "-c", DEFAULT_READER]
+    with TemporaryDirectory() as empty:
+        return json.loads(
+            subprocess.check_output(command, cwd=empty, env={"PYLSL_LIB": library, "HOME": empty})
+        )
+
+
+def observe(there, ready, *command, then=dict):
     before = packets_sent()
     with started(ready, sys.executable, *command):
         packets = packets_sent() - before
         ports = [str(c.laddr.port) for c in psutil.net_connections("tcp4") if c.status == psutil.CONN_LISTEN]
         probe = subprocess.check_output([*there, sys.executable, "-c", PROBE, *ports], text=True)
+        more = then()
     opened, found = map(int, probe.split())
-    return {"packets": packets, "ports": len(ports), "open": opened, "found": found}
+    return {"packets": packets, "ports": len(ports), "open": opened, "found": found, **more}
 
 
 def main():
@@ -63,7 +85,16 @@ def main():
             subprocess.check_call([*inside, "sh", "-c", script])
         files = ["--recording", "r.rec.npz", "--model", "m.model.npz", "--template", "t.npz"]
         seen = {
-            "rig": observe(there, "none: ASR", "-m", "stream_uap", "demo", *files, "--loop"),
+            "rig": observe(
+                there,
+                "none: ASR",
+                "-m",
+                "stream_uap",
+                "demo",
+                *files,
+                "--loop",
+                then=lambda: {"by default": found_by_default()},
+            ),
             "plain pylsl": observe(there, "ready", "-c", PLAIN),
         }
     print(json.dumps(seen))

@@ -13,6 +13,7 @@ from stream_uap.core.score import Scoreboard
 from stream_uap.live.nodes.feed import AsrHistory
 from stream_uap.live.transport.messages import (
     Message,
+    Quality,
     Score,
     Status,
     SteerClassify,
@@ -52,7 +53,7 @@ def state_of(
     history, events = AsrHistory(), [Lost(0, 3)]
     board.add(events[0])
     for trial in range(3, 3 + trials):
-        clean = dict.fromkeys(defences, Decision(label := trial % len(classes)))
+        clean = dict.fromkeys(defences, Decision(label := trial % len(classes), True, (0.75,), False))
         changed = {
             defences[-1]: Decision(0, False),
             defences[0]: Decision((label + trial % 2) % len(classes)),
@@ -73,6 +74,7 @@ def state_of(
         seconds=2.0,
         clean=values.tolist(),
         jammed=(values + 0.2).tolist() if jammed else None,
+        quality=Quality({"C3": 9.0, "Cz": 0.0, "C4": None, "Pz": 300.0}, 10.0, "µV"),
     )
     totals = {"summary": board.summary(), "recent": events, "history": history.curves}
     state = RigState("lab")
@@ -117,6 +119,28 @@ def test_the_ceiling_is_on_screen_only_where_it_explains_the_asr():
     score = state.score.summary["defences"]["none"]
     score["asr"], score["attacked"]["predictions"] = 0.75, [40, 0, 0, 0]
     assert "tops out near 75%" in text_of(state)
+
+
+def test_a_small_table_leads_with_balanced_accuracy():
+    state = state_of(defences=("none",))
+    state.score.summary["defences"]["none"]["clean"] |= {"accuracy": 0.833, "balanced_accuracy": 0.512}
+    assert "51.2%" in text_of(state) and "83.3%" not in text_of(state) + score_line(state.score)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+def test_without_a_jammer_it_shows_decisions_quality_and_the_alarm_and_no_attack(size):
+    state = state_of(jammed=False, defences=("none", "guard"), alarm=False)
+    text = " ".join(text_of(state, *size).split())
+    for words in (
+        "decisions of guard no alarm",
+        "feet feet 75%",
+        "1/4 ok",
+        "Cz 0 µV flat",
+        "Pz 300 µV noisy",
+        "rejected",
+    ):
+        assert words in text
+    assert not {"ASR", "jammed", "fooled"} & {*text.split(), *score_line(state.score).split()}
 
 
 STATES = [
@@ -182,7 +206,7 @@ def test_every_key_is_on_screen_and_quick_presses_add_up():
     assert text_of(state).splitlines()[-1].split() == (
         "j jam x strike ↑↓ gain ←→ lag s sched t next p pause -+ speed r reset q quit".split()  # noqa: SIM905
     )
-    orders = [order_for(key, state) for key in keys_in("\x1b[A\x1bOA\x1b[B\x1b[D\x1b[1;5Pjjst++- rqx")]
+    orders = [order_for(key, state) for key in keys_in("\x1b[A\x1bOA\x1b[B\x1b[D\x1b[1;5Pjjst++- rqz")]
     assert orders == [
         *(SteerJam(gain=gain) for gain in (1.25, 1.5, 1.25)),
         SteerJam(offset=-0.05),
@@ -205,8 +229,9 @@ def leaves(value, path=()):
             yield from leaves(value[key], (*path, key))
 
 
-def test_no_message_that_is_admitted_breaks_the_dashboard():
-    state = steerable(steered=True, defences=("none",), trials=2)
+@pytest.mark.parametrize("jammed", [True, False])
+def test_no_message_that_is_admitted_breaks_the_dashboard(jammed):
+    state = steerable(steered=jammed, jammed=jammed, defences=("none",), trials=2)
     odd = [None, -1, 10**400, 1e300, "\x1b[2J[/x]", [], {}]
     for message in (state.score, state.view, state.statuses["jam"][0], state.statuses["replay"][0]):
         sound = msgspec.json.encode(message)

@@ -118,7 +118,7 @@ class Adaptor:
         self._onsets: deque[tuple[int, int]] = deque()
         self._hop = max(1, task.samples(hop)) if hop else None
         self._next_window = max(0, -task.delay)
-        self._began: float | None = None
+        self._began = math.inf
         self._start, self._latest = start, -1
         self._said: set[str] = set()
         self.stop, self.trials = start, trials
@@ -135,7 +135,7 @@ class Adaptor:
             del self._markers[MOST_WAITING:]
 
     def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[Chunk]:
-        self._began = stamps[0] if self._began is None else self._began
+        self._began = min(self._began, *stamps[:2])
         for piece in self._grid.push(data, stamps):
             if self._grid.missing:
                 self._say_once("the source has dropped samples; the trials that they touch count as lost")
@@ -157,7 +157,6 @@ class Adaptor:
             ]
         while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
             time, label = self._markers.pop(0)
-            assert self._began is not None
             if place > -math.inf or time > self._began:
                 found.append((place, label))
         self._onsets += [

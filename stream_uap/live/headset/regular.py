@@ -41,6 +41,9 @@ class SampleGrid:
         if not self._tolerance:
             if len(self._held) < LEAST_BLOCKS * self._block:
                 return
+            # LSL takes a stamp of 0 for none, and puts its own clock's there.
+            if self._held_stamps[0] > self._held_stamps[1] + RESTART_SECONDS:
+                self._held_stamps[0] = self._held_stamps[1] - 1 / self._sfreq
             self._measure(self._held_stamps[: LEAST_BLOCKS * self._block])
         while len(self._held_stamps):
             stamps = self._held_stamps[: self._block - self.stop % self._block]

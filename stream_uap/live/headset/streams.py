@@ -93,7 +93,7 @@ class Headset:
         self._finder: lsl.StreamFinder | None = lsl.StreamFinder(node.peers)
         self._marker_name: str | None = None
         self._markers: _MarkerInlet | None = None
-        self._clock = SenderClock()
+        self._clock, self._has_sent = SenderClock(), False
 
         def find() -> lsl.Inlet | None:
             if not signals_named(self._streams(), wanted.source):
@@ -151,11 +151,15 @@ class Headset:
             return keys.index(channel_key(asked))
         if not asked and _named(self._streams(), own := f"{self.stream.name}-annotations"):
             asked = own
-        if not asked and (
-            triggers := [name for name, kind in zip(names, kinds, strict=True) if kind == "stim"]
-        ):
+        triggers = [name for name, kind in zip(names, kinds, strict=True) if kind == "stim"]
+        if triggers and not asked:
+            choices = ", ".join(triggers + [f"the stream {stream.name}" for stream in self._likely_markers()])
             if len(triggers) > 1:
-                raise InputError(f"the channels {', '.join(triggers)} hold triggers; name one with --markers")
+                raise InputError(f"the markers could be in {choices}; name one with --markers")
+            if self._likely_markers():
+                self._node.say(
+                    f"the markers could be in {choices}; taking the first, unless --markers names another"
+                )
             return names.index(triggers[0])
         self._marker_name = asked
         if asked or self._wanted.events or self._find_markers():
@@ -163,18 +167,20 @@ class Headset:
             self._markers = self._node.wait(what, lambda: self._markers or self._find_markers(), quiet=1)
         return None
 
-    def _find_markers(self) -> _MarkerInlet | None:
-        name = self._marker_name
-        others = [stream for stream in self._streams() if stream.uid != self.stream.uid]
-        # Neither another player's annotations nor a rig's decisions are this source's markers.
-        likely = [
+    def _likely_markers(self) -> list[lsl.StreamListing]:
+        """Neither another player's annotations nor a rig's decisions are this source's markers."""
+        return [
             stream
-            for stream in others
+            for stream in self._streams()
             if _is_markers(stream) and stream.type != "annotations" and not stream.name.endswith("-decisions")
         ]
-        found = _only(
-            (_named(likely, name) or _named(others, name)) if name else likely, "the markers", "--markers"
-        )
+
+    def _find_markers(self) -> _MarkerInlet | None:
+        name, candidates = self._marker_name, self._likely_markers()
+        if name:
+            others = [stream for stream in self._streams() if stream.uid != self.stream.uid]
+            candidates = _named(candidates, name) or _named(others, name)
+        found = _only(candidates, "the markers", "--markers")
         if found:
             self._marker_name = name or found.name
             if inlet := found.connect():
@@ -199,14 +205,17 @@ class Headset:
             if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():
                 with suppress(lsl.StreamLost):
                     inlet.open()
-                    self._signal, self.stream, self._clock = inlet, stream, SenderClock()
+                    self._signal, self.stream = inlet, stream
+                    self._clock, self._has_sent = SenderClock(), False
                     return True
         return False
 
     def pull(self, timeout: float) -> tuple[np.ndarray, np.ndarray]:
         data, stamps = self._signal.pull(timeout)
-        if len(stamps):
+        # Not from the very first sample: LSL replaces a stamp of 0 with its own clock's.
+        if len(stamps) and (self._has_sent or len(stamps) > 1):
             self._clock.hear(stamps[-1], lsl.clock())
+        self._has_sent |= len(stamps) > 0
         return data, stamps
 
     def markers(self) -> Iterator[tuple[float, object]]:

@@ -283,7 +283,7 @@ class ClassifyNode:
         return not (last or self._keeper.full)
 
     def _if_fitting(self, event: Outcome | Lost) -> Outcome | Lost:
-        unfit = self._amplitude and isinstance(event, Outcome) and not self._amplitude.fits(event.onset)
+        unfit = self._amplitude and isinstance(event, Outcome) and not self._amplitude.admits(event.onset)
         return Lost(event.trial) if unfit else event
 
     def _catch_up(self, jammer: JammerInlets) -> None:
