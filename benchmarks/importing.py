@@ -91,7 +91,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", action="store_true")
     cases = [("edf", 64, 160, 2), ("edf", 64, 1000, 15), ("csv", 5, 256, 2), ("csv", 32, 256, 30)]
-    cases += [("edf", 64, 1000, 120)] * parser.parse_args().long
+    if parser.parse_args().long:
+        cases.append(("edf", 64, 1000, 120))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for suffix, n_channels, sfreq, minutes in cases:
