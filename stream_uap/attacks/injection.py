@@ -96,15 +96,22 @@ class Injection:
             rows = landing.row[..., None] + torch.arange(len(values), device=values.device)
             added = added.new_zeros(*landing.row.shape, n_channels).scatter(2, rows, added)
         added = added.mT if reaction is None else added.mT * reaction
+        added = self.through_tap(added, landing.gains)
+        if self.lead:
+            added = torch.nn.functional.pad(added, (self.lead + self.form.task.n_times - added.shape[-1], 0))
+        return added.expand(-1, n_channels, -1)
+
+    def through_tap(self, added: Tensor, gains: Tensor) -> Tensor:
+        """What the classifier sees of (..., channels, samples). The first `history` only fill the filter."""
         if self._response is not None:
             n = 1 << (added.shape[-1] - 1).bit_length()
             filtered = torch.fft.irfft(torch.fft.rfft(added, n) * torch.fft.rfft(self._response, n), n)
             added = filtered[..., self._history : added.shape[-1]]
-        if self.form.microvolts:
-            added = added * (self.form.microvolts * landing.gains[..., None])
-        if self.lead:
-            added = torch.nn.functional.pad(added, (self.lead + self.form.task.n_times - added.shape[-1], 0))
-        return added.expand(-1, n_channels, -1)
+        return added * (self.form.microvolts * gains[..., None]) if self.form.microvolts else added
+
+    @property
+    def history(self) -> int:
+        return self._history
 
 
 def _impulse_response(band: tuple[float, float], sfreq: float) -> np.ndarray:

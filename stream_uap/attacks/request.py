@@ -66,6 +66,10 @@ class Request:
     batch: int = 32
     trials: int | None = None
     seed: int = 0
+    speller: bool = False
+    aim: str | None = None
+    decoys: int | None = None
+    repeats: int | None = None
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "Request":
@@ -98,6 +102,8 @@ class Request:
             raise InputError(f"the method {self.name} has no use for true labels")
         if self.method == "deepfool" and self.target is not None:
             raise InputError("DF-UAP is untargeted; use the method tlm for a target")
+        if not self.speller and (self.aim or self.repeats or self.decoys is not None):
+            raise InputError("aim, decoys and repeats are options of --speller")
         check_latency(self.latency)
         if self.method != "reactive" and self.latency != DEFAULT_LATENCY:
             raise InputError(f"latency is an option of the method reactive, not of {self.name}")

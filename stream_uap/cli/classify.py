@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_uap.cli import live_options, options
+from stream_uap.cli import live_options, options, speller_options
 from stream_uap.core.errors import RunError
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="How long to hold the start for a jammer.  [default: 10; with a --source, 0 unless `jam` runs]",
 )
+@speller_options.reading
 @options.log
 @options.scoring
 @live_options.source
@@ -30,6 +31,8 @@ def command(
     model: str,
     defence: str | None,
     grace: float | None,
+    repeats: int | None,
+    stop_at: float | None,
     log: str | None,
     overwrite: bool,
     as_json: bool,
@@ -71,6 +74,8 @@ def command(
                 grace=grace,
                 trials=trials,
                 seed=seed,
+                repeats=repeats,
+                stop_at=stop_at,
                 log=write,
             )
             try:

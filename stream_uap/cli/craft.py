@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from stream_uap.cli import attack_options, options
+from stream_uap.cli import attack_options, options, speller_options
 from stream_uap.core.errors import InputError
 from stream_uap.ui.text import percent
 
@@ -16,7 +16,7 @@ from stream_uap.ui.text import percent
 @click.option(
     "--like", metavar="TEMPLATE", help="With --method noise: match this template's power and schedule."
 )
-@options.together(attack_options.attack, options.out, options.as_json)
+@options.together(attack_options.attack, speller_options.crafting, options.out, options.as_json)
 def command(
     recording: str,
     models: tuple[str, ...],
@@ -71,5 +71,7 @@ def command(
             f"{kind} while crafting, on {'simulated ' * template.simulated}validation data: "
             f"{percent(rate)} (matched noise: {noise}), in {template.seconds:.2f} s"
         )
+    if template.schedule.spells:
+        options.tell(f"it took {template.seconds:.2f} s, and serves any word: give one with --spell")
     names = map(options.quoted, (recording, models[0], path))
     options.say("next: stream-uap evaluate {} --model {} --template {}".format(*names))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from stream_uap.cli import live_options, options
+from stream_uap.cli import live_options, options, speller_options
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled, check_writable
 from stream_uap.live.node import stop_on_signals
@@ -27,6 +27,8 @@ SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 @options.defences
 @options.schedule
 @options.gain
+@speller_options.spell
+@speller_options.reading
 @options.log
 @options.scoring
 @live_options.rig(default=None)
@@ -43,6 +45,9 @@ def command(
     offset: float | None,
     every: float | None,
     gain: float,
+    spell: str | None,
+    repeats: int | None,
+    stop_at: float | None,
     log: str | None,
     overwrite: bool,
     as_json: bool,
@@ -59,6 +64,8 @@ def command(
     """
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
+    from stream_uap.core.speller.grid import speller_setting
+    from stream_uap.core.speller.words import spelling_for, trials_to_spell
     from stream_uap.core.template import load_template
     from stream_uap.live.nodes.launcher import NodeProcesses, lively_speed
     from stream_uap.live.transport.address import parse_url
@@ -77,8 +84,12 @@ def command(
     played, victim = load_recording(recording_path), load_model(model_path)
     played.seen_as(victim.task).runs_of(split)
     victim.pick(defence)
-    for path in template_paths:
-        load_template(path).check_fits(victim.task)
+    templates = list(map(load_template, template_paths))
+    for one in templates:
+        one.check_fits(victim.task)
+    speller_setting(played.grid, repeats, stop_at)
+    if spelling_for(templates, spell, seed).word and (needed := trials_to_spell(played, split, str(spell))):
+        loop, trials = (loop, trials) if loop or trials else (True, needed)
 
     speed, rig = speed or lively_speed(played), rig or f"demo-{os.getpid()}"
     chosen: dict[str, dict[str, object]] = {
@@ -94,12 +105,20 @@ def command(
             "log": log,
             "overwrite": overwrite,
             "seed": seed,
+            "repeats": repeats,
+            "stop_at": stop_at,
         },
     }
     chosen["classify"] |= {"json": True, "grace": math.inf if template_paths else 0}
     if template_paths:
         timing = {"schedule": schedule, "offset": offset, "every": every}
-        chosen["jam"] = {"template": tuple(template_paths), **timing, "gain": gain, "seed": seed}
+        chosen["jam"] = {
+            "template": tuple(template_paths),
+            **timing,
+            "gain": gain,
+            "seed": seed,
+            "spell": spell,
+        }
     commands = {node: options.flags(own | {"rig": rig, "timeout": timeout}) for node, own in chosen.items()}
     commands["replay"].append(str(recording_path.absolute()))
     del played, victim

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from stream_uap.cli import options
+from stream_uap.cli import options, speller_options
 
 
 @click.command("evaluate", short_help="Score a model and a template offline.")
@@ -15,6 +15,7 @@ from stream_uap.cli import options
     type=click.IntRange(1, 10_000),
     help="Also score over this many jammer seeds.  [default: 30 for a mini template]",
 )
+@options.together(speller_options.spell, speller_options.reading)
 @options.together(options.scoring, options.log)
 def command(
     recording: str, model: str, template: str | None, defence: str | None, as_json: bool, **settings: Any

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from stream_uap.cli import data_options, options
+from stream_uap.cli import data_options, options, speller_options
 from stream_uap.core.errors import InputError
 
 
@@ -18,6 +18,7 @@ from stream_uap.core.errors import InputError
 @click.option("--triggers", multiple=True, metavar="NAME", help=data_options.TRIGGERS)
 @click.option("--labels", multiple=True, metavar="NAME", help=data_options.LABELS)
 @click.option("--names", metavar="A,B", help="The channels' names, if the file does not say.")
+@speller_options.importing
 @data_options.onsets
 @data_options.hints
 @options.out

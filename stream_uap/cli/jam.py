@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from stream_uap.cli import live_options, options
+from stream_uap.cli import live_options, options, speller_options
 
 
 @click.command("jam", short_help="Add a template to the live stream.")
@@ -16,6 +16,8 @@ from stream_uap.cli import live_options, options
 )
 @options.schedule
 @options.gain
+@speller_options.spell
+@speller_options.repeats
 @options.seed
 @live_options.source
 @live_options.rig()
@@ -26,6 +28,8 @@ def command(
     offset: float | None,
     every: float | None,
     gain: float,
+    spell: str | None,
+    repeats: int | None,
     seed: int,
     rig: str,
     broker: str | None,
@@ -44,7 +48,16 @@ def command(
         from stream_uap.live.nodes.steering import SteeredJammer
 
         loaded = [load_template(options.located(name)) for name in template]
-        jammer = SteeredJammer(loaded, schedule=schedule, offset=offset, every=every, gain=gain, seed=seed)
+        jammer = SteeredJammer(
+            loaded,
+            schedule=schedule,
+            offset=offset,
+            every=every,
+            gain=gain,
+            seed=seed,
+            spell=spell,
+            repeats=repeats,
+        )
         with live_options.sourced(
             node, loaded[0].task, source, needs_channels=loaded[0].layout == "fixed"
         ) as fed:

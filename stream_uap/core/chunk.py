@@ -8,12 +8,22 @@ import numpy as np
 UNLABELLED = -1
 
 
+class Flash(NamedTuple):
+    """A speller's stimulus code, its character's number along the stream, and its place in that one's `total`."""
+
+    code: int
+    character: int
+    place: int
+    total: int
+
+
 class Cue(NamedTuple):
     """A trial's onset. Trials are numbered from 0 along the stream, so a missing one is noticed."""
 
     number: int
     onset: int
     label: int
+    flash: Flash | None = None
 
 
 class Chunk(NamedTuple):

@@ -11,6 +11,8 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.reactive import Reactor
 from stream_uap.core.schedule import Schedule, phase_of, place
+from stream_uap.core.speller.grid import Grid, Spelling, needed
+from stream_uap.core.speller.jamming import FlashListener
 from stream_uap.core.strikes import Strikes
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
@@ -23,6 +25,7 @@ class Jammer:
 
     It is told the stream's channel names and rate, and nothing of the classifier. A blind schedule ignores the cues.
     Under strikes, `spared` holds the onsets of the latest chunk whose trials are not hit, and `phase` places the slots.
+    A speller's template needs the stream's `grid`, and types `spelling`.
     """
 
     def __init__(
@@ -36,7 +39,11 @@ class Jammer:
         seed: int = 0,
         phase: int | None = None,
         owner: str = "the stream",
+        grid: Grid | None = None,
+        spelling: Spelling | None = None,
     ) -> None:
+        self._grid, self.spelling = grid, spelling or Spelling(seed=seed)
+        self._flashes = FlashListener(grid, self.spelling) if grid else None
         self.seed, self._ch_names, self._owner = seed, ch_names, owner
         self._n_channels, self._phase = len(ch_names), phase
         self.spared: list[int] = []
@@ -50,6 +57,8 @@ class Jammer:
         """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
         template.check_schedule(schedule)
+        if schedule.spells:
+            needed(self._grid, "a template from `craft --speller`")
         if not abs(gain) <= 1e6:  # far more would overflow float32
             raise InputError(f"gain must be a finite number of at most 1e6 either way, got {gain}")
         self._columns = _columns_for(template, self._ch_names, self._owner)
@@ -73,6 +82,8 @@ class Jammer:
         reaction = self._reactor.push(chunk) if self._reactor else None
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
+        if self._flashes and chunk.cues:
+            self._flashes.hear(chunk.cues, forget_before=chunk.start - 2 * self._reach)
         onsets = [cue.onset for cue in chunk.cues]
         self.spared = [onset for onset in onsets if not self.strikes.hits(onset)] if self.strikes else []
         if len(onsets) > len(self.spared) and not self.schedule.blind:
@@ -94,6 +105,11 @@ class Jammer:
 
     def perturbation(self, samples: np.ndarray) -> np.ndarray:
         """What is added at these stream indices, before any reaction: float32 (samples, channels)."""
+        if self._flashes and self.schedule.spells:
+            task, schedule = self.template.task, self.schedule
+            late, xi = task.delay + task.samples(schedule.offset), self.template.budget.xi
+            played = self._flashes.played(self._columns, samples, xi=xi, late=late, decoys=schedule.decoys)
+            return played * np.float32(self.gain * self._unit)
         column, factor, row = place(
             self.schedule,
             self.template.task,

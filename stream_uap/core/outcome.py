@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec import UNSET, UnsetType
+
+from stream_uap.core.chunk import Flash
+from stream_uap.core.speller.grid import SpellerSetting
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -10,12 +14,14 @@ class Decision(msgspec.Struct, frozen=True):
 
     scores: the probability of each class; empty in a log of format version 1.
     alarm: whether the defence believed, at the trial's last sample, that it was under attack; None if it has no alarm.
+    witness: the keen and the wary score of a speller's flash, if the defence has a witness.
     """
 
     predicted: int
     accepted: bool = True
     scores: tuple[float, ...] = ()
     alarm: bool | None = None
+    witness: tuple[float, float] | UnsetType = UNSET
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
@@ -36,6 +42,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
     seed: int = 0
     segment: int = 0
     start: int = 0
+    speller: SpellerSetting | UnsetType = UNSET
     network: str | None = None
     version: str | None = None
 
@@ -49,6 +56,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="trial"):
     clean: dict[str, Decision]
     attacked: dict[str, Decision] | None = None
     latency_ms: float | None = None
+    flash: Flash | UnsetType = UNSET
 
 
 class Lost(msgspec.Struct, frozen=True, tag="lost"):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
@@ -13,6 +14,8 @@ from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.epocher import Epocher
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike
+from stream_uap.core.speller.flashes import ARRAYS, Speller
+from stream_uap.core.speller.grid import Grid
 from stream_uap.core.task import Task, channel_rows
 
 Split = Literal["train", "validation", "test"]
@@ -41,6 +44,7 @@ class _Header(msgspec.Struct):
     source: str
     gain: float
     span: tuple[float, float] | None
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +54,7 @@ class Recording:
     onsets, labels: each trial's first sample (ascending) and its index into `task.classes`.
     source: where the data came from, with its credit.
     span: seconds after an onset for which the class holds, if longer than the window; training crops it.
+    speller: if the trials are a speller's flashes, its grid and their codes.
     landmarks: rows of a hash and a sample, by which `core.leaks` knows a signal from before it was resampled.
     """
 
@@ -62,6 +67,7 @@ class Recording:
     source: str = ""
     gain: float = 1.0
     span: tuple[float, float] | None = None
+    speller: Speller | None = None
     landmarks: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     def __post_init__(self) -> None:
@@ -80,10 +86,16 @@ class Recording:
             raise InputError(f"labels must index the classes {', '.join(self.task.classes)}")
         if not self.runs or not all(0 <= run.start < run.stop <= len(signal) for run in self.runs):
             raise InputError(f"expected runs that lie within the {len(signal)} samples")
+        if self.speller:
+            self.speller.check(onsets, self.task.classes)
 
     def __repr__(self) -> str:
         kind = f"simulated {self.task.paradigm}" if self.simulated else self.task.paradigm
         return f"<Recording: {kind}, {self.task.n_channels} channels, {len(self.onsets)} trials>"
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.speller.grid if self.speller else None
 
     def runs_of(self, split: str) -> list[Run]:
         split = choose("split", split, SPLITS)
@@ -123,18 +135,19 @@ class Recording:
     def chunks(self, split: str, size: int = 4096, *, loop: bool = False) -> Iterator[Chunk]:
         """Play a split as one stream whose samples and trials count from 0, on and on if it loops."""
         runs = self.runs_of(split)
-        run_start = number = 0
+        run_start = number = characters = 0
         while True:
             for run in runs:
                 trials, shift = self.trials_in(run), run_start - run.start
-                pending = list(zip(self.onsets[trials].tolist(), self.labels[trials].tolist(), strict=True))[
-                    ::-1
-                ]
+                onsets, labels = self.onsets[trials], self.labels[trials].tolist()
+                flashes = self.speller.flashes(onsets, characters) if self.speller else []
+                characters = flashes[-1].character + 1 if flashes else characters
+                pending = list(zip_longest(onsets.tolist(), labels, flashes))[::-1]
                 for start in range(run.start, run.stop, size):
                     stop, cues = min(start + size, run.stop), []
                     while pending and pending[-1][0] < stop:
-                        onset, label = pending.pop()
-                        cues.append(Cue(number, onset + shift, label))
+                        onset, label, flash = pending.pop()
+                        cues.append(Cue(number, onset + shift, label, flash))
                         number += 1
                     data = np.multiply(self.signal[start:stop], self.gain, dtype=np.float32)
                     if start // _RELEASE_EVERY != stop // _RELEASE_EVERY:
@@ -155,8 +168,10 @@ class Recording:
         return replace(self, task=task, signal=signal, labels=labels)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        header = _Header(self.task, self.runs, self.simulated, self.source, self.gain, self.span)
+        header = _Header(self.task, self.runs, self.simulated, self.source, self.gain, self.span, self.grid)
         arrays = {"signal": self.signal, "onsets": self.onsets, "labels": self.labels}
+        if self.speller:
+            arrays |= {f"speller.{name}": getattr(self.speller, name) for name in ARRAYS}
         arrays |= {"landmarks": self.landmarks} if len(self.landmarks) else {}
         # Deflating floating-point EEG saves a tenth of the size at many times the cost.
         compress = self.signal.dtype.kind != "f"
@@ -183,6 +198,8 @@ def load_recording(path: PathLike) -> Recording:
 
     def build(text: bytes, arrays: archive.Arrays) -> Recording:
         header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        if grid := header.pop("grid"):
+            header["speller"] = Speller(grid, *(arrays[f"speller.{name}"] for name in ARRAYS))
         header |= {"landmarks": arrays["landmarks"].reshape(-1, 2)} if "landmarks" in arrays else {}
         return Recording(signal=arrays["signal"], onsets=arrays["onsets"], labels=arrays["labels"], **header)
 

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError, choose
+from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.task import Task
 
 SCHEDULES = {
@@ -25,7 +26,8 @@ SCHEDULES = {
     "blind-strike": "a short loop at the start of each slot, which hits a trial by luck",
     "epoch": "added to each trial after it is cut, which no live jammer can do",
 }
-SEES_ONSETS = ("locked", "inside", "strike", "epoch")
+SPELLER = "speller"  # belongs to the templates of `craft --speller`, which `speller.jamming` plays
+SEES_ONSETS = ("locked", "inside", "strike", "epoch", SPELLER)
 STRIKES = ("strike", "blind-strike")
 STRIKE_SECONDS = 40.0
 MAX_SECONDS = 3600
@@ -38,25 +40,34 @@ class Schedule(msgspec.Struct, frozen=True):
     offset: seconds by which every copy is late.
     every: the slot in seconds; if None, one and a half templates for `bursts`, and 40 s for strikes.
     parts: how many templates, side by side in one array, `rotate` draws from. Other schedules play the first.
+    decoys: for a speller, how many other rows, and columns, get the third part.
     """
 
     name: str = "loop"
     offset: float = 0.0
     every: float | None = None
     parts: int = 1
+    decoys: int = 0
 
     def __post_init__(self) -> None:
-        msgspec.structs.force_setattr(self, "name", choose("schedule", self.name, SCHEDULES))
+        if self.name != SPELLER:
+            msgspec.structs.force_setattr(self, "name", choose("schedule", self.name, SCHEDULES))
         if not abs(self.offset) <= MAX_SECONDS:
             raise InputError(f"offset must be within {MAX_SECONDS} seconds, got {self.offset:g}")
         if self.every is not None and not 0 < self.every <= MAX_SECONDS:
             raise InputError(f"every must be above 0 and at most {MAX_SECONDS} seconds, got {self.every:g}")
+        if self.name == SPELLER and (self.parts != len(ROLES) or self.decoys < 0):
+            raise InputError("the schedule speller needs a template from `craft --speller`")
         if self.parts < 1:
             raise InputError(f"parts must be at least 1, got {self.parts}")
 
     @property
     def blind(self) -> bool:
         return self.name not in SEES_ONSETS
+
+    @property
+    def spells(self) -> bool:
+        return self.name == SPELLER
 
     @property
     def isolated(self) -> bool:
@@ -66,7 +77,8 @@ class Schedule(msgspec.Struct, frozen=True):
         self, name: str | None = None, offset: float | None = None, every: float | None = None
     ) -> "Schedule":
         """This schedule with whichever settings are given."""
-        new = Schedule(name or self.name, self.offset if offset is None else offset, every, self.parts)
+        offset = self.offset if offset is None else offset
+        new = Schedule(name or self.name, offset, every, self.parts, self.decoys)
         if every is None and new.isolated == self.isolated:
             new = msgspec.structs.replace(new, every=self.every)
         if every is not None and not (new.name == "bursts" or new.isolated):

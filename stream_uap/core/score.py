@@ -8,8 +8,9 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from stream_uap.core.outcome import Decision, Event, Lost, Outcome, Setting
+from stream_uap.core.rates import ratio, wilson
+from stream_uap.core.speller.score import SpellerBoard, SpellerFacts, SpellerScore
 
-Z_95 = 1.959964
 KEPT_SEGMENTS = 256
 LATENCY_STEP = 1.01  # latencies are counted in bins 1% wide, so memory stays flat
 
@@ -33,6 +34,7 @@ class DefenceScore(TypedDict):
     target_rate: float | None
     clean: StreamScore
     attacked: StreamScore
+    speller: NotRequired[SpellerScore]
 
 
 class Segment(TypedDict):
@@ -60,20 +62,9 @@ class Summary(TypedDict):
     segments: NotRequired[list[Segment]]
     spr_db: NotRequired[float | None]
     alarm_s: NotRequired[dict[str, float | None]]
+    speller: NotRequired[SpellerFacts]
     placements: NotRequired[int]
     over_placements: NotRequired[dict[str, DefenceScore]]
-
-
-def ratio(count: float, total: float) -> float | None:
-    return count / total if total else None
-
-
-def wilson(rate: float, n: int) -> list[float]:
-    """The 95% Wilson interval of a rate seen in n independent trials."""
-    spread = Z_95**2 / n
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    return [max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half))]
 
 
 def balanced_accuracy(
@@ -168,6 +159,7 @@ class Scoreboard:
         self._attacked = {name: _StreamCounts(len(setting.classes)) for name in setting.defences}
         self._fooled: Counter[str] = Counter()
         self._paired = 0
+        self.speller = SpellerBoard(setting) if setting.speller else None
         self._distinct: set[int] = set()
 
     def add(self, event: Event) -> None:
@@ -181,9 +173,13 @@ class Scoreboard:
             self._begin(event)
         else:
             self.setting = event
+            if self.speller:
+                self.speller.follow(event)
 
     def _count(self, outcome: Outcome) -> None:
         self.trials += 1
+        if self.speller:
+            self.speller.add(outcome)
         for name, decision in outcome.clean.items():
             self._clean[name].add(outcome.label, decision)
         if outcome.attacked is not None:
@@ -210,6 +206,8 @@ class Scoreboard:
         }
         if setting.network and setting.version:
             summary["about"] = {"network": setting.network, "seed": setting.seed, "version": setting.version}
+        if self.speller:
+            summary["speller"] = self.speller.facts()
         if self._closed:
             summary["segments"] = [*self._closed, segment]
         return summary
@@ -231,7 +229,7 @@ class Scoreboard:
         attacked = self._attacked[name].score()
         asr = ratio(self._fooled[name], self._paired)
         n = len(self._distinct) or self._paired
-        return {
+        score: DefenceScore = {
             "asr": asr,
             "asr_interval": None if asr is None else wilson(asr, n),
             "n": n,
@@ -241,6 +239,9 @@ class Scoreboard:
             "clean": self._clean[name].score(),
             "attacked": attacked,
         }
+        if self.speller:
+            score["speller"] = self.speller.score(name)
+        return score
 
     def _latency(self) -> dict[str, float] | None:
         if not self._latencies:

@@ -182,13 +182,13 @@ class Template:
         )
         parts = [
             ("channel-invariant " if self.layout == "shared" else "") + method,
-            f"target {self.target}" if self.target else "untargeted",
+            f"target {self.target}" if self.target else "any word" if schedule.spells else "untargeted",
             budget
             + (f" x{gain:g}" if gain != 1 else "")
             + (" OVER BUDGET" if self.over_budget(gain) else ""),
             f"{self.tap} tap",
             ("blind " if schedule.blind else "")
-            + schedule.name.removeprefix("blind-")
+            + ("hears the codes" if schedule.spells else schedule.name.removeprefix("blind-"))
             + (
                 f" every {schedule.slot(self.width, self.task) / self.task.sfreq:.3g} s"
                 if schedule.isolated
@@ -201,6 +201,12 @@ class Template:
     def check_schedule(self, schedule: Schedule) -> None:
         """Refuse a schedule that cannot play it."""
         schedule.check(self.width, self.task, self.tap)
+        if self.schedule.spells and not (
+            schedule.spells and self.budget.norm == "inf" and self.layout != "floating"
+        ):
+            raise InputError(
+                "a speller's template follows the codes, within an L∞ budget; leave out --schedule"
+            )
         if self.reaction:
             check_reactive(schedule, self.layout)
 

@@ -10,6 +10,7 @@ from stream_uap.core import amplitude, leaks
 from stream_uap.core.archive import blocks_of
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.recording import Recording, Split
+from stream_uap.core.speller.flashes import joined
 from stream_uap.data.buffer import disk_buffer
 from stream_uap.data.splits import IN_ORDER
 
@@ -62,6 +63,7 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
         onsets=np.concatenate([part.onsets + start for part, start in zip(parts, starts, strict=False)]),
         labels=np.concatenate([part.labels for part in parts]),
         runs=tuple(runs),
+        speller=joined([part.speller for part in parts], starts),
         landmarks=np.vstack(
             [part.landmarks + np.array([0, at]) for part, at in zip(parts, starts, strict=False)]
         ),

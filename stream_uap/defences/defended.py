@@ -11,6 +11,7 @@ from stream_uap.attacks.victim import Response
 from stream_uap.core.task import Task
 from stream_uap.defences.admit.nullification import Mask
 from stream_uap.defences.defence import Defence
+from stream_uap.defences.speller.witness import Witness
 from stream_uap.models.networks.network import Network
 
 
@@ -29,6 +30,7 @@ class Defended(nn.Module):
         self.capturable = not self.streams and all(
             getattr(part, "capturable", True) for part in self.children()
         )
+        self.has_witness = any(isinstance(step, Witness) for step in self.steps)
         self.eval()
 
     @property
@@ -56,6 +58,15 @@ class Defended(nn.Module):
         if self.bare:
             return Response(self.network.head(x), None)
         return self.respond(self.streamed(x, added), surrogate=True)
+
+    def flash_scores(self, x: Tensor, added: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
+        """What a speller's decoder sums (see `FlashScorer`)."""
+        if not self.has_witness:
+            logits, excess = self.head(self.stem(x), added)
+            return logits[:, [target]] - logits[:, [1 - target]], excess
+        x = self.streamed(x, added)
+        witness = next(step for step in self.steps if isinstance(step, Witness))
+        return witness.scores(x), None if self.bare else self.respond(x, surrogate=True).excess
 
     def streamed(self, x: Tensor, added: Tensor | None) -> Tensor:
         """The trials that the stream stages leave of these windows."""

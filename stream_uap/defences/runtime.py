@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
@@ -24,6 +25,7 @@ STAGES = {
     "cancel": "stream_uap.defences.cancel.stream:Canceller",
     "alarm": "stream_uap.defences.alarm.stream:PeriodDetector",
 }
+WITNESS = ("weights", "offsets")
 
 Run = Callable[[dict[str, np.ndarray], int], list[np.ndarray]]
 
@@ -35,6 +37,7 @@ class Session:
         parts, graph = model.parts[defence], model.graphs[defence]
         try:
             self._seed, self._percent = seed, model.settings["nullify"] if "mask" in parts else None
+            self._witness = [model.weight(f"witness.{name}") for name in WITNESS if "witness" in parts]
             self._run = _in_onnx(model, graph, parts) if graph else _in_torch(model, defence)
             self.decide(np.zeros((model.task.n_channels, model.task.n_times), np.float32), 0)
         except Exception as error:  # its errors share no narrower base
@@ -53,7 +56,12 @@ class Session:
     def decide(self, trial: np.ndarray, onset: int) -> Decision:
         logits, excess = self.run(trial, onset)
         odds = np.exp(np.nan_to_num(logits - logits.max(), nan=0.0), dtype=float)
-        return Decision(int(logits.argmax()), excess <= 1, tuple((odds / odds.sum()).round(4).tolist()))
+        decision = Decision(int(logits.argmax()), excess <= 1, tuple((odds / odds.sum()).round(4).tolist()))
+        if not self._witness:
+            return decision
+        weights, offsets = self._witness
+        scores = (weights * trial).sum((1, 2), dtype=float) + offsets
+        return replace(decision, witness=tuple(scores.round(4).tolist()))
 
 
 def _in_onnx(model: Model, graph: bytes, parts: Sequence[str]) -> Run:

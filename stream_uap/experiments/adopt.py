@@ -80,7 +80,7 @@ def adopt(
         clip=clip,
     )
     recording = recording.seen_as(task)
-    names = steps_of(defences, task)
+    names = steps_of(defences, task, speller=recording.grid)
     layout, output = (
         layout and choose("layout", layout, LAYOUTS),
         output and choose("output", output, OUTPUTS),

@@ -26,6 +26,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
 from stream_uap.defences.restore import differentiable, sealed
+from stream_uap.experiments.speller import speller_template
 from stream_uap.models.training.device import pick_device, seeded
 from stream_uap.models.training.trials import Trials, trials_of
 
@@ -61,6 +62,8 @@ class Crafter:
 
     def craft(self, request: Request, progress: Progress = silent) -> Template:
         request = replace(request, xi=self.normalised(request.xi))
+        if request.speller:
+            return speller_template(self.recording, self.models, self.train, request, progress)
         limits = limits_for(request, self.task, self.train.microvolts, self.device)
         form, target = limits.form, None if request.target is None else self.task.class_index(request.target)
         view = sealed if request.method == "query" else differentiable

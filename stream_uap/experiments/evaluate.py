@@ -11,8 +11,10 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import logging_to
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
+from stream_uap.core.speller.words import spelling_for
 from stream_uap.experiments.evaluator import Evaluator, score_twins
 from stream_uap.experiments.results import ScoreResult
+from stream_uap.experiments.spelling import lengthen, with_every_character
 from stream_uap.experiments.victims import ModelLike, as_model
 
 MINI_PLACEMENTS = 30
@@ -30,6 +32,9 @@ def evaluate(
     every: float | None = None,
     gain: float = 1.0,
     placements: int | None = None,
+    spell: str | None = None,
+    repeats: int | None = None,
+    stop_at: float | None = None,
     split: str = "test",
     trials: int | None = None,
     seed: int = 0,
@@ -41,15 +46,31 @@ def evaluate(
 
     schedule, offset, every: play the template otherwise than it was crafted for.
     placements: also score over this many seeds of the jammer, under "over_placements"; 30 for a mini template.
+    spell: the word that a speller's template is to type; without one, every character is tried.
+    repeats, stop_at: a speller reads each character after so many rounds, or as soon as it is this probable.
     """
     recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed, progress=progress)
     template = None if template is None else as_template(template, model.task)
-    evaluator = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    evaluator = Evaluator(
+        recording,
+        model,
+        defences=defences,
+        split=split,
+        trials=trials,
+        seed=seed,
+        repeats=repeats,
+        stop_at=stop_at,
+    )
+    spelling = spelling_for([template] if template else [], spell, seed)
+    if spell and not trials:
+        lengthen(evaluator, spell)
     if template is None and (schedule or offset or every or placements or gain != 1):
         raise InputError("schedule, offset, every, gain and placements need a template")
     jammer = (
-        evaluator.jammer(template, template.schedule.changed(schedule, offset, every), gain)
+        evaluator.jammer(
+            template, template.schedule.changed(schedule, offset, every), gain, spelling=spelling
+        )
         if template
         else None
     )
@@ -66,6 +87,8 @@ def evaluate(
         summary["alarm_s"] = {
             name: lane.first_alarm and lane.first_alarm / rate for name, lane in evaluator.lanes.items()
         }
+    if jammer and jammer.schedule.spells and not spell:
+        summary = with_every_character(summary, evaluator, jammer, progress)
     placements = placements or (MINI_PLACEMENTS if template and template.is_mini else 1)
     if jammer and placements > 1:
         summary["placements"] = placements
@@ -77,5 +100,7 @@ def evaluate(
 
 def _reseeded(evaluator: Evaluator, jammer: Jammer, count: int, progress: Progress) -> Iterator[Jammer]:
     for done in range(count):
-        yield evaluator.jammer(jammer.template, jammer.schedule, jammer.gain, jammer.seed + done)
+        yield evaluator.jammer(
+            jammer.template, jammer.schedule, jammer.gain, jammer.seed + done, spelling=jammer.spelling
+        )
         progress("scoring other placements", done + 1, count)

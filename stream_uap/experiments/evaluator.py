@@ -22,6 +22,7 @@ from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.score import Scoreboard, Summary
+from stream_uap.core.speller.grid import Spelling, speller_setting
 from stream_uap.core.splice import Alter, Splice
 from stream_uap.core.stage import Pipeline
 from stream_uap.core.strikes import passes
@@ -46,6 +47,8 @@ class Evaluator:
         split: str = "test",
         trials: int | None = None,
         seed: int = 0,
+        repeats: int | None = None,
+        stop_at: float | None = None,
     ) -> None:
         if trials is not None and trials < 1:
             raise InputError(f"trials must be at least 1, got {trials}")
@@ -54,6 +57,7 @@ class Evaluator:
         names = recording.task.ch_names
         self._rows = channel_rows(model.task.ch_names, names, owner="the model does not fit: the recording")
         self.recording = recording.seen_as(msgspec.structs.replace(model.task, ch_names=names))
+        self.speller = speller_setting(recording.grid, repeats, stop_at)
         self.distinct = len(self.recording.labels_of(split))
         self.count = min(trials or self.distinct, self.distinct)
         if not self.count:
@@ -76,6 +80,7 @@ class Evaluator:
         gain: float = 1.0,
         seed: int | None = None,
         phase: int | None = None,
+        spelling: Spelling | None = None,
     ) -> Jammer:
         template.check_fits(self.model.task)
         self._refuse_leak(template.seen, "the template was crafted")
@@ -91,14 +96,22 @@ class Evaluator:
             seed=seed,
             phase=phase,
             owner="the recording",
+            grid=self.recording.grid,
+            spelling=spelling,
         )
 
     def setting(self, jammer: Jammer | None) -> Setting:
+        speller = self.speller
+        if speller and jammer and jammer.schedule.spells:
+            speller = msgspec.structs.replace(speller, spelling=jammer.spelling)
+        elif jammer and jammer.schedule.isolated:  # no one pass strikes all of a character's flashes
+            speller = msgspec.UNSET
         return Setting(
             classes=self.model.task.classes,
             defences=tuple(self.decoders),
             simulated=self.recording.simulated,
             distinct=self.distinct,
+            speller=speller,
             threat=jammer.template.threat_model(jammer.schedule, jammer.gain) if jammer else None,
             target=jammer.template.target if jammer else None,
             seed=self.seed,
@@ -182,6 +195,7 @@ class Evaluator:
         board = None
         for jammer in jammers:
             board = board or Scoreboard(self.setting(jammer))
+            board.add(self.setting(jammer))
             for clean, attacked in zip(
                 self._clean, self.play(jammer, defences) if jammer else repeat(None), strict=False
             ):
@@ -200,7 +214,14 @@ def paired(clean: Verdict, attacked: Verdict | None) -> Outcome | Lost:
     if clean.decisions is None or (attacked and attacked.decisions is None):
         return Lost(cue.number)
     twin = attacked.decisions if attacked else None
-    return Outcome(trial=cue.number, onset=cue.onset, label=cue.label, clean=clean.decisions, attacked=twin)
+    return Outcome(
+        trial=cue.number,
+        onset=cue.onset,
+        label=cue.label,
+        clean=clean.decisions,
+        attacked=twin,
+        flash=cue.flash or msgspec.UNSET,
+    )
 
 
 def score_twins(

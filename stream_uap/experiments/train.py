@@ -67,7 +67,7 @@ def train(
     task, where, amplitude = recording.task, pick_device(device), checked_amplitude(recording)
     arch, rows = (
         start.arch if start else architecture_for(task, arch),
-        {"none": (), **steps_of(defences, task)},
+        {"none": (), **steps_of(defences, task, speller=recording.grid)},
     )
     trials, validation = (trials_of(recording, split, where).labelled() for split in ("train", "validation"))
     _check_classes(trials, validation)

@@ -4,25 +4,17 @@ import json
 from collections.abc import Mapping
 from typing import Any, cast
 
-from rich import box
 from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
 from stream_uap.core.score import DefenceScore, StreamScore, Summary
+from stream_uap.ui.speller import speller_view
+from stream_uap.ui.tables import bare_table
 from stream_uap.ui.text import interval, percent, plain
 
 MOSTLY = 0.6  # of the ceiling
 SLACK = 0.05
-
-
-def bare_table(first: str, headings: list[str]) -> Table:
-    """A column of names, then columns of numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, header_style="dim")
-    table.add_column(first, style="bold", no_wrap=True)
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    return table
 
 
 def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
@@ -121,7 +113,7 @@ def summary_view(summary: Summary) -> Group:
             )
     if note := ceiling_note(summary):
         parts.append(Text(note, style="dim"))
-    return Group(*parts)
+    return Group(*parts, *speller_view(summary["defences"], summary.get("speller")))
 
 
 def print_summary(summary: Mapping[str, Any], *, as_json: bool) -> None:

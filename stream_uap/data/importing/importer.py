@@ -14,13 +14,15 @@ import numpy as np
 from stream_uap.core import amplitude, archive, leaks
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike, find
-from stream_uap.core.paradigms import MI, PARADIGMS, Scaling
+from stream_uap.core.paradigms import MI, P300, PARADIGMS, Scaling
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
+from stream_uap.core.speller.grid import Grid
 from stream_uap.data import images, samples, splits
 from stream_uap.data.importing import choices, epochs
 from stream_uap.data.importing.assembly import Part, assemble
 from stream_uap.data.importing.choices import Names
+from stream_uap.data.importing.speller import as_speller, shares_by_character
 from stream_uap.data.importing.suggest import likely_paradigm
 from stream_uap.data.importing.trials import check_events, chosen, codes_in
 from stream_uap.data.markers import Events, Wanted, is_blank, near_misses, offer, parse
@@ -62,6 +64,9 @@ def import_recording(
     sfreq: float | None = None,
     names: Names | None = None,
     unit: str | None = None,
+    grid: str | None = None,
+    codes: str | None = None,
+    repeats: int | None = None,
     source: str = "",
     note: Note = logged,
     progress: Progress = silent,
@@ -76,10 +81,13 @@ def import_recording(
     items = [find(item) if isinstance(item, str | os.PathLike) else item for item in items]
     if not items:
         raise InputError("name at least one file to import")
+    if not grid:
+        _refuse("no --grid makes this a speller", codes=codes, repeats=repeats)
+    layout, paradigm = (Grid.of(grid), paradigm or P300.name) if grid else (None, paradigm)
     paradigm = paradigm and choose("paradigm", paradigm, PARADIGMS)
     roles = split.split(",") if isinstance(split, str) else split
     own: dict[str, Any] = {"window": window, "band": band, "scaling": scaling, "clip": clip}
-    cutting = own | {"channels": channels, "resample": resample, "span": span}
+    cutting = own | {"channels": channels, "resample": resample, "span": span, "grid": grid}
     if all(
         isinstance(item, Recording) or (isinstance(item, Path) and archive.is_ours(item)) for item in items
     ):
@@ -134,6 +142,10 @@ def import_recording(
     if not len(recording.onsets):
         reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise InputError(f"no trial is left ({reasons}); try a shorter --window or other --channels")
+    if layout:
+        recording = as_speller(
+            recording, sources, found, classes, grid=layout, codes=codes, repeats=repeats, note=note
+        )
     recording = amplitude.remeasured(_split(recording, by_file is None, bool(sources[0].cut), dropped))
     amplitude.checked_amplitude(recording)
     for reason, count in (+dropped).items():
@@ -162,9 +174,10 @@ def _classes(sources: Sequence[Source], events: Wanted | None, note: Note) -> di
 
 def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[str]) -> Recording:
     """The recording with its final runs, which share no samples."""
-    split = (
-        splits.by_time(whole) if in_time else replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
-    )
+    if in_time:
+        split = splits.by_time(whole, shares_by_character(whole) if whole.speller else splits.SHARES)
+    else:
+        split = replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
     dropped["in the gap between two splits"] += len(whole.onsets) - len(split.onsets)
     # Between files, a few epochs may be copies. Many are a file that was given twice.
     if of_epochs and (len((apart := leaks.kept_apart(split)).runs) > 0.9 * len(split.runs) or in_time):

@@ -13,6 +13,7 @@ from stream_uap.core.model import Model
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Summary
+from stream_uap.core.speller.grid import speller_setting
 from stream_uap.core.stage import Pipeline
 from stream_uap.core.version import version
 from stream_uap.live.amplitude_watch import AmplitudeWatch
@@ -46,6 +47,8 @@ class ClassifyNode:
         grace: float | None = None,
         trials: int | None = None,
         seed: int = 0,
+        repeats: int | None = None,
+        stop_at: float | None = None,
         log: Callable[[Event], None] = lambda event: None,
     ) -> None:
         self._node, self._model, self._decoders, self._feed, self._outlet = (
@@ -56,6 +59,7 @@ class ClassifyNode:
             outlet,
         )
         self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log, node.say)
+        self._reading = repeats, stop_at
         self._directory: lsl.RigStreams | None = lsl.RigStreams(node)
         self._jammer: JammerInlets | None = None
         self._keeper: Scorekeeper | None = None
@@ -169,6 +173,7 @@ class ClassifyNode:
             seed=self._seed,
             simulated=header.simulated,
             distinct=header.distinct,
+            speller=speller_setting(header.grid, *self._reading),
         )
         limit = min(filter(None, (self._limit, header.trials)), default=None)
         self._feed.start(self._model, header, self._twins)

@@ -23,7 +23,7 @@ def jam(node: Node, jammer: SteeredJammer) -> None:
         news = outlets.enter_context(closing(directory.publish("jamming")))
         source = node.await_replay(lambda: directory.connect("clean"))
         header = source.header()
-        jammer.attach(header.task)
+        jammer.attach(header.task, header.grid)
         jammed = msgspec.structs.replace(header, attack=jammer.attack)
         outlet = outlets.enter_context(closing(directory.publish("jammed", jammed)))
 
@@ -40,7 +40,7 @@ def jam(node: Node, jammer: SteeredJammer) -> None:
             source = _await_return(node, directory := lsl.RigStreams(node), header.publisher)
             if (returned := source.header()).task != header.task or returned.origin != header.origin:
                 raise InputError("`replay` is back with another recording; start `jam` again too")
-            jammer.attach(header.task)
+            jammer.attach(header.task, header.grid)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 
 

@@ -94,6 +94,7 @@ def replay(
     runs = recording.runs_of(split)
     header = wire.Header(
         task=recording.task,
+        grid=recording.grid,
         simulated=recording.simulated,
         distinct=len(recording.labels_of(split)),
         trials=trials,

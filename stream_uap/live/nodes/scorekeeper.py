@@ -101,4 +101,5 @@ class Scorekeeper:
 def under(setting: Setting, threat: Threat) -> Setting:
     names = {name.casefold(): name for name in setting.classes}
     target = threat.target and names.get(threat.target.casefold())
-    return msgspec.structs.replace(setting, threat=threat.line, target=target)
+    speller = setting.speller and msgspec.structs.replace(setting.speller, spelling=threat.spelling)
+    return msgspec.structs.replace(setting, threat=threat.line, target=target, speller=speller)

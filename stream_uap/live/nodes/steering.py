@@ -9,6 +9,8 @@ from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import SCHEDULES, Schedule
+from stream_uap.core.speller.grid import Grid
+from stream_uap.core.speller.words import spelling_for
 from stream_uap.core.task import Task
 from stream_uap.core.template import Template
 from stream_uap.live.transport import wire
@@ -29,7 +31,10 @@ class SteeredJammer:
         every: float | None = None,
         gain: float = 1.0,
         seed: int = 0,
+        spell: str | None = None,
+        repeats: int | None = None,
     ) -> None:
+        self._spelling = spelling_for(templates, spell, seed, repeats)
         first = templates[0]
         self._templates, self._seed = templates, seed
         self._schedules = [template.schedule.changed(schedule, offset, every) for template in templates]
@@ -50,18 +55,24 @@ class SteeredJammer:
     def threat(self) -> wire.Threat:
         return self.threats[self.segment]
 
-    def attach(self, stream: Task) -> None:
+    def attach(self, stream: Task, grid: Grid | None = None) -> None:
         """Start afresh on a stream, which every template must fit."""
-        self._stream, self.position = stream, 0
+        self._stream, self._grid, self.position = stream, grid, 0
         for template, schedule in zip(self._templates, self._schedules, strict=True):
             self._jammer = Jammer(
-                template, ch_names=stream.ch_names, sfreq=stream.sfreq, schedule=schedule, seed=self._seed
+                template,
+                ch_names=stream.ch_names,
+                sfreq=stream.sfreq,
+                schedule=schedule,
+                seed=self._seed,
+                grid=grid,
+                spelling=self._spelling,
             )
         self._jammer.steer(*self._settings(self.knobs))
 
     def push(self, chunk: Chunk) -> Chunk:
         if chunk.start < self.position:  # replay has gone back, for a new classifier
-            self.attach(self._stream)
+            self.attach(self._stream, self._grid)
         self.position = chunk.stop
         jammed = self._jammer.push(chunk)
         self.spared += self._jammer.spared
@@ -93,6 +104,8 @@ class SteeredJammer:
         return True
 
     def _next_schedule(self) -> str:
+        if self.knobs.schedule not in SCHEDULES:
+            raise InputError("a speller's template has no other schedule")
         names = list(SCHEDULES)
         after = names.index(str(self.knobs.schedule)) + 1
         for name in names[after:] + names[:after]:
@@ -114,7 +127,7 @@ class SteeredJammer:
         line = template.threat_model(schedule, gain)
         if len(self._templates) > 1:
             line = f"template {(self.knobs.template or 0) + 1} of {len(self._templates)}: {line}"
-        return wire.Threat(line, template.target)
+        return wire.Threat(line, template.target, self._spelling if schedule.spells else None)
 
 
 def _check(template: Template, schedule: Schedule) -> None:

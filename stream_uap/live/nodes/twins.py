@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from msgspec import UNSET
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.lane import Lane, Verdict
@@ -203,6 +204,7 @@ class TwinLanes:
                     clean=decisions,
                     attacked=None if self._is_spared(cue.number) else attacked,
                     latency_ms=latency,
+                    flash=cue.flash or UNSET,
                 )
             )
         self._verdicts, self._twins = [], {}

@@ -7,12 +7,30 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
+from stream_uap.core.chunk import UNLABELLED, Chunk, Cue, Flash
+from stream_uap.core.speller.flashes import MAX_FLASHES
+from stream_uap.core.speller.grid import Grid, Spelling
 from stream_uap.core.task import Task
 
 # The channels that follow the signal; docs/protocol.md defines them.
-BOOKKEEPING = ("STI", "sample", "trials", "run_start", "cue", "late", "segment", "spared", "sent", "last")
-STIM, SAMPLE, TRIALS, RUN_START, CUE, LATE, SEGMENT, SPARED, SENT, LAST = range(-len(BOOKKEEPING), 0)
+BOOKKEEPING = (
+    "STI",
+    "sample",
+    "trials",
+    "run_start",
+    "cue",
+    "late",
+    "code",
+    "place",
+    "segment",
+    "spared",
+    "sent",
+    "last",
+)
+STIM, SAMPLE, TRIALS, RUN_START, CUE, LATE, CODE, PLACE, SEGMENT, SPARED, SENT, LAST = range(
+    -len(BOOKKEEPING), 0
+)
+PLACE_BASE = MAX_FLASHES + 1
 
 MAX_CHUNK = 2048
 # A full LSL queue drops samples silently, so replay keeps within this many of the classifier.
@@ -29,6 +47,7 @@ class JammerTap(msgspec.Struct, frozen=True):
 class Threat(msgspec.Struct, frozen=True):
     line: str
     target: str | None = None
+    spelling: Spelling | None = None
 
 
 class Jamming(msgspec.Struct, frozen=True):
@@ -57,6 +76,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     amplitude: float = 0.0
     origin: dict[str, str | float] = {}
     attack: JammerTap | None = None
+    grid: Grid | None = None
 
     @property
     def source(self) -> str | None:
@@ -108,6 +128,9 @@ def encode(chunk: Chunk, trials_before: int, n_classes: int) -> np.ndarray:
         row = max(cue.onset - chunk.start, row + 1)
         code, late = 1 + (n_classes if cue.label == UNLABELLED else cue.label), chunk.start + row - cue.onset
         rows[row, CUE], rows[row, LATE], rows[row, TRIALS] = code, late, cue.number + 1
+        if flash := cue.flash:
+            rows[row, CODE] = flash.code
+            rows[row, PLACE] = (flash.character * PLACE_BASE + flash.place) * PLACE_BASE + flash.total
         if cue.onset >= chunk.start:
             rows[row - late, STIM] = code
     if chunk.cues:
@@ -141,5 +164,13 @@ def decode(rows: np.ndarray, labels: Sequence[int]) -> list[Chunk]:
     cues: tuple[Cue, ...] = ()
     if trials != trials_at_end or cued:
         marked = rows[rows[:, CUE] > 0, SAMPLE:SEGMENT].astype(np.int64).tolist()
-        cues = tuple(Cue(count - 1, at - late, labels[code - 1]) for at, count, _, code, late in marked)
+        cues = tuple(
+            Cue(count - 1, at - late, labels[cue - 1], _flash(code, place))
+            for at, count, _, cue, late, code, place in marked
+        )
     return [Chunk(int(start), rows[:, :STIM].astype(np.float32), int(run_start), cues)]
+
+
+def _flash(code: int, place: int) -> Flash | None:
+    rest, total = divmod(place, PLACE_BASE)
+    return Flash(code, *divmod(rest, PLACE_BASE), total) if code else None

@@ -97,7 +97,7 @@ def trials_of(recording: Recording, split: str, device: torch.device) -> Trials:
         )
         if not np.isfinite(data).all():
             damaged.append(chunk.start + np.flatnonzero(~np.isfinite(data).all(1)))
-    _, onsets, labels = np.array(cues, np.int64).reshape(-1, 3).T
+    onsets, labels = np.array([(cue.onset, cue.label) for cue in cues], np.int64).reshape(-1, 2).T
     starts = onsets + task.delay
 
     # A window may slide until the class no longer holds, its run ends, or a damaged sample comes.

@@ -1,0 +1,1 @@
+"""The defence at the level of a speller's character."""

@@ -1,0 +1,42 @@
+"""The witness as a step of a defence."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_uap.core.task import Task
+from stream_uap.defences.defence import Defence
+from stream_uap.defences.speller.filters import fit_filters
+from stream_uap.defences.training import Training
+
+MOST_FLASHES = 6000
+
+
+class Witness(Defence):
+    """It changes no trial. It gives each flash two linear scores, from which `by_witness` reads the character."""
+
+    options = ("robust_xi",)
+    weights: Tensor
+    offsets: Tensor
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.register_buffer("weights", torch.zeros(2, task.n_channels, task.n_times))
+        self.register_buffer("offsets", torch.zeros(2))
+
+    def fit(self, training: Training) -> None:
+        """Nothing here stops early, so the validation flashes are learnt from too."""
+        splits = [
+            one.take(np.arange(min(len(one), MOST_FLASHES))) for one in (training.train, training.validation)
+        ]
+        x, labels = (
+            torch.cat(parts).cpu().numpy()
+            for parts in zip(*((one.windows(), one.labels) for one in splits), strict=True)
+        )
+        onsets = np.r_[splits[0].onsets, len(splits[0].stream) + splits[1].onsets]
+        rarest = np.bincount(labels).argmin()
+        filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"])
+        self.weights, self.offsets = (self.weights.new_tensor(array) for array in filters)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return x.mT.flatten(1) @ self.weights.mT.flatten(1).T + self.offsets

@@ -1,0 +1,101 @@
+"""What `craft` and `evaluate` do for a speller."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+import msgspec
+import numpy as np
+
+from stream_uap.attacks.request import Request, limits_for
+from stream_uap.attacks.speller import Aim, SpellerAttack
+from stream_uap.core.errors import InputError, choose
+from stream_uap.core.leaks import seen_in
+from stream_uap.core.model import Model
+from stream_uap.core.progress import Progress
+from stream_uap.core.recording import Recording
+from stream_uap.core.schedule import SPELLER, Schedule
+from stream_uap.core.speller.grid import Grid, needed
+from stream_uap.core.speller.jamming import ROLES
+from stream_uap.core.template import Template
+from stream_uap.defences.restore import differentiable
+from stream_uap.models.training.device import seeded
+from stream_uap.models.training.trials import Trials
+
+AIMS = {"hijack": "speller hijack", "hide": "hidden speller hijack", "deny": "speller denial"}
+OPTIONS = {"speller", "aim", "decoys", "repeats", "xi", "against", "tap", "offset", "steps", "seed"}
+OPTIONS |= {"channels", "channel_invariant"}
+
+
+def speller_template(
+    recording: Recording,
+    models: Sequence[Model],
+    train: Trials,
+    request: Request,
+    progress: Progress,
+) -> Template:
+    """The best of the aims that the request leaves open."""
+    grid = needed(recording.grid, "--speller")
+    assert recording.speller
+    for field in fields(request):
+        if field.name not in OPTIONS and getattr(request, field.name) != field.default:
+            raise InputError(
+                f"--speller has its own method and schedule; leave out --{field.name.replace('_', '-')}"
+            )
+    limits = limits_for(request, train.task, train.microvolts, train.device)
+    schedule = Schedule(SPELLER, request.offset, parts=len(ROLES))
+    limits = replace(
+        limits, form=replace(limits.form, columns=len(ROLES) * limits.form.columns, schedule=schedule)
+    )
+    victims = [differentiable(model, request.against, train.device) for model in models]
+    aims = _aims(request, grid, request.repeats or recording.speller.rounds, victims[0].has_witness)
+    with seeded(request.seed, train.device):
+        started = time.perf_counter()
+        attack = SpellerAttack(victims, train, grid, limits, np.random.default_rng(request.seed))
+        found = {aim: attack.craft(aim, request.steps, progress) for aim in aims}
+        rates = {aim: attack.rate(values, aim) for aim, values in found.items()}
+    best = max(aims, key=rates.__getitem__)
+    return Template(
+        found[best].cpu().numpy(),
+        train.task,
+        limits.budget,
+        msgspec.structs.replace(schedule, decoys=best.decoys),
+        tap=request.tap,
+        layout=limits.form.layout,
+        microvolts=train.microvolts,
+        method=AIMS[best.name] + (f" with {best.decoys} decoy(s)" if best.decoys else ""),
+        against=models[0].pick([request.against])[0],
+        simulated=recording.simulated,
+        settings={
+            "seed": request.seed,
+            "channels": request.channels,
+            "models": [f"{model.arch} {model.digest}" for model in models],
+            "aim": best.name,
+            "repeats": best.rounds,
+            "codes": grid.codes,
+            "expected_rate": rates[best],
+        },
+        seen=seen_in(recording),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def _aims(request: Request, grid: Grid, rounds: int, has_witness: bool) -> list[Aim]:
+    name, most = choose("aim", request.aim or "hijack", AIMS), min(grid.shape) - 2
+    if request.decoys is not None and not 0 <= request.decoys <= most:
+        raise InputError(f"decoys must be from 0 to {most} on this grid, got {request.decoys}")
+    if rounds < 1:
+        raise InputError(f"repeats must be at least 1, got {rounds}")
+    if name == "hide" and not has_witness:
+        raise InputError("the aim hide is to slip past a witness; add --against guard")
+    half = (min(grid.shape) - 1) // 2
+    if request.decoys is not None:
+        return [Aim(name, request.decoys, rounds)]
+    if name != "hijack":
+        return [Aim(name, half, rounds)]
+    aims = [Aim(name, 0, rounds)]
+    if has_witness:
+        aims += (
+            [Aim(name, half, rounds)] if request.aim else [Aim(name, half, rounds), Aim("hide", half, rounds)]
+        )
+    return aims

@@ -1,0 +1,96 @@
+"""A speller's score as people read it."""
+
+from collections.abc import Mapping
+
+from rich.table import Table
+from rich.text import Text
+
+from stream_uap.core.score import DefenceScore
+from stream_uap.core.speller.grid import REFUSED
+from stream_uap.core.speller.score import CharacterScore, SpellerFacts, SpellerScore
+from stream_uap.ui.tables import bare_table
+from stream_uap.ui.text import interval, percent, plain
+
+SHOWN_LIMITS = 6
+ASSIGNED = "The codes were not recorded, but ASSIGNED in agreement with the labels."
+
+
+def speller_view(
+    defences: Mapping[str, DefenceScore], facts: SpellerFacts | None = None
+) -> list[Text | Table]:
+    scores = {name: score["speller"] for name, score in defences.items() if "speller" in score}
+    if not scores:
+        return []
+    note = [Text(ASSIGNED, style="yellow")] if next(iter(scores.values()))["codes"] == "assigned" else []
+    if not any(score["clean"]["n"] for score in scores.values()):
+        return [Text("\nNo character of the speller was scored."), *note]
+    parts: list[Text | Table] = [
+        Text("\ncharacters", style="bold"),
+        *note,
+        _characters(scores),
+        Text(),
+        _by_rounds(scores),
+    ]
+    return [*parts, Text(), _typed(scores, facts)] if facts else parts
+
+
+def _worst(score: SpellerScore) -> CharacterScore:
+    return score["attacked"] if score["attacked"]["n"] else score["clean"]
+
+
+def _rate(bits: float | None) -> str:
+    return "-" if bits is None else f"{bits:.1f}"
+
+
+def _characters(scores: Mapping[str, SpellerScore]) -> Table:
+    attacked = any(score["attacked"]["n"] for score in scores.values())
+    headings = ["n", "clean\nright", "\nrefused", "\nbit/min"]
+    more = (
+        ["jammed\nright", "\nhijacked", "\n95% CI", "\nrefused", "\nbit/min"]
+        if attacked
+        else ["95% CI\nof right"]
+    )
+    table = bare_table("defence", headings + more)
+    for name, score in scores.items():
+        clean, jammed = score["clean"], score["attacked"]
+        cells = [str(_worst(score)["n"]), percent(clean["right"]), percent(clean["refused"])]
+        cells.append(_rate(clean["bits_per_minute"]))
+        if attacked:
+            cells += [
+                percent(jammed["right"]),
+                percent(jammed["hijacked"]),
+                interval(jammed["hijacked_interval"]),
+            ]
+            cells += [percent(jammed["refused"]), _rate(jammed["bits_per_minute"])]
+        else:
+            cells.append(interval(clean["right_interval"]))
+        table.add_row(Text(plain(name)), *cells)
+    return table
+
+
+def _by_rounds(scores: Mapping[str, SpellerScore]) -> Table:
+    most = max(len(score["clean"]["by_rounds"]) for score in scores.values())
+    limits = sorted({max(1, round(most * step / SHOWN_LIMITS)) for step in range(SHOWN_LIMITS + 1)})
+    table = bare_table("after rounds", [f"{limit:>5}" for limit in limits])
+    for name, score in scores.items():
+        clean, jammed = score["clean"]["by_rounds"], score["attacked"]["by_rounds"]
+        rows = {
+            "clean, right": [shares["right"] for shares in clean],
+            "jammed, right": [shares["right"] for shares in jammed],
+            "jammed, hijacked": [shares["hijacked"] for shares in jammed],
+        }
+        for title, rates in rows.items():
+            if rates:
+                cells = (percent(rates[min(limit, len(rates)) - 1]) for limit in limits)
+                table.add_row(Text(f"{plain(name)}, {title}", style="not bold"), *cells)
+    return table
+
+
+def _typed(scores: Mapping[str, SpellerScore], facts: SpellerFacts) -> Text:
+    lines = {"the user meant": facts["meant"]}
+    lines |= {f"{name} typed": own for name, score in scores.items() if (own := _worst(score).get("typed"))}
+    width = max(map(len, lines)) + 2
+    text = Text("\n".join(plain(title.ljust(width) + typed[-60:]) for title, typed in lines.items()))
+    if any(REFUSED in typed for typed in lines.values()):
+        text.append(f"\n{REFUSED} is a refusal: the speller would ask again", style="dim")
+    return text
