@@ -13,7 +13,7 @@ from stream_uap.report.statistics import TESTS, counts_of, holm, over_trials, ov
 from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, counted
 from stream_uap.study.design import OTHER_PEOPLE, Condition, Design, Grid, has_template, heading
 from stream_uap.study.plan import Job, first_job, job_for, repeats_of
-from stream_uap.study.store import Cell, Store
+from stream_uap.study.store import CellScore, Store
 from stream_uap.ui.score import ceiling, ceiling_text
 
 Place = tuple[Labels, Labels]
@@ -78,7 +78,7 @@ def _gather(store: Store, design: Design, grid: Grid, condition: Condition) -> G
     unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
     own = Gathered(condition, heading(grid.axes, sum(grid.labels(condition), ())), unit)
     for fold, seed in repeats_of(condition):
-        cell: Cell | None = store.get(job_for(design, condition, fold, seed))
+        cell: CellScore | None = store.get(job_for(design, condition, fold, seed))
         if cell is None:
             own.missing += 1
             continue

@@ -7,7 +7,7 @@ import msgspec
 
 from stream_uap.core.microvolts import Xi
 from stream_uap.core.task import Task
-from stream_uap.study.recipe import Layout
+from stream_uap.study.recipe import TableLayout
 
 PROTOCOLS = ("within", "cross", "split", "others")
 BLOCKS = 5
@@ -72,7 +72,7 @@ class DataSet(msgspec.Struct):
     notes: list[str]
 
 
-class Grid(Layout, kw_only=True):
+class Grid(TableLayout, kw_only=True):
     """A table's layout, with its conditions. names: what it calls each MODULE:NAME."""
 
     conditions: list[Condition]

@@ -26,7 +26,7 @@ from stream_uap.study import design
 from stream_uap.study.design import AXES, BLOCKS, EACH, PER_INPUT, REPEATS, Condition, DataSet, Design, Grid
 from stream_uap.study.own import DEFENCE_AXES, OwnWork
 from stream_uap.study.plan import SEEDS, attack_of
-from stream_uap.study.recipe import Layout, Recipe, typed, within
+from stream_uap.study.recipe import Recipe, TableLayout, typed, within
 
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
@@ -52,7 +52,7 @@ def _defaults() -> Condition:
     return dict.fromkeys(AXES) | crafting | others
 
 
-def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
+def proofread(recipe: Recipe) -> dict[str, tuple[TableLayout, list[Axes]]]:
     """Each table's layout and cases. This needs no data, so a typo is found before any download."""
     with within("train"):
         TrainingOptions(**msgspec.to_builtins(recipe.train))
@@ -61,10 +61,11 @@ def proofread(recipe: Recipe) -> dict[str, tuple[Layout, list[Axes]]]:
     tables = {}
     for name, written in recipe.table.items():
         with within(f"table.{name}"):
-            known = [*Layout.__struct_fields__, "case", "paradigm", *AXES]
+            known = [*TableLayout.__struct_fields__, "case", "paradigm", *AXES]
             written = {choose("key", key, known): value for key, value in written.items()}
             layout = typed(
-                {key: written.pop(key) for key in Layout.__struct_fields__ if key in written}, Layout
+                {key: written.pop(key) for key in TableLayout.__struct_fields__ if key in written},
+                TableLayout,
             )
             cases = msgspec.convert(written.pop("case", []), list[dict[str, Any]]) or [{}]
             layout.show = [choose("metric", metric, design.METRICS) for metric in layout.show or [""]]
@@ -242,7 +243,7 @@ def _network(task: Task, name: str | None) -> str:
     return name
 
 
-def _grid(layout: Layout, conditions: list[Condition], names: dict[str, str]) -> Grid:
+def _grid(layout: TableLayout, conditions: list[Condition], names: dict[str, str]) -> Grid:
     grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions, names=names)
     taken = {axis: {repr(own[axis]) for own in conditions if _applies(axis, own)} for axis in AXES}
     varied = [axis for axis in AXES if axis not in REPEATS and len(taken[axis]) > 1]

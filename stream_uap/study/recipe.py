@@ -31,7 +31,7 @@ class Data(msgspec.Struct, kw_only=True):
     options: dict[str, Any] = {}
 
 
-class Layout(msgspec.Struct, kw_only=True):
+class TableLayout(msgspec.Struct, kw_only=True):
     """How a table is shown. Its other keys, and those of each `case`, are the axes of its grid."""
 
     title: str = ""

@@ -31,7 +31,7 @@ WORKER_BYTES, COPIES_OF_DATA = 2**30, 4
 
 @verb
 def run_study(
-    recipe: PathLike,
+    recipe: PathLike | Recipe,
     out: PathLike,
     *,
     data: PathLike | None = None,
@@ -51,37 +51,18 @@ def run_study(
     scheduler: the address of a Dask scheduler, whose workers are used instead.
     dry_run: check the recipe and count its jobs, but write nothing.
     """
-    path = find(recipe)
-    where: dict[str, Any] = {"data": data, "workers": workers, "scheduler": scheduler, "device": device}
-    return run_recipe(
-        read_recipe(path, only), path, Store(out), dry_run=dry_run, progress=progress, watch=watch, **where
-    )
-
-
-def run_recipe(
-    written: Recipe,
-    path: Path,
-    store: Store,
-    *,
-    data: PathLike | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str = "auto",
-    dry_run: bool = False,
-    progress: Progress = silent,
-    watch: Callable[[Study], None] = lambda study: None,
-) -> Study:
-    """As `run_study`, for a recipe that has been read from `path`."""
     if workers is not None and (scheduler or not 0 <= workers <= MAX_WORKERS):
         raise InputError(f"give 0 to {MAX_WORKERS} local workers, or a scheduler, which brings its own")
     on_gpu = not scheduler and pick_device(device).type == "cuda"
-    store.check()
+    (store := Store(out)).check()
+    if isinstance(recipe, Recipe):
+        written, path = recipe, Path(recipe.title)
+    else:
+        written, path = read_recipe(recipe, only), find(recipe)
     with within(path.name):
         cases = [case for _, own in expand.proofread(written).values() for case in own]
-        home, folder = (
-            Path() if path == bundled(path.name) else path.parent,
-            Path(data).expanduser() if data else None,
-        )
+        home = Path() if path == bundled(path.name) else path.parent
+        folder = Path(data).expanduser() if data else None
         own_work = gather(cases, [home, Path(), folder or home], expand.BUILT_IN)
         sets, recordings = sources.load_all(written.data, home, folder, progress)
         with importable(own_work.code):

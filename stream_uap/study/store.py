@@ -21,7 +21,7 @@ MANIFEST, FAILURES = "study.json", "failed.txt"
 SUFFIXES = {"victim": ".model.npz", "template": ".npz", "cell": ".json", "example": ".npz"}
 
 
-class Cell(msgspec.Struct):
+class CellScore(msgspec.Struct):
     """One victim and defence under one attack, on one fold.
 
     detector: for the clean and the attacked stream, quantiles of the detector's score; above 1 it rejects.
@@ -111,7 +111,7 @@ class Store:
 
     def load(self, job: Job) -> Any:
         if job.kind == "cell":
-            return _decoded(self.path(job), Cell)
+            return _decoded(self.path(job), CellScore)
         loaders = {"victim": load_model, "template": load_template, "example": _load_example}
         return loaders[job.kind](self.path(job))
 

@@ -16,7 +16,7 @@ from stream_uap.study import expand
 from stream_uap.study.design import PER_INPUT, Design
 from stream_uap.study.plan import fingerprint, first_job
 from stream_uap.study.recipe import Data, Recipe, TrainSection, read_as, within
-from stream_uap.study.run import run_recipe
+from stream_uap.study.run import run_study
 from stream_uap.study.store import Store
 
 CLEAN = "clean"
@@ -88,7 +88,7 @@ class ThesisRecipe(msgspec.Struct):
         ours = {theirs: name for name, theirs in PER_INPUT.items()}
         return axes | options | {"method": ours[method]} | attackers[table.crafted_on]
 
-    def as_study(self, images: Path) -> Recipe:
+    def as_study(self, title: str, images: Path) -> Recipe:
         tables = {
             f"table-{number}": {
                 "title": table.title,
@@ -99,7 +99,7 @@ class ThesisRecipe(msgspec.Struct):
             for number, table in enumerate(self.tables, 1)
         }
         data = {"images": Data(files={"1": str(images.absolute())})}
-        return Recipe(title="ADMIT", data=data, train=TrainSection(self.steps, self.nullify), table=tables)
+        return Recipe(title=title, data=data, train=TrainSection(self.steps, self.nullify), table=tables)
 
 
 def thesis(
@@ -129,9 +129,9 @@ def thesis(
     if out.is_file() and not overwrite and digest.encode() not in out.read_bytes():
         raise InputError(f"{out} is from another recipe or recording; use another --out, or --overwrite")
     with within(path.name):
-        study = plan.as_study(images)
-    if (tally := run_recipe(study, path, store, **running)).failed:
-        raise RunError(tally.failures())
+        written = plan.as_study(path.name, images)
+    if (study := run_study(written, store.folder, **running)).failed:
+        raise RunError(study.failures())
     results = {
         "digest": digest,
         "source": data.source,
@@ -139,7 +139,7 @@ def thesis(
         "arch": plan.arch,
         "seed": plan.seed,
         "attacks": plan.attacks,
-        "tables": [_laid_out(plan, table, store, tally.design) for table in plan.tables],
+        "tables": [_laid_out(plan, table, store, study.design) for table in plan.tables],
     }
     with written_whole(out, overwrite=True, kind="table of results") as file:
         file.write(msgspec.json.format(msgspec.json.encode(results)) + b"\n")

@@ -27,7 +27,7 @@ from stream_uap.study import folds, probes
 from stream_uap.study.own import OwnWork
 from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
-from stream_uap.study.store import Cell, raw_microvolts
+from stream_uap.study.store import CellScore, raw_microvolts
 from stream_uap.study.victims import victim
 
 # Torch's random state is global, so a worker with several threads must still take its jobs one at a time.
@@ -111,7 +111,9 @@ def _rigged(
     )
 
 
-def _score(recording: Recording, model: Model, template: Template | None, options: dict[str, Any]) -> Cell:
+def _score(
+    recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
+) -> CellScore:
     defence, play = options["defence"], {}
     if template:
         play = {"schedule": options["play"]} | {
@@ -129,7 +131,9 @@ def _score(recording: Recording, model: Model, template: Template | None, option
     )
 
 
-def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str) -> list[Cell]:
+def _attacked(
+    jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str
+) -> list[CellScore]:
     options, defences = jobs[0].options, [job.options["defence"] for job in jobs]
     source = models[1] if len(models) > 1 else None
     if source and source.task.measured:  # on other people's data, but its units mean the same
@@ -149,7 +153,9 @@ def _attacked(jobs: Sequence[Job], recording: Recording, models: Sequence[Model]
     return [_cell(summary, defence, doubts) for defence in defences]
 
 
-def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> Cell:
+def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> CellScore:
     (name,) = named_defences([defence])
     score = summary.get("over_placements", summary["defences"])[name]
-    return Cell(summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, [])
+    return CellScore(
+        summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, []
+    )

@@ -61,7 +61,8 @@ def _read(archive: zipfile.ZipFile, root: str) -> Interpreter:
             # Names of one length, so that none is part of another.
             tensors[name := f"t{len(tensors):05}"] = _tensor(archive, *stored[about[f"{kind}_name"]])
             aliases.append(_alias(Argument("result", name), about["arg"]["name"]))
-            parameters += [name] * (kind == "parameter" and tensors[name].is_floating_point())
+            if kind == "parameter" and tensors[name].is_floating_point():
+                parameters.append(name)
     if len(inputs) != 1:
         raise InputError(f"it takes {len(inputs)} inputs, but must take the trials alone")
     meta = module["graph"]["tensor_values"][inputs[0]]
