@@ -11,7 +11,7 @@ from stream_uap.report import charts
 from stream_uap.report.of_run import headline
 from stream_uap.report.of_study import section_of
 from stream_uap.report.write import STYLE, mark_simulated
-from stream_uap.study.design import Design
+from stream_uap.study.design import StudyDesign
 from stream_uap.study.store import Store
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _margin(result: MarginResult, figure: "Figure") -> None:
     figure.legend(loc="outside upper center", ncols=4)
 
 
-def plot_study(store: Store, design: Design, name: str | None) -> "Figure":
+def plot_study(store: Store, design: StudyDesign, name: str | None) -> "Figure":
     table, pictures = section_of(
         store, design, choose("table", name or next(iter(design.tables)), design.tables)
     )

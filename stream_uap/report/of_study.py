@@ -11,7 +11,7 @@ import numpy as np
 from stream_uap.report import charts, provenance, signals
 from stream_uap.report.statistics import TESTS, counts_of, holm, over_trials, over_units, p_value
 from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, counted
-from stream_uap.study.design import OTHER_PEOPLE, Condition, Design, Grid, has_template, heading
+from stream_uap.study.design import OTHER_PEOPLE, Condition, Grid, StudyDesign, has_template, heading
 from stream_uap.study.plan import Job, first_job, job_for, repeats_of
 from stream_uap.study.store import CellScore, Store
 from stream_uap.ui.score import ceiling, ceiling_text
@@ -48,7 +48,7 @@ def study_report(store: Store) -> Report:
     return Report(design.title, provenance.facts_of(design), simulated, sections)
 
 
-def section_of(store: Store, design: Design, name: str) -> Section:
+def section_of(store: Store, design: StudyDesign, name: str) -> Section:
     grid = design.tables[name]
     # An ASR never stands without the reject rate, except where no defence could reject anything.
     defended = any(own["defence"] != "none" for own in grid.conditions)
@@ -72,7 +72,7 @@ def _in_order(grid: Grid) -> list[Condition]:
     return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, sum(grid.labels(own), ()))))
 
 
-def _gather(store: Store, design: Design, grid: Grid, condition: Condition) -> Gathered:
+def _gather(store: Store, design: StudyDesign, grid: Grid, condition: Condition) -> Gathered:
     classes = design.data[condition["data"]].task.classes
     by_block = len(condition["fold"]) > 1 and (grid.over == "block" or len(condition["subject"]) == 1)
     unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
@@ -98,7 +98,7 @@ def _gather(store: Store, design: Design, grid: Grid, condition: Condition) -> G
     return own
 
 
-def _line(design: Design, grid: Grid, place: Place, own: Gathered, metrics: list[str]) -> Line:
+def _line(design: StudyDesign, grid: Grid, place: Place, own: Gathered, metrics: list[str]) -> Line:
     task, (row, column) = design.data[own.condition["data"]].task, place
     labels = [
         task.paradigm if axis == "data" else text for axis, text in zip(grid.axes, row + column, strict=True)
@@ -141,7 +141,7 @@ def _compared(grid: Grid, found: dict[Place, Gathered]) -> dict[tuple[Place, str
     return dict(zip(tests, zip(holm(plain) if corrects else plain, plain, strict=True), strict=True))
 
 
-def _notes(design: Design, grid: Grid, metrics: list[str], found: list[Gathered]) -> Iterator[str]:
+def _notes(design: StudyDesign, grid: Grid, metrics: list[str], found: list[Gathered]) -> Iterator[str]:
     if simulated := dict.fromkeys(
         own["data"] for own in grid.conditions if design.data[own["data"]].simulated
     ):
@@ -165,7 +165,7 @@ def _notes(design: Design, grid: Grid, metrics: list[str], found: list[Gathered]
 
 
 def _pictures(
-    store: Store, design: Design, grid: Grid, table: Table, found: list[Gathered]
+    store: Store, design: StudyDesign, grid: Grid, table: Table, found: list[Gathered]
 ) -> Iterator[Picture]:
     wanted, examples = grid.figures or (), grid.examples()
     attacked = [own for own in found if own.trials and own.condition["method"] != "none"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stream_uap.study.design import PER_INPUT, Condition, DataSet, Design, Grid, is_file, is_our_file
+from stream_uap.study.design import PER_INPUT, Condition, DataSet, Grid, StudyDesign, is_file, is_our_file
 
 MOST_NOTES = 6
 MOST_VALUES = 12
@@ -23,7 +23,7 @@ THREAT = {
 }
 
 
-def facts_of(design: Design) -> list[str]:
+def facts_of(design: StudyDesign) -> list[str]:
     facts = [design.note, f"Measured with stream-uap {design.version}."]
     facts += [_own(name, digest) for name, digest in design.digests.items()]
     facts += [_describe(name, data) for name, data in design.data.items()]

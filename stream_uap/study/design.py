@@ -111,7 +111,7 @@ class Grid(TableLayout, kw_only=True):
         }
 
 
-class Design(msgspec.Struct, kw_only=True, tag="study"):
+class StudyDesign(msgspec.Struct, kw_only=True, tag="study"):
     """digests: of the source behind each MODULE:NAME, and of each model file."""
 
     title: str

@@ -23,7 +23,17 @@ from stream_uap.defences.training import TrainingOptions
 from stream_uap.experiments import per_input
 from stream_uap.models.networks.architectures import ARCHITECTURES, architecture_for, build_network
 from stream_uap.study import design
-from stream_uap.study.design import AXES, BLOCKS, EACH, PER_INPUT, REPEATS, Condition, DataSet, Design, Grid
+from stream_uap.study.design import (
+    AXES,
+    BLOCKS,
+    EACH,
+    PER_INPUT,
+    REPEATS,
+    Condition,
+    DataSet,
+    Grid,
+    StudyDesign,
+)
 from stream_uap.study.own import DEFENCE_AXES, OwnWork
 from stream_uap.study.plan import SEEDS, attack_of
 from stream_uap.study.recipe import Recipe, TableLayout, typed, within
@@ -109,7 +119,7 @@ def _spelt(axis: str, value: Any) -> Any:
     return choose(axis, value, CHOICES[axis]) if axis in CHOICES else value
 
 
-def design_of(recipe: Recipe, data: Mapping[str, DataSet], own_work: OwnWork) -> Design:
+def design_of(recipe: Recipe, data: Mapping[str, DataSet], own_work: OwnWork) -> StudyDesign:
     tables = {}
     for name, (layout, cases) in proofread(recipe).items():
         with within(f"table.{name}"):
@@ -125,7 +135,7 @@ def design_of(recipe: Recipe, data: Mapping[str, DataSet], own_work: OwnWork) ->
     )
     if not 0 < cells <= MAX_CELLS:
         raise InputError(f"the tables have {cells:,} cells for this data; a study takes 1 to {MAX_CELLS:,}")
-    return Design(
+    return StudyDesign(
         title=recipe.title,
         note=recipe.note,
         version=version(),

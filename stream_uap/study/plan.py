@@ -17,7 +17,7 @@ from stream_uap.study.design import (
     SHAPE,
     TRAINING,
     Condition,
-    Design,
+    StudyDesign,
     heading,
     label,
     network_for,
@@ -106,7 +106,7 @@ def repeats_of(condition: Condition) -> Iterator[tuple[Fold, int]]:
         yield Fold(condition["data"], protocol, subject, block), seed
 
 
-def _job(design: Design, kind: Kind, fold: Fold, options: dict[str, Any], *needs: Job) -> Job:
+def _job(design: StudyDesign, kind: Kind, fold: Fold, options: dict[str, Any], *needs: Job) -> Job:
     digests = design.data[fold.data].subjects
     names = list(digests) if fold.protocol == "cross" else [fold.subject]
     subjects = tuple(digests[name] for name in names), names.index(fold.subject)
@@ -116,7 +116,7 @@ def _job(design: Design, kind: Kind, fold: Fold, options: dict[str, Any], *needs
     return Job(kind, fingerprint(*parts, *sources), fold, subjects, options, needs)
 
 
-def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: Kind = "cell") -> Job:
+def job_for(design: StudyDesign, condition: Condition, fold: Fold, seed: int, kind: Kind = "cell") -> Job:
     """One cell of a table, with the jobs behind it. Its victims hold only the defences that it needs."""
     defence, training = condition["defence"], _given(condition, TRAINING)
     network = network_for(condition["network"], fold.data, fold.subject)
@@ -153,17 +153,17 @@ def job_for(design: Design, condition: Condition, fold: Fold, seed: int, kind: K
 
 
 def _victim(
-    design: Design, fold: Fold, arch: str, defences: list[str], seed: int, training: dict[str, Any]
+    design: StudyDesign, fold: Fold, arch: str, defences: list[str], seed: int, training: dict[str, Any]
 ) -> Job:
     options = design.train | training | {"arch": arch, "defences": defences, "seed": seed}
     return _job(design, "victim", fold, options)
 
 
-def first_job(design: Design, condition: Condition, kind: Kind = "cell") -> Job:
+def first_job(design: StudyDesign, condition: Condition, kind: Kind = "cell") -> Job:
     return job_for(design, condition, *next(repeats_of(condition)), kind)
 
 
-def batches_of(design: Design) -> Iterator[list[Job]]:
+def batches_of(design: StudyDesign) -> Iterator[list[Job]]:
     """The cells and examples of one subject and seed at a time, so the plan is never in memory as a whole."""
     conditions = [own for grid in design.tables.values() for own in grid.conditions]
     examples = [
@@ -188,7 +188,7 @@ def batches_of(design: Design) -> Iterator[list[Job]]:
             yield _sharing_victims(design, jobs)
 
 
-def _sharing_victims(design: Design, jobs: list[Job]) -> list[Job]:
+def _sharing_victims(design: StudyDesign, jobs: list[Job]) -> list[Job]:
     """Give all jobs on one fold, network and seed one victim, with every built-in defence that they need.
 
     Their own keys stay, because a defence's weights do not depend on which others were trained beside it. Other

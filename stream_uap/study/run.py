@@ -16,7 +16,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.models.training.device import pick_device
 from stream_uap.study import expand, plan, pools, sources
-from stream_uap.study.design import Design, is_file
+from stream_uap.study.design import StudyDesign, is_file
 from stream_uap.study.own import gather
 from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
@@ -110,7 +110,7 @@ def _affordable(recordings: Mapping[str, Recording]) -> int:
 
 
 def _outcomes(
-    design: Design,
+    design: StudyDesign,
     store: Store,
     slots: Callable[[], int],
     threads: ThreadPoolExecutor,

@@ -14,7 +14,7 @@ from stream_uap.core.files import PathLike, written_whole
 from stream_uap.core.model import load_model
 from stream_uap.core.score import DefenceScore, rates_of
 from stream_uap.core.template import Template, load_template
-from stream_uap.study.design import Design
+from stream_uap.study.design import StudyDesign
 from stream_uap.study.plan import Job
 
 MANIFEST, FAILURES = "study.json", "failed.txt"
@@ -91,7 +91,7 @@ class Store:
         if taken and not (self.folder / MANIFEST).is_file():
             raise InputError(f"{self.folder} exists and is not a study's folder; choose another with --out")
 
-    def begin(self, design: Design) -> None:
+    def begin(self, design: StudyDesign) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._write(self.folder / MANIFEST, msgspec.json.encode(design))
@@ -103,8 +103,8 @@ class Store:
                 f"cannot write in {self.folder}: {error.strerror}; choose another --out"
             ) from error
 
-    def design(self) -> Design:
-        return _decoded(self.folder / MANIFEST, Design)
+    def design(self) -> StudyDesign:
+        return _decoded(self.folder / MANIFEST, StudyDesign)
 
     def path(self, job: Job) -> Path:
         return self.folder / f"{job.kind}s" / (job.key + SUFFIXES[job.kind])

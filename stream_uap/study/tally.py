@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from stream_uap.study.design import METRICS, REPEATS, Condition, Design, Grid
+from stream_uap.study.design import METRICS, REPEATS, Condition, Grid, StudyDesign
 from stream_uap.study.plan import job_for, repeats_of
 from stream_uap.study.store import FAILURES, Store
 
@@ -27,7 +27,7 @@ class Study:
     """
 
     store: Store
-    design: Design
+    design: StudyDesign
     kept: int = 0
     planned: Counter[str] = field(default_factory=Counter)
     done: Counter[str] = field(default_factory=Counter)

@@ -13,7 +13,7 @@ from stream_uap.core.recording import SPLITS, load_recording
 from stream_uap.core.score import StreamScore, stream_of
 from stream_uap.experiments.per_input import Method
 from stream_uap.study import expand
-from stream_uap.study.design import PER_INPUT, Design
+from stream_uap.study.design import PER_INPUT, StudyDesign
 from stream_uap.study.plan import fingerprint, first_job
 from stream_uap.study.recipe import Data, Recipe, TrainSection, read_as, within
 from stream_uap.study.run import run_study
@@ -146,7 +146,7 @@ def thesis(
     return results
 
 
-def _laid_out(plan: ThesisRecipe, table: ThesisTable, store: Store, design: Design) -> dict[str, Any]:
+def _laid_out(plan: ThesisRecipe, table: ThesisTable, store: Store, design: StudyDesign) -> dict[str, Any]:
     cells = []
     for row, defence, published in table.places():
         (condition,) = expand.conditions_of(expand.axes_in(plan.case(table, row, defence)), design.data)

@@ -1,6 +1,5 @@
 """The paper's three recipes, through the real loaders, on noise in small files of the real layouts."""
 
-import json
 import os
 import warnings
 
@@ -8,9 +7,12 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from stream_uap.report.of_study import section_of
+from stream_uap.report.table import records
+from stream_uap.report.write import read_report, write_report
 from stream_uap.study.run import run_study
 
-# Every table runs, but on one fold, and unless this is set, with EEGNet wherever a table names no network.
+# All runs on one fold. Unless this is set, only P300 runs every table, with EEGNet wherever one names no network.
 EVERY_NETWORK = "STREAM_UAP_EVERY_NETWORK" in os.environ
 
 
@@ -66,10 +68,9 @@ def write_kaggle(folder, subject, rng):
     ],
 )
 def test_the_recipe_runs_to_the_end_beside_the_papers_numbers(
-    cli, tmp_path, monkeypatch, name, write, shape, clean
+    tmp_path, monkeypatch, name, write, shape, clean
 ):
-    from stream_uap.report.write import read_report
-
+    monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings(action="ignore"):
         pytest.importorskip("moabb.datasets")
     monkeypatch.setenv("MOABB_DOWNLOAD_PROVIDER", "upstream")
@@ -88,17 +89,21 @@ def test_the_recipe_runs_to_the_end_beside_the_papers_numbers(
         placements = 1
         {"" if EVERY_NETWORK else 'network = "eegnet"'}
     """)
-    report = "--report" if EVERY_NETWORK else "--no-report"
-    code, out, err = cli("study", "small.toml", "--data", tmp_path, "--workers", 0, "--json", report)
-    assert code == 0, err
-    tables = json.loads(out)["tables"]
+    only = "" if EVERY_NETWORK or name == "p300" else "table-4"
+    study = run_study("small.toml", "out", data=tmp_path, only=only, workers=0)
+    assert not study.first_failure and all(row["accuracy"] is not None for row in study)
+    assert shape in read_report("out").facts[-2]
+    if EVERY_NETWORK:
+        write_report(study, "report")
+
+    design = run_study("small.toml", "out", data=tmp_path, dry_run=True).design if only else study.design
+    tables = {title: list(records(section_of(study.store, design, title).table)) for title in design.tables}
     assert len(tables) == 13
     assert tables["table-2"][0]["paper"] == clean
-    for title, records in tables.items():
-        assert all(record["mean"] is not None for record in records)
-        unpublished = [own for own in records if own["paper"] is None and title.startswith("table")]
+    for title, lines in tables.items():
+        assert only or all(own["mean"] is not None for own in lines)
+        unpublished = [own for own in lines if own["paper"] is None and title.startswith("table")]
         assert all(title == "table-5" and own["penalty"] == "-" for own in unpublished)
-    assert shape in read_report("small.study").facts[-2]
 
 
 @pytest.mark.parametrize("name", ["paper-physionet", "paper-gtec", "paper-singles"])

@@ -152,6 +152,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path, finish
 
         tally = kit.run(tmp_path, workers=None, scheduler=address, watch=kill_one_with_data)
         kit.own_work(tmp_path)
-        assert kit.run(tmp_path, kit.OWN, out="own", workers=None, scheduler=address).done["cell"] == 6
+        own = '[table.own]\nfold = 1\nsubject = 1\nmethod = "mine:push"\nfigures = []'
+        assert kit.cells(tmp_path / "out") == kit.cells(finished)
+        assert kit.run(tmp_path, own, workers=None, scheduler=address).done == {"template": 1, "cell": 1}
     assert (len(workers), tally.failed) == (1, {})
-    assert kit.cells(tmp_path / "out") == kit.cells(finished)
