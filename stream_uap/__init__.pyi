@@ -15,7 +15,7 @@ from .data.importing.importer import import_recording as import_recording
 from .defences.defence import Defence as Defence
 from .defences.training import Training as Training
 from .experiments.adopt import adopt as adopt
-from .experiments.audit import audit as audit
+from .experiments.audit.run import audit as audit
 from .experiments.craft import craft as craft
 from .experiments.crafter import noise_like as noise_like
 from .experiments.evaluate import evaluate as evaluate

@@ -42,7 +42,7 @@ class VictimBatches:
         self._room = CACHE_BYTES
         zero = torch.zeros(1, form.task.n_channels, victims[0].lead + form.task.n_times, device=trials.device)
         self._offsets = [victim.stem(zero) for victim in victims]
-        self.detects = not victims[0].bare and victims[0].head(zero).excess is not None
+        self.detects = not victims[0].bare and victims[0].head(self._offsets[0]).excess is not None
 
     def __len__(self) -> int:
         return -(-len(self.trials) // self.size)

@@ -3,6 +3,7 @@
 Each takes the victim's logits as a function, a batch of inputs, and the class that each input should leave.
 """
 
+import math
 import os
 import warnings
 from collections.abc import Callable
@@ -80,13 +81,30 @@ def fgsm(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: fl
     return _clipped(x + xi * _ascent(logits_of, x, labels)[1], bounds)
 
 
-def bim(logits_of: Logits, x: Tensor, labels: Tensor, bounds: Bounds, *, xi: float, steps: int) -> Tensor:
-    """Small FGSM steps that stay within xi of x (Kurakin, Goodfellow and Bengio, 2017); keeps the best."""
-    point, best, best_lead = x, x, x.new_full((len(x),), -torch.inf)
+def bim(
+    logits_of: Logits,
+    x: Tensor,
+    labels: Tensor,
+    bounds: Bounds,
+    *,
+    xi: float,
+    steps: int,
+    enough: float = math.inf,
+) -> Tensor:
+    """Small FGSM steps that stay within xi of x (Kurakin, Goodfellow and Bengio, 2017); keeps the best.
+
+    An input gets no more steps once another class leads by `enough` logits.
+    """
+    best, best_lead = x.clone(), x.new_full((len(x),), -torch.inf)
+    point, active = x, torch.arange(len(x), device=x.device)
     for _ in range(steps + 1):
-        lead, direction = _ascent(logits_of, point, labels)
-        best, best_lead = torch.where((lead > best_lead)[:, None, None], point, best), best_lead.maximum(lead)
-        point = _clipped((point + BIM_REACH * xi / steps * direction).clamp(x - xi, x + xi), bounds)
+        lead, direction = _ascent(logits_of, point, labels[active])
+        better = lead > best_lead[active]
+        best[active[better]], best_lead[active[better]] = point[better], lead[better]
+        point = (point + BIM_REACH * xi / steps * direction).clamp(x[active] - xi, x[active] + xi)
+        point, active = _clipped(point, bounds)[~(lead >= enough)], active[~(lead >= enough)]
+        if not len(active):
+            break
     return best
 
 

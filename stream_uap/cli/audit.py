@@ -15,8 +15,18 @@ from stream_uap.core.files import written_whole
 @click.option(
     "--schedule", "schedules", metavar="A,B", help="The schedules to try.  [default: all live ones]"
 )
-@click.option("--tap", help="preprocessed (default) or raw.")
-@click.option("--steps", type=int, help="The most steps for each template.  [default: 120]")
+@click.option("--tap", help="preprocessed or raw.  [default: both]")
+@click.option("--tier", "tiers", metavar="A,B", help="Of template, reactive and per-input.  [default: all]")
+@click.option(
+    "--attack", "attacks", multiple=True, metavar="MODULE:NAME", help="Also your own attack; repeatable."
+)
+@click.option(
+    "--template", "templates", multiple=True, metavar="FILE", help="Also this template or .npy; repeatable."
+)
+@click.option(
+    "--steps", type=int, help="For each template; the others' effort grows with it.  [default: 120]"
+)
+@click.option("--workers", type=click.IntRange(0, 1024), help="Further processes.  [default: as cores allow]")
 @click.option("--out", metavar="FILE", help="Also write the JSON object here, for `report`.")
 @options.together(options.overwrite, options.device, options.scoring)
 def command(
@@ -31,14 +41,16 @@ def command(
     """Attack every defence in every way, and give the worst case of each."""
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
-    from stream_uap.experiments.findings import Audit
+    from stream_uap.experiments.audit.findings import Audit
     from stream_uap.ui.audit import print_audit
     from stream_uap.ui.progress import progress_bars
 
     data, victim = load_recording(options.located(recording)), load_model(options.located(model))
-    path = out and options.output(out, recording, "", overwrite=overwrite, inputs=[model])
+    path = out and options.output(
+        out, recording, "", overwrite=overwrite, inputs=[model, *settings["templates"]]
+    )
 
-    from stream_uap.experiments.audit import audit
+    from stream_uap.experiments.audit.run import audit
 
     with progress_bars() as progress:
         found = audit(data, victim, defences=defence, progress=progress, **attack_options.given(settings))

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Jammer:
     """Takes the raw stream, and gives the jammed one in the units of the template's tap.
 
     It is told the stream's channel names and rate, and nothing of the classifier. A blind schedule ignores the cues.
-    Under strikes, `spared` holds the onsets of the latest chunk whose trials are not hit, and `phase` places the slots.
+    Under strikes, `spared` holds the onsets of the latest chunk whose trials are not hit.
     A speller's template needs the stream's `grid`, and types `spelling`.
     """
 
@@ -37,7 +38,6 @@ class Jammer:
         schedule: Schedule | None = None,
         gain: float = 1.0,
         seed: int = 0,
-        phase: int | None = None,
         owner: str = "the stream",
         grid: Grid | None = None,
         spelling: Spelling | None = None,
@@ -45,7 +45,7 @@ class Jammer:
         self._grid, self.spelling = grid, spelling or Spelling(seed=seed)
         self._flashes = FlashListener(grid, self.spelling) if grid else None
         self.seed, self._ch_names, self._owner = seed, ch_names, owner
-        self._n_channels, self._phase = len(ch_names), phase
+        self._n_channels = len(ch_names)
         self.spared: list[int] = []
         template.task.check_rate(sfreq, owner=owner, user="the template")
         self._preprocessor = Preprocessor(template.task) if template.tap == "preprocessed" else None
@@ -70,13 +70,19 @@ class Jammer:
         self._spare_rows = self._n_channels - self._columns.shape[1]
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
         self._reach = abs(task.delay) + abs(task.samples(schedule.offset)) + task.n_times + template.width
-        self.phase, self.strikes = self._phase, None
+        self.strikes = None
         if schedule.isolated:
             self._onsets.clear()
-            if self.phase is None:
-                self.phase = phase_of(self.seed, schedule.slot(template.width, task))
-            self.strikes = Strikes(schedule, task, template.width, self.phase)
+            self.strikes = Strikes(
+                schedule, task, template.width, phase_of(self.seed, schedule.slot(template.width, task))
+            )
         self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
+
+    def at_phase(self, phase: int) -> "Jammer":
+        """A copy of this unused jammer, with a slot of its strikes at this sample."""
+        twin = deepcopy(self, {id(self.template): self.template})
+        twin.strikes = Strikes(self.schedule, self.template.task, self.template.width, phase)
+        return twin
 
     def push(self, chunk: Chunk) -> Chunk:
         reaction = self._reactor.push(chunk) if self._reactor else None

@@ -1,5 +1,6 @@
 """The causal band-pass and scaler. No output depends on chunking or on a later sample."""
 
+from functools import lru_cache
 from itertools import pairwise
 from typing import Protocol
 
@@ -15,12 +16,17 @@ EMS_DECAY = 0.999
 FLAT_POWER = 1e-6  # µV²; keeps a flat channel at zero instead of blowing up its rounding error
 
 
+@lru_cache(maxsize=16)
+def _designed(low: float, high: float, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
+    sos = butter(FILTER_ORDER, (low, high), "bandpass", fs=sfreq, output="sos")
+    return sos, sosfilt_zi(sos)
+
+
 class BandPass:
     """A Butterworth band-pass that starts as if its first sample had always been there, so DC never rings."""
 
     def __init__(self, band: tuple[float, float], sfreq: float) -> None:
-        self.sos = butter(FILTER_ORDER, band, "bandpass", fs=sfreq, output="sos")
-        self._at_rest = sosfilt_zi(self.sos)
+        self.sos, self._at_rest = _designed(*band, sfreq)
         self._state: np.ndarray | None = None
 
     def restart(self) -> None:

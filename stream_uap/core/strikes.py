@@ -1,6 +1,6 @@
 """Isolated strikes: one copy now and then, so that nothing repeats. Only the trials that they hit are scored."""
 
-from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Strikes:
     """
 
     def __init__(self, schedule: Schedule, task: Task, width: int, phase: int) -> None:
-        self._blind, self._width, self._phase = schedule.blind, width, phase
+        self._blind, self._width, self.phase = schedule.blind, width, phase
         self._slot, self._late = schedule.slot(width, task), task.delay + task.samples(schedule.offset)
         self._delay = task.delay
         self._heard: int | None = None
@@ -26,10 +26,10 @@ class Strikes:
     def hits(self, onset: int) -> bool:
         """Call it once for each onset, in order."""
         if self._blind:
-            return (onset + self._delay - self._late - self._phase) % self._slot <= self._width
+            return (onset + self._delay - self._late - self.phase) % self._slot <= self._width
         before, self._heard = self._heard, onset
         # A jammer that has only just begun to listen cannot know that a trial is the first of its slot.
-        since = (onset - self._phase) % self._slot
+        since = (onset - self.phase) % self._slot
         due = since == 0 if before is None else since < onset - before
         if not (due or self.ordered) or onset - self._struck < self._width:
             return False
@@ -38,20 +38,22 @@ class Strikes:
 
     def slots(self, samples: np.ndarray) -> np.ndarray:
         """The starts of the slots whose strikes may reach these samples. They stand in for a blind jammer's onsets."""
-        first, last = (np.array([samples.min(), samples.max()]) - self._late - self._phase) // self._slot
-        return self._phase + self._slot * np.arange(first, last + 1)
+        first, last = (np.array([samples.min(), samples.max()]) - self._late - self.phase) // self._slot
+        return self.phase + self._slot * np.arange(first, last + 1)
 
 
+@lru_cache(maxsize=16)
 def passes(
-    schedule: Schedule, task: Task, width: int, onsets: Sequence[int], phase: int, seed: int
-) -> Iterator[tuple[int, set[int]]]:
+    schedule: Schedule, task: Task, width: int, onsets: tuple[int, ...], phase: int, seed: int
+) -> list[tuple[int, frozenset[int]]]:
     """Phases, from this one on, that between them hit every trial; each with the onsets that it is the first to hit."""
-    waiting, rng = dict.fromkeys(onsets), np.random.default_rng(seed)
+    waiting, rng, plan = dict.fromkeys(onsets), np.random.default_rng(seed), []
     while waiting:
         strikes = Strikes(schedule, task, width, phase)
-        hit = {onset for onset in onsets if strikes.hits(onset) and onset in waiting}
-        yield phase, hit
+        hit = frozenset(onset for onset in onsets if strikes.hits(onset) and onset in waiting)
+        plan.append((phase, hit))
         waiting = dict.fromkeys(onset for onset in waiting if onset not in hit)
         phase = next(iter(waiting), 0)
         if schedule.blind:
             phase -= task.samples(schedule.offset) + int(rng.integers(width))
+    return plan

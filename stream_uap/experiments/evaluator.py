@@ -79,7 +79,6 @@ class Evaluator:
         schedule: Schedule | None = None,
         gain: float = 1.0,
         seed: int | None = None,
-        phase: int | None = None,
         spelling: Spelling | None = None,
     ) -> Jammer:
         template.check_fits(self.model.task)
@@ -94,7 +93,6 @@ class Evaluator:
             schedule=schedule,
             gain=gain,
             seed=seed,
-            phase=phase,
             owner="the recording",
             grid=self.recording.grid,
             spelling=spelling,
@@ -156,10 +154,10 @@ class Evaluator:
     def _strike_each(self, jammer: Jammer, decoders: Mapping[str, Pipeline]) -> Iterator[Verdict]:
         """Each trial as it is when struck, over as many passes as that takes. The first is the live run's."""
         template, schedule, names = jammer.template, jammer.schedule, self.recording.task.ch_names
-        assert jammer.phase is not None
+        assert jammer.strikes
 
-        def play(phase: int, hit: set[int]) -> Iterator[Verdict]:
-            own = self.jammer(template, schedule, jammer.gain, jammer.seed, phase)
+        def play(phase: int, hit: frozenset[int]) -> Iterator[Verdict]:
+            own = jammer.at_phase(phase)
             chunks: Iterable[Chunk] = map(own.push, self.recording.chunks(self.split))
             pipelines = decoders if len(lanes) < ALARM_PASSES else without_alarm
             if not any(pipeline.stages for pipeline in pipelines.values()):
@@ -172,7 +170,9 @@ class Evaluator:
 
         without_alarm = {name: pipeline.without_alarm() for name, pipeline in decoders.items()}
         lanes: list[Lane] = []
-        plan = passes(schedule, template.task, template.width, self.onsets, jammer.phase, jammer.seed)
+        plan = passes(
+            schedule, template.task, template.width, tuple(self.onsets), jammer.strikes.phase, jammer.seed
+        )
         played = [play(phase, hit) for phase, hit in plan if hit]
         self.lanes["attacked"] = lanes[0]
         return heapq.merge(*played, key=lambda verdict: verdict.cue.number)
@@ -191,21 +191,25 @@ class Evaluator:
 
     def score(self, jammers: Iterable[Jammer | None], defences: Iterable[str] | None = None) -> Summary:
         """One score over several passes of the split, each with its own jammer. Passes add nothing to n."""
+        return self.score_played(
+            (jammer, self.play(jammer, defences) if jammer else None) for jammer in jammers
+        )
+
+    def score_played(self, played: Iterable[tuple[Jammer | None, Iterable[Verdict] | None]]) -> Summary:
         self._clean = self._clean or [verdict._replace(trial=None) for verdict in self.play()]
         board = None
-        for jammer in jammers:
+        for jammer, verdicts in played:
             board = board or Scoreboard(self.setting(jammer))
             board.add(self.setting(jammer))
-            for clean, attacked in zip(
-                self._clean, self.play(jammer, defences) if jammer else repeat(None), strict=False
-            ):
+            for clean, attacked in zip(self._clean, verdicts or repeat(None), strict=False):
                 board.add(paired(clean, attacked))
         assert board
         return self.sourced(board.summary())
 
     def steady_score(self, template: Template, defences: Iterable[str] | None = None) -> Summary:
         """As `score`, under several seeds if there are so few trials that one lucky phase could decide it."""
-        seeds = range(self.seed, self.seed + math.ceil(FEWEST_DECISIONS / self.count))
+        lucky = template.schedule.name not in ("locked", "strike") and not template.reaction
+        seeds = range(self.seed, self.seed + (math.ceil(FEWEST_DECISIONS / self.count) if lucky else 1))
         return self.score((self.jammer(template, seed=seed) for seed in seeds), defences)
 
 

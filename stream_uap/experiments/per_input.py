@@ -1,5 +1,6 @@
 """Attack every trial with a perturbation of its own, and score the result with the runtime's decisions."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -90,7 +91,7 @@ class Method:
 
 
 class PerInputAttacker:
-    """Crafts on one defence of `source`: through all of it, or on its bare classifier."""
+    """Crafts on one defence of `source`: through all of it, or on its bare classifier. `enough` is for BIM."""
 
     def __init__(
         self,
@@ -101,7 +102,9 @@ class PerInputAttacker:
         against: Defences = "none",
         classifier_only: bool = False,
         device: str = "auto",
+        enough: float = math.inf,
     ) -> None:
+        self._limits = {"enough": enough} if enough < math.inf else {}
         self._device, self._task, self._method, self._seed = (
             pick_device(device),
             source.task,
@@ -135,7 +138,7 @@ class PerInputAttacker:
             if self._method.labels == "true":
                 true = labels.new_tensor([verdict.cue.label for verdict in verdicts])
                 labels = torch.where(true == UNLABELLED, labels, true)
-            found = run(self._victim, x, labels, task.bounds, **settings)
+            found = run(self._victim, x, labels, task.bounds, **settings, **self._limits)
         return found[..., defended.lead :].contiguous().cpu().numpy()
 
 

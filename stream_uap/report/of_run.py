@@ -23,19 +23,33 @@ ABOUT = {
     "source": "Source",
     "version": "Version of stream-uap",
 }
+CHOSEN = "Each attack, its target and its share of the budget were chosen on validation data, and scored on test data."
 TIMELINE_POINTS = 200
 DRAWN_SEGMENTS = 8
 MAX_SUMMARY_BYTES = 2**26
 
 
-class _Attack(msgspec.Struct):
+class _Attack(msgspec.Struct, kw_only=True):
     attacker: str
     schedule: str
+    tier: str = "template"
+    tap: str = ""
+
+    @property
+    def timing(self) -> str:
+        timing = self.schedule if self.tier == "template" else self.tier.replace("_", " ")
+        return f"{timing}, raw" if self.tap == "raw" else timing
 
 
-class _Attempt(_Attack):
+class _Attempt(_Attack, kw_only=True):
     defence: str
     score: DefenceScore
+    validation: float = 0.0
+
+
+class _Tier(msgspec.Struct):
+    defences: dict[str, DefenceScore]
+    intervals: dict[str, tuple[float, float]]
 
 
 class _Audit(msgspec.Struct):
@@ -43,6 +57,7 @@ class _Audit(msgspec.Struct):
 
     grid: list[_Attempt] = []
     worst: dict[str, _Attack] = {}
+    tiers: dict[str, _Tier] = {}
     warnings: list[str] = []
 
 
@@ -65,6 +80,7 @@ def score_report(title: str, written: Any, timeline: Picture | None = None) -> R
     sections = list(_segments(summary)) or [_defences(summary, audit)]
     if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
         sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
+    sections += [_tiers(summary, audit)] if audit.tiers else []
     sections += [_grid(summary, audit)] if audit.grid else []
     return Report(title, list(_facts(summary)), summary["simulated"], sections, headline(summary))
 
@@ -110,7 +126,7 @@ def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, me
     n = score["n"] or summary["trials"]
     rates = rates_of(score, target)
     values = {
-        metric: over_trials(metric, rates[metric], n)._replace(clean=rates.get(f"clean_{metric}"))
+        metric: over_trials(metric, rates.get(metric), n)._replace(clean=rates.get(f"clean_{metric}"))
         for metric in metrics
     }
     chance = 1 / len(summary["classes"])
@@ -140,11 +156,12 @@ def _defences(summary: Summary, audit: _Audit) -> Section:
         lines.append(_line(summary, (name, "clean"), (), {**score, "asr": None}, metrics))
         if score["asr"] is not None:
             worst = audit.worst.get(name)
-            attack = f"{worst.attacker}, {worst.schedule}" if worst else "attacked"
+            attack = f"{worst.attacker}, {worst.timing}" if worst else "attacked"
             lines.append(_line(summary, (name, attack), (), score, metrics))
         panels.append((name, summary["classes"], counts_of(score, summary["trials"])))
     title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
-    notes = _notes(summary) + [f"Warning: {warning}." for warning in audit.warnings]
+    notes = [*_notes(summary), CHOSEN] if audit.grid else _notes(summary)
+    notes += [f"Warning: {warning}." for warning in audit.warnings]
     table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
     return Section(table, [charts.scores(headline(summary)), charts.predictions(panels)])
 
@@ -160,11 +177,29 @@ def _segments(summary: Summary) -> Iterator[Section]:
         yield Section(table, pictures if own in segments[-DRAWN_SEGMENTS:] else ())
 
 
+def _tiers(summary: Summary, audit: _Audit) -> Section:
+    metrics, lines = ["balanced_accuracy", "asr", "rejected"], []
+    for tier, found in audit.tiers.items():
+        for name, score in found.defences.items():
+            line, (low, high) = (
+                _line(summary, (name,), (tier.replace("_", " "),), score, metrics),
+                found.intervals[name],
+            )
+            line.values[metrics[0]] = line.values[metrics[0]]._replace(low=low, high=high)
+            lines.append(line)
+    notes = [*_notes(summary), f"{CHOSEN} No live jammer can attack each input by itself."]
+    table = Table("tiers", "The worst attack of each tier", ["defence"], ["tier"], metrics, lines, notes)
+    return Section(table, [charts.grid(table)])
+
+
 def _grid(summary: Summary, audit: _Audit) -> Section:
     metrics = ["balanced_accuracy", "asr", "rejected"]
-    lines = [
-        _line(summary, (own.attacker, own.schedule), (own.defence,), own.score, metrics) for own in audit.grid
-    ]
-    title = "Every defence against every attacker"
-    table = Table("attacks", title, ["attacker", "schedule"], ["defence"], metrics, lines, _notes(summary))
+    if any("alarm" in own.score["attacked"] for own in audit.grid):
+        metrics.append("alarm")
+    # Where one attacker tried several slots or budgets, the worst on validation data stands.
+    ranked = sorted(audit.grid, key=lambda own: -own.validation)
+    cells = {(own.attacker, own.timing, own.defence): own.score for own in [*audit.grid, *ranked]}
+    lines = [_line(summary, key[:2], key[2:], score, metrics) for key, score in cells.items()]
+    title, notes = "Every defence against every attacker", [*_notes(summary), CHOSEN]
+    table = Table("attacks", title, ["attacker", "timing"], ["defence"], metrics, lines, notes)
     return Section(table, [charts.grid(table)])

@@ -19,6 +19,7 @@ METRICS = {
     "rejected": "rejected",
     "correct_or_rejected": "correct or rejected",
     "correct_ignoring_detector": "correct ignoring the detector",
+    "alarm": "alarm",
     "spr_db": "SPR (dB)",
 }
 FIGURES = ("scores", "grid", "curve", "predictions", "trial", "templates", "features", "roc")

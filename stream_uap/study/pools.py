@@ -16,9 +16,10 @@ from typing import Any, Protocol
 
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.recording import Recording
+from stream_uap.models.training.device import ONE_THREAD
 
 WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    **ONE_THREAD,
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**50),  # or loky takes a large fold for a leak, and restarts the worker
 }
 LOCAL_ATTEMPTS, CLUSTER_ATTEMPTS = 2, 8

@@ -8,8 +8,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 from stream_uap.attacks.request import Request
 from stream_uap.core.defence_names import named_defences
@@ -23,6 +21,7 @@ from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import attack
 from stream_uap.experiments.results import ScoreResult
+from stream_uap.models.training.device import one_thread
 from stream_uap.study import folds, probes
 from stream_uap.study.own import OwnWork
 from stream_uap.study.own_code import importable
@@ -42,9 +41,7 @@ def perform(
 
     Sums differ in their last bits with the number of threads, so every job runs on one, wherever it runs.
     """
-    with _turn, threadpool_limits(1), importable(own.code):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
+    with _turn, one_thread(), importable(own.code):
         try:
             recording = _fold(jobs[0], device, recordings)
             if jobs[0].kind == "victim":
@@ -60,8 +57,6 @@ def perform(
             return RunError(str(error))
         except Exception as error:  # whatever it is, the other cells go on
             return RunError(f"{type(error).__name__}: {error}")
-        finally:
-            torch.set_num_threads(threads)
 
 
 def _fold(job: Job, device: str, recordings: Sequence[Recording]) -> Recording:

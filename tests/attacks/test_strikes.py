@@ -49,7 +49,7 @@ def test_a_struck_trial_gets_a_whole_copy_however_the_stream_is_cut(name, onsets
 
 @given(st.sampled_from(STRIKES), onsets, st.integers(0, 399))
 def test_the_passes_hit_each_trial_once(name, onsets, phase):
-    plan = list(passes(Schedule(name, every=4.0), TASK, 80, onsets, phase, 0))
+    plan = list(passes(Schedule(name, every=4.0), TASK, 80, tuple(onsets), phase, 0))
     assert sorted(onset for _, hit in plan for onset in hit) == onsets and plan[0][0] == phase
 
 

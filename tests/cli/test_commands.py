@@ -43,7 +43,7 @@ def test_noise_own_penalty_margin_offsets_and_audit(cli, files):
     out = cli(
         "audit", *given, "--defence", "admit", "--schedule", "loop", "--steps", 5, "--out", "audit.json"
     )[1]
-    assert "worst attack" in out and len(json.loads(Path("audit.json").read_text())["grid"]) == 5
+    assert "worst live attack" in out and len(json.loads(Path("audit.json").read_text())["tiers"]) == 3
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_uap import InputError, ResultWarning, Template, audit, craft, evaluate, train
+from stream_uap import InputError, ResultWarning, Template, craft, evaluate, train
 from stream_uap.core.template import Budget
 from stream_uap.defences.admit.masks import draw_masks
 from stream_uap.defences.runtime import Session
-from stream_uap.experiments.findings import audit_warnings
 from tests import tiny
 from tests.tiny import TASK
 
@@ -123,33 +122,3 @@ def test_log_ratio_placements_and_lost_trials(tiny_recording, tiny_model, tmp_pa
     assert summary["spr_db"] == pytest.approx(10 * np.log10(1.1 / 0.02), abs=0.6)
     assert (summary["placements"], summary["over_placements"]["none"]["n"]) == (30, 39)
     assert sum(summary["over_placements"]["none"]["attacked"]["counts"].values()) == 30 * 39
-
-
-def test_an_audit_chooses_each_worst_case_on_validation_data(tiny_recording, tiny_model):
-    found = audit(
-        tiny_recording, tiny_model, defences="none,admit,guard", xi=0.8, schedules="loop,inside", steps=20
-    )
-    assert len(found["grid"]) == 2 * (4 + 5 + 5)
-    for name, worst in found["worst"].items():
-        cells = {(c["attacker"], c["schedule"]): c for c in found["grid"] if c["defence"] == name}
-        chosen = cells[worst["attacker"], worst["schedule"]]
-        assert chosen["validation"] == pytest.approx(min(cell["validation"] for cell in cells.values()))
-        assert chosen["score"] == found["defences"][name]
-    left = {name: score["attacked"]["balanced_accuracy"] for name, score in found["defences"].items()}
-    assert left["admit"] < 0.2
-    assert any("admit: it rejects most" in warning for warning in found["warnings"])
-
-
-@pytest.mark.parametrize(("aware", "warns"), [(0.1, True), (0.6, False)])
-def test_a_black_box_attack_that_beats_the_white_box_one_is_flagged(aware, warns):
-    stream = {"balanced_accuracy": 0.9, "rejected": 0.0}
-    grid = [
-        {
-            "defence": "x",
-            "attacker": kind,
-            "validation": 0.9,
-            "score": {"asr": asr, "clean": stream, "attacked": stream},
-        }
-        for kind, asr in (("transfer", 0.5), ("aware", aware))
-    ]
-    assert any("gradient masking" in warning for warning in audit_warnings(grid, 2)) == warns

@@ -137,10 +137,9 @@ def test_onnx_is_attacked_by_transfer(cli, recording, net, x, monkeypatch):
         craft(recording, model)
     with pytest.raises(InputError, match="retrains the classifier"):
         adopt(recording, "net.onnx", defences="admit")
-    monkeypatch.setattr("stream_uap.experiments.audit.SUBSTITUTE_STEPS", 50)
-    found = audit(recording, model, defences="none", schedules="locked", steps=10, trials=100)
-    assert {cell["attacker"] for cell in found["grid"]} == {"noise", "transfer"}
-    assert "transfer only" in found["warnings"][-1]
+    found = audit(recording, model, defences="none", schedules="locked", steps=2, trials=50, tap="raw")
+    assert {cell["attacker"] for cell in found["grid"]} == {"noise", "transfer", "query", "quiet"}
+    assert "by queries and by transfer" in found["warnings"][-1]
 
 
 def test_a_stored_model_is_scored_without_torch(recording, net, x):

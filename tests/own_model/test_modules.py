@@ -122,9 +122,10 @@ def test_every_defence_leaves_the_module_and_none_as_they_were(recording, net, x
     assert score["defences"]["none"]["asr"] > 0.5
 
 
-def test_audit_takes_a_module(recording, net, monkeypatch):
-    monkeypatch.setattr("stream_uap.experiments.audit.SUBSTITUTE_STEPS", 10)
-    found = audit(recording, net, schedules="locked", steps=10, trials=100)
+def test_audit_takes_a_module(recording, net):
+    found = audit(
+        recording, net, schedules="locked", steps=10, trials=100, tiers="template", tap="preprocessed"
+    )
     rates = {cell["attacker"]: cell["score"]["asr"] for cell in found["grid"]}
     assert rates["unaware"] > rates["noise"]
 

@@ -189,14 +189,11 @@ def test_an_audit_gives_its_grid(odd, tmp_path):
     model = load_model(next((odd / "out/victims").iterdir()))
     found = audit(load_recording(odd / "a.rec.npz"), model, schedules="locked", steps=2, device="cpu")
     (tmp_path / "audit.json").write_text(json.dumps(found))
-    worst, grid = read_report(tmp_path / "audit.json").sections
-    assert worst.table.lines[-1].row == ("admit", found["worst"]["admit"]["attacker"] + ", locked")
-    asr = {
-        (own["attacker"], own["defence"]): own["mean"]
-        for own in records(grid.table)
-        if own["metric"] == "asr"
-    }
-    assert asr == {(own["attacker"], own["defence"]): own["score"]["asr"] for own in found["grid"]}
+    worst, tiers, grid = read_report(tmp_path / "audit.json").sections
+    assert worst.table.lines[-1].row[1].startswith(found["worst"]["admit"]["attacker"])
+    assert {line.column[0] for line in tiers.table.lines} == {"template", "reactive", "per input"}
+    asr = [own["mean"] for own in records(grid.table) if own["metric"] == "asr"]
+    assert sorted(asr) == sorted(own["score"]["asr"] for own in found["grid"])
 
 
 @pytest.mark.parametrize(
