@@ -10,10 +10,8 @@ import numpy as np
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import bundled
-from stream_uap.core.model import load_model
 from stream_uap.core.recording import Recording, load_recording
 from stream_uap.core.task import Task
-from stream_uap.core.template import load_template
 from stream_uap.data import images
 from stream_uap.data.importing.suggest import suggested
 from stream_uap.data.importing.trials import codes_in
@@ -48,6 +46,9 @@ def bundle() -> list[Facts]:
 
 
 def _of_artifact(path: Path) -> Facts:
+    from stream_uap.core.model import load_model  # `import` needs neither
+    from stream_uap.core.template import load_template
+
     match kind := archive.kind_of(path):
         case "recording":
             return of_recording(load_recording(path))

@@ -193,6 +193,8 @@ def _natural(code: str) -> list[Any]:
 def code_name(code: object) -> str:
     """Spell an event code one way: 1, 1.0 and " +1" are all "1"."""
     text = str(code).strip()
+    if re.fullmatch(r"-?\d\.\d+e[+-]\d\d", text):  # as numpy.savetxt writes it
+        text = str(float(text))
     whole = re.fullmatch(r"([+-]?\d{1,18})(\.0*)?", text)
     return str(int(whole[1])) if whole else text
 

@@ -124,7 +124,7 @@ def lost_by_counter(counter: np.ndarray) -> np.ndarray | None:
     if not step >= 1 or step % 1 or np.mean(steps == step) < 0.8 or np.isnan(steps).any():
         return None
     around = np.ptp(counter) + step
-    if np.any(steps == step - around) and np.sum(steps < 0) > 1:
+    if np.any(steps == step - around) and (np.sum(steps < 0) > 1 or np.log2(around) % 1 == 0):
         steps %= around
     return np.where(steps < 0, 1, np.maximum(0, steps // step - 1)).astype(np.int64)  # or it was set back
 

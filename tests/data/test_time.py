@@ -48,7 +48,7 @@ def test_the_pauses_of_edf_plus_d(tmp_path):
     assert recording.labels.tolist() == (CODES - 1).tolist()
 
 
-@pytest.mark.parametrize("counter", [700 + STEPS, STEPS % 256, 2**26 + STEPS])
+@pytest.mark.parametrize("counter", [700 + STEPS, STEPS % 256, (63000 + STEPS) % 2**16, 2**26 + STEPS])
 def test_a_counter_shows_a_gap_without_a_clock(tmp_path, counter):
     path = made.csv(tmp_path / "a.csv", {name: own[KEPT] for name, own in (EEG | {"N": counter}).items()})
     events = made.csv(tmp_path / "e.csv", {"onset": ONSETS / SFREQ, "label": CODES})
@@ -213,6 +213,23 @@ def test_labels_never_move_an_onset(tmp_path, how):
     events = "left,right" if "left" in path.read_text() else "1,2"
     found = {"y": SIGNAL, "trig": 7 * (TRIGGERS > 0), "fs": SFREQ}
     assert_is_the_original(imported(found, labels=path, events=events))
+
+
+@pytest.mark.parametrize(
+    ("columns", "title"),
+    [
+        ({"fixation_onset": ONSETS / SFREQ - 0.4, "cue_onset": ONSETS / SFREQ, "label": CODES}, "onset"),
+        ({"onset": ONSETS / SFREQ, "hand": CODES, "correct": CODES[::-1]}, "label"),
+    ],
+)
+def test_two_columns_that_could_be_meant_are_asked_about(tmp_path, columns, title):
+    with pytest.raises(InputError, match=f"head the right column `{title}`"):
+        imported(made.raw(), triggers=made.csv(tmp_path / "e.csv", columns))
+
+
+def test_codes_as_numpy_writes_them(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.column_stack((TIMES, SIGNAL, TRIGGERS)), header="time Fz Cz Pz Marker")
+    assert_is_the_original(imported(tmp_path / "a.csv"))
 
 
 def test_row_numbers_are_no_onsets(tmp_path):

@@ -68,46 +68,43 @@ def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
 
 
 def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> Timeline | None:
-    titles = [name for name in [*source.arrays, *source.ch_names] if is_clock(name) and not source.regular]
-    found = {name: source.named(name) for name in [*titles, *counting]}
+    titles = [] if source.regular else list(filter(is_clock, [*source.arrays, *source.ch_names]))
     columns = {
         name: values.astype(float)
-        for name, values in found.items()
-        if values is not None and values.shape == (source.n_samples,) and values.dtype.kind in "fiu"
+        for name in [*titles, *counting]
+        if (values := source.named(name)) is not None
+        and values.shape == (source.n_samples,)
+        and values.dtype.kind in "fiu"
     }
-    # A column without a telling name is a clock if it only rises, and not in small whole numbers.
-    titles += [
-        name
-        for name, values in columns.items()
-        if not source.regular
-        and (values[0] > 1e9 or np.any(values % 1))
-        and values[-1] > values[1:-1].mean() > values[0]
-        and np.mean(np.diff(values) < 0) < 0.05
-        and np.argmax(values) > 0.99 * len(values)
+    clocks = [
+        name for name, own in columns.items() if not source.regular and (name in titles or _keeps_time(own))
     ]
-    clocks = (
-        (columns[name], _tick(columns[name], name, sfreq, source)) for name in titles if name in columns
-    )
-    stamps, tick = next((clock for clock in clocks if clock[1]), (None, None))
-    counters = {name: lost for name in columns if (lost := lost_by_counter(columns[name])) is not None}
-    counters = {
-        name: lost for name, lost in counters.items() if not (is_clock(name) and (tick or source.regular))
-    }
-    counter = max(counters, key=lambda name: counters[name].any(), default=None)
-    counts = columns[counter] if counter and np.all(np.diff(columns[counter]) >= 0) else None
-    if stamps is None or tick is None:
-        if not counter or not sfreq:
-            return None
-        lost = counters[counter]
-        return replace(Timeline.of(np.r_[0, np.cumsum(1 + lost)] / sfreq, sfreq, lost), counts=counts)
-    stamps = _filled(stamps) * tick
-    lost = lost_by_clock(stamps)
-    if counter and counts is None:
-        # A counter sees a single lost sample; only the clock sees a gap longer than the counter's round.
-        lost = np.where(lost > len(np.unique(columns[counter])) / 2, lost, counters[counter])
-    elif counter and counters[counter].any():  # one that never skips may be a mere row number
-        lost = counters[counter]
+    ticks = ((name, _tick(columns[name], name, sfreq, source)) for name in clocks)
+    clock, tick = next(((name, tick) for name, tick in ticks if tick), (None, None))
+    # A column of time that goes up by one is a counter, unless another clock or the format gives the time.
+    counters = [own for name, own in columns.items() if not (is_clock(name) and (tick or source.regular))]
+    losses = [(lost, own) for own in counters if (lost := lost_by_counter(own)) is not None]
+    lost, counter = max(losses, key=lambda pair: pair[0].any(), default=(None, np.empty(0)))
+    counts = counter if lost is not None and np.all(np.diff(counter) >= 0) else None
+
+    if clock and tick:
+        stamps = _filled(columns[clock]) * tick
+        timed = lost_by_clock(stamps)
+        if lost is None or (counts is not None and not lost.any()):  # it may be a mere row number
+            lost = timed
+        elif counts is None:  # only the clock sees a gap that is longer than the counter's round
+            lost = np.where(timed > len(np.unique(counter)) / 2, timed, lost)
+    elif lost is not None and sfreq:
+        stamps = np.r_[0, np.cumsum(1 + lost)] / sfreq
+    else:
+        return None
     return replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts)
+
+
+def _keeps_time(values: np.ndarray) -> bool:
+    """It rises to the end, and not in small whole numbers."""
+    rises = np.mean(np.diff(values) < 0) < 0.05 and np.argmax(values) > 0.99 * len(values)
+    return bool(rises and (values[0] > 1e9 or np.any(values % 1)))
 
 
 def _filled(stamps: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,7 +19,8 @@ _CODES = (
     r"labels?|class(es|label)?|prediction|y",
     r"description|condition|marker.*|type|name|(event|trigger|stim)(?!.*(time|onset|sample|dur)).*|code|value",
 )
-_ONSETS = r"(\w+[ _]?)?onsets?(?!.*sample).*|start.*|(event|stim|marker)\w*.?time.*"
+_ONSET = r"onsets?(?!.*sample).*"
+_ONSETS = r".*onset(?!.*sample).*|start.*|(event|stim|marker)\w*.?time.*"
 _SAMPLES = r"(\w+[ _])?samples?([ _](index|number))?|latenc.*|pos(ition)?"
 _TITLE_ROWS = 5
 
@@ -46,9 +48,11 @@ class EventTable:
             ]
             rows = own or rows
         self._rows = rows
-        unnamed = not titles and layout.width > 1 and 0 in layout.numeric
         clocks = [at for at, title in enumerate(self._titles) if is_clock(title)]
-        self.timed = [0] if unnamed else self._columns(_ONSETS) + clocks + self._columns(_SAMPLES)
+        self._vague = [at for at in self._columns(_ONSETS) if at not in self._columns(_ONSET, _SAMPLES)]
+        self.timed = self._columns(_ONSET) + clocks + self._vague + self._columns(_SAMPLES)
+        if not titles and 0 in layout.numeric and (layout.width > 1 or np.all(np.diff(self._numbers(0)) > 0)):
+            self.timed = [0]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -64,6 +68,8 @@ class EventTable:
         named = [at for at in self._columns(*_CODES) if at in others]
         # Codes differ and come again; a reaction time or a row number never does.
         repeating = [at for at in named + others[::-1] if 1 < len(set(self._texts(at))) < len(self)]
+        if self._titles and not named and len(repeating) > 1:
+            self._ask(repeating[::-1], "codes", "label")
         best = [at for at in named if at in repeating] or named or repeating or others[-1:]
         return self._texts(best[0]) if best else np.full(len(self), "event")
 
@@ -71,6 +77,8 @@ class EventTable:
         """With a note, if rows were left out. Of several columns of time, the first that fits is taken."""
         path, refusals = self._layout.path, []
         for at in self.timed if len(self) else ():
+            if at in self._vague and len(self._vague) > 1:
+                self._ask(self._vague, "onsets", "onset")
             title, first = self._titles[at] if self._titles else "onset", 0
             if at in self._layout.worded and ":" in "".join(self._texts(at)):
                 times, title = seconds_of_day(self._texts(at).tolist()), f"{title} (s)"
@@ -98,6 +106,12 @@ class EventTable:
         if refusals:
             raise refusals[0]
         return Events.joined([]), [f"{path.name} holds no events"]
+
+    def _ask(self, columns: list[int], what: str, title: str) -> NoReturn:
+        titles = " or ".join(self._titles[at] for at in columns)
+        raise InputError(
+            f"the {what} in {self._layout.path} may be {titles}; head the right column `{title}`"
+        )
 
     def _columns(self, *forms: str) -> list[int]:
         return [at for form in forms for at, title in enumerate(self._titles) if re.fullmatch(form, title)]

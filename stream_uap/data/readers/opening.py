@@ -43,7 +43,8 @@ def open_source(item: object, hints: Hints) -> Source:
         if not source.n_samples or len(source.ch_names) > 2 * MAX_CHANNELS:
             raise InputError(
                 f"expected samples of 1 to {MAX_CHANNELS} channels in {source.name}, "
-                f"got {source.n_samples} samples of {len(source.ch_names)}; --signal chooses another array"
+                f"got {source.n_samples} samples of {len(source.ch_names)}; a table needs a row "
+                "for each sample, and --signal chooses another array"
             )
         source = _with_channels(sidecar.with_types(source, path) if path else source, hints)
         source = _with_unit(source, hints.unit)
