@@ -13,6 +13,7 @@ from stream_uap.core.recording import Recording, Run, Split
 IN_ORDER: tuple[Split, ...] = ("train", "validation", "test")
 SHARES = (0.6, 0.7)
 GAP_SECONDS = 1.0
+KEPT_FOR_TRAINING = 0.8
 
 
 def by_run(count: int) -> list[Split]:
@@ -47,6 +48,20 @@ def by_time(
             if kept[low:high].any():
                 pieces.append(msgspec.structs.replace(run, start=start, stop=stop, split=splits[blocks[low]]))
     runs = runs_over(recording.signal, pieces)
+    return replace(recording, runs=runs, onsets=recording.onsets[kept], labels=recording.labels[kept])
+
+
+def with_validation(recording: Recording) -> Recording:
+    """Where some runs train and all others test, the end of the training trials validates."""
+    if {run.split for run in recording.runs} != {"train", "test"}:
+        return recording
+    fitted = by_time(
+        replace(recording, runs=tuple(recording.runs_of("train"))), (KEPT_FOR_TRAINING,), IN_ORDER[:2]
+    )
+    tests, kept = recording.runs_of("test"), np.isin(recording.onsets, fitted.onsets)
+    for run in tests:
+        kept[recording.trials_in(run)] = True
+    runs = tuple(sorted((*fitted.runs, *tests), key=lambda run: run.start))
     return replace(recording, runs=runs, onsets=recording.onsets[kept], labels=recording.labels[kept])
 
 

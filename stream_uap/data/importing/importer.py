@@ -178,6 +178,8 @@ def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[st
         split = splits.by_time(whole, shares_by_character(whole) if whole.speller else splits.SHARES)
     else:
         split = replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
+    if not (of_epochs or whole.speller):
+        split = splits.with_validation(split)
     dropped["in the gap between two splits"] += len(whole.onsets) - len(split.onsets)
     # Between files, a few epochs may be copies. Many are a file that was given twice.
     if of_epochs and (len((apart := leaks.kept_apart(split)).runs) > 0.9 * len(split.runs) or in_time):
