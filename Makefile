@@ -18,7 +18,7 @@ lint: $(VENV)/.installed-dev
 
 # Downloads MNIST, and takes about 20 minutes on 2 cores.
 bundle: $(VENV)/.installed
-	$(BIN)/python -m stream_uap.study.demos mi p300 ern mnist
+	$(BIN)/python -m stream_uap.study.demos mi p300 ern ssvep mnist
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -18,7 +18,7 @@ def check(name, output):
 
 
 assert Path(stream_uap.__file__).is_relative_to(sys.prefix), stream_uap.__file__
-for demo in ("mi", "p300", "ern", "mnist"):
+for demo in ("mi", "p300", "ern", "ssvep", "mnist"):
     check(
         f"demo {demo}",
         subprocess.check_output([COMMAND, "demo", demo, "--speed", "max", *TRIALS], timeout=120),

@@ -15,6 +15,7 @@ MI = "mi-1"
 P300 = [f"p300-{subject}" for subject in (1, 2, 3, 4)]
 WEAK_MI = [f"left-right-{subject}" for subject in (3, 4, 5)]
 IV_2B = [f"2b-{subject}" for subject in (1, 4, 6, 7, 8)]
+SSVEP = [f"ssvep-{subject}" for subject in range(1, 9)]
 
 
 def main(data, folder):
@@ -43,6 +44,15 @@ def main(data, folder):
             resample=125,
             split="train,train,validation,test,test",
             source="BCI Competition IV 2b (Leeb, Brunner, Müller-Putz, Schlögl, Pfurtscheller), a band-passed copy",
+        )
+        recording.save(folder / f"{name}.rec.npz", overwrite=True)
+    for name in SSVEP:
+        recording = import_recording(
+            sorted((data / "ssvep_exo" / f"subject0{name[-1]}").glob("*_raw.fif")),
+            paradigm="ssvep",
+            events="2=13,4=17,3=21",
+            split="train,test",
+            source="SSVEP exoskeleton set (Kalunga, Chevallier, Barthélemy and others), CC0",
         )
         recording.save(folder / f"{name}.rec.npz", overwrite=True)
 

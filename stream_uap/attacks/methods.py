@@ -8,11 +8,18 @@ from stream_uap.attacks.problem import Attack, Problem
 from stream_uap.attacks.universal.deepfool import deepfool_uap
 from stream_uap.attacks.universal.noise import clipped_noise
 from stream_uap.attacks.universal.query import query
+from stream_uap.attacks.universal.square import square_wave
 from stream_uap.attacks.universal.tlm import tlm
 from stream_uap.core.errors import InputError
 from stream_uap.models.external.network import first_line
 
-ATTACKS: dict[str, Attack] = {"tlm": tlm, "deepfool": deepfool_uap, "query": query, "noise": clipped_noise}
+ATTACKS: dict[str, Attack] = {
+    "tlm": tlm,
+    "deepfool": deepfool_uap,
+    "query": query,
+    "noise": clipped_noise,
+    "square": square_wave,
+}
 
 
 def proposal(problem: Problem, rng: np.random.Generator) -> Tensor:

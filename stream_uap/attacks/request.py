@@ -13,6 +13,7 @@ from stream_uap.attacks.injection import Form
 from stream_uap.attacks.limits import Limits
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose, names_in
+from stream_uap.core.flicker import whole_cycles
 from stream_uap.core.imports import imported
 from stream_uap.core.microvolts import Xi, normalised, spelt
 from stream_uap.core.reactive import DEFAULT_LATENCY, check_latency, check_reactive
@@ -20,7 +21,7 @@ from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.core.template import TAPS, Budget, Layout
 
-METHODS = ("tlm", "deepfool", "noise", "reactive", "query")
+METHODS = ("tlm", "deepfool", "noise", "reactive", "query", "square")
 ROTATED_PARTS = 4
 QUERIES = 20_000
 QUERY_RANGE = (500, 1_000_000)
@@ -139,7 +140,7 @@ def form_for(request: Request, task: Task, microvolts: float | None) -> Form:
     microvolts = microvolts if request.tap == "raw" else None
     schedule = Schedule(parts=ROTATED_PARTS if request.schedule.casefold() == "rotate" else 1)
     schedule = schedule.changed(request.schedule, request.offset, request.every)
-    rows, width = size_of(request.size, task)
+    rows, width = size_of(request.size or (task.n_channels, whole_cycles(task, request.target)), task)
     layout: Layout = "fixed" if rows == task.n_channels else "floating"
     if request.channel_invariant:
         if rows not in (1, task.n_channels):

@@ -10,7 +10,7 @@ from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled, check_writable
 from stream_uap.live.node import stop_on_signals
 
-DEMOS = ("mi", "p300", "ern", "mnist", "physionet")
+DEMOS = ("mi", "p300", "ern", "ssvep", "mnist", "physionet")
 SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 
 
@@ -59,7 +59,7 @@ def command(
 ) -> None:
     """Start replay, jam, classify and the dashboard, and print the final score. q or Ctrl-C ends them all.
 
-    mi (the default), p300 and ern are simulated EEG, and mnist is real digits. physionet is real EEG,
+    mi (the default), p300, ern and ssvep are simulated EEG, and mnist is real digits. physionet is real EEG,
     which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
     """
     from stream_uap.core.model import load_model

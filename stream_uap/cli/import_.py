@@ -8,7 +8,9 @@ from stream_uap.core.errors import InputError
 
 @click.command("import", short_help="Make a recording of EEG or image files.")
 @click.argument("files", nargs=-1, required=True)
-@click.option("--paradigm", metavar="NAME", help="mi, p300, ern or image; it sets the window and the band.")
+@click.option(
+    "--paradigm", metavar="NAME", help="mi, p300, ern, ssvep or image; it sets the window and the band."
+)
 @click.option("--events", multiple=True, metavar="CODE=CLASS,...", help="The events that are trials.")
 @data_options.task
 @click.option(

@@ -56,7 +56,8 @@ trials = options.together(
 @click.argument("recording")
 @click.option(
     "--arch",
-    help="eegnet (default), deep, shallow, csp, xdawn or linear; for images mnist (default) or fashion.",
+    help="eegnet (default), deep, shallow, csp, xdawn or linear; for ssvep cca (default), fbcca or a network; "
+    "for images mnist (default) or fashion.",
 )
 @click.option(
     "--defence",

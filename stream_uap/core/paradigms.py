@@ -1,9 +1,14 @@
 """What sets one kind of decoding problem apart from another. Code asks a record, and never compares names."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+from stream_uap.core.flicker import frequencies_in_names
+
+if TYPE_CHECKING:
+    from stream_uap.core.task import Task
 
 Scaling = Literal["running", "ems", "none"] | float
 
@@ -23,6 +28,7 @@ class Paradigm:
     evoked: the class shows in a wave that is locked to the onset, rather than in a rhythm that lasts.
     learning_rate: the most that its classifiers train at, if they must stay under their own.
     steps: for a step of the built-in defences that does not suit it, those that take its place.
+    frequencies: gives the frequency of each of a task's classes that is a flicker, or refuses its classes.
     """
 
     name: str
@@ -39,6 +45,7 @@ class Paradigm:
     evoked: bool = False
     learning_rate: float | None = None
     steps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    frequencies: Callable[["Task"], dict[int, float]] = lambda task: {}
 
 
 # The bands, windows, budget and learning rate are the attack paper's, and the image budget is the thesis's.
@@ -72,6 +79,17 @@ ERN = Paradigm(
     evoked=True,
     victims=FOR_EVOKED,
 )
+# The gaze takes a second to arrive. The band holds the first harmonics, and stops short of the mains.
+SSVEP = Paradigm(
+    name="ssvep",
+    window=(1.0, 5.0),
+    band=(5.0, 45.0),
+    scaling="running",
+    clip=5.0,
+    victims=("cca", "fbcca", *NETWORKS),
+    steps={"alarm": ("line-alarm", "rivals"), "cancel": ("line-cancel",)},
+    frequencies=frequencies_in_names,
+)
 IMAGE = Paradigm(
     name="image",
     bounds=(0.0, 1.0),
@@ -81,4 +99,4 @@ IMAGE = Paradigm(
     steps={"alarm": ()},
 )
 
-PARADIGMS = {paradigm.name: paradigm for paradigm in (MI, P300, ERN, IMAGE)}
+PARADIGMS = {paradigm.name: paradigm for paradigm in (MI, P300, ERN, SSVEP, IMAGE)}

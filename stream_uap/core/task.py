@@ -94,6 +94,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
             )
         if self.clip is not None and not 0 < self.clip < math.inf:
             raise InputError(f"clip must be above 0, or none; got {self.clip:g}")
+        self.kind.frequencies(self)
 
     @classmethod
     def of(
@@ -120,6 +121,11 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def kind(self) -> Paradigm:
         return PARADIGMS[self.paradigm]
+
+    @property
+    def frequencies(self) -> dict[int, float]:
+        """By class index, the rate in Hz of each class that is a flickering stimulus."""
+        return self.kind.frequencies(self)
 
     @property
     def n_channels(self) -> int:

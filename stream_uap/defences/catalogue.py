@@ -11,6 +11,8 @@ from stream_uap.defences.admit.reconstructor import Reconstructor
 from stream_uap.defences.alarm.defence import Alarm
 from stream_uap.defences.cancel.defence import Cancel
 from stream_uap.defences.defence import Defence
+from stream_uap.defences.flicker.defence import LineAlarm, LineCancel
+from stream_uap.defences.flicker.rivals import Rivals
 from stream_uap.defences.robust.defence import Robust
 from stream_uap.defences.speller.witness import Witness
 
@@ -22,6 +24,9 @@ STEPS: Mapping[str, Callable[..., Defence]] = {
     "cancel": Cancel,
     "alarm": Alarm,
     "witness": Witness,
+    "line-alarm": LineAlarm,
+    "line-cancel": LineCancel,
+    "rivals": Rivals,
 }
 DEFENCES: Mapping[str, tuple[str, ...]] = {
     "none": (),

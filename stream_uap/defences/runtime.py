@@ -24,6 +24,8 @@ SHARED_FROM = 1024  # a graph holds weights of fewer values than this, and only 
 STAGES = {
     "cancel": "stream_uap.defences.cancel.stream:Canceller",
     "alarm": "stream_uap.defences.alarm.stream:PeriodDetector",
+    "line-alarm": "stream_uap.defences.flicker.stream:LineDetector",
+    "line-cancel": "stream_uap.defences.flicker.stream:LineCanceller",
 }
 WITNESS = ("weights", "offsets")
 

@@ -45,7 +45,7 @@ def train(
 ) -> Model:
     """Fit on the training split, and stop early and calibrate on the validation split. The test split is not read.
 
-    arch: eegnet, deep, shallow, csp, xdawn or linear; for images, mnist or fashion.
+    arch: eegnet, deep, shallow, csp, xdawn or linear; for SSVEP, cca, fbcca or a network; for images, mnist or fashion.
     start: instead of an architecture, a model from `adopt` to add defences to.
     reuse: a model of this recording, whose built-in parts are kept where their settings are the same.
     defences: names, MODULE:NAME or modules; "a+b" or a tuple in the list composes them.

@@ -18,7 +18,7 @@ from stream_uap.study.recipe import read_as
 class DemoData(msgspec.Struct):
     """source: a paradigm to simulate, or a public set. keep: how many images of each split the recording keeps."""
 
-    source: Literal["mi", "p300", "ern", "physionet", "mnist"]
+    source: Literal["mi", "p300", "ern", "ssvep", "physionet", "mnist"]
     keep: dict[str, int] | None = None
 
 

@@ -22,7 +22,7 @@ def test_a_seed_repeats_and_any_shape_can_be_had():
     )
     assert (first.task.n_channels, first.task.n_times, len(first.onsets)) == (56, 260, 12)
     assert first.runs == again.runs != other.runs
-    with pytest.raises(InputError, match="mi, p300, ern"):
+    with pytest.raises(InputError, match="mi, p300, ern, ssvep"):
         simulate("image")
 
 

@@ -100,7 +100,7 @@ class Canceller(PeriodDetector):
         self._broad_since = (self._broad_since or stop) if broad else None
         if self._broad_since and stop - self._broad_since >= len(x):
             self.raise_alarm(stop)
-        self.skip(trial, stop)
+        self._trials.append((stop, x.copy()))
         return np.ascontiguousarray((excess.turned_down(rest, left) if excess.found else rest).T)
 
 

@@ -2,6 +2,7 @@
 
 from stream_uap.core.errors import choose
 from stream_uap.core.task import Task
+from stream_uap.models.networks.cca import CCA, FilterBankCCA
 from stream_uap.models.networks.classical import CSP, Xdawn
 from stream_uap.models.networks.deep import DeepCNN
 from stream_uap.models.networks.eegnet import EEGNet
@@ -18,6 +19,8 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "csp": CSP,
     "xdawn": Xdawn,
     "linear": Linear,
+    "cca": CCA,
+    "fbcca": FilterBankCCA,
     "mnist": MnistCNN,
     "fashion": FashionCNN,
 }
