@@ -23,6 +23,7 @@ class StreamScore(TypedDict):
     correct_ignoring_detector: NotRequired[float | None]
     counts: dict[str, int]
     predictions: list[int]
+    labels: NotRequired[list[int]]
     scores: NotRequired[list[float]]
     alarm: NotRequired[float]
 
@@ -108,6 +109,7 @@ class _StreamCounts:
             "correct_or_rejected": ratio(labelled - wrong, labelled),
             "correct_ignoring_detector": ratio(int(n @ (predicted == labels)), labelled),
             "counts": {"correct": correct, "wrong": wrong, "rejected": rejected},
+            "labels": np.bincount(labels[known], n[known], self._n_classes).astype(int).tolist(),
             "predictions": np.bincount(predicted, n * accepted, self._n_classes).astype(int).tolist(),
         }
         if self._scored:

@@ -25,6 +25,7 @@ MOST_PANELS, MOST_ROWS = 12, 60
 SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate")
 CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
+MANY_REJECTED = 0.1
 NUMERIC = ("xi", "offset", "gain", "robust_xi")
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
@@ -77,6 +78,12 @@ def _chances(metric: str, lines: Iterable[Line]) -> set[float]:
     return {line.chance for line in lines if line.chance} if metric in WITH_CHANCE else set()
 
 
+def _refusals(line: Line) -> str:
+    """A score that is low for its rejections must not pass for one that is low for its errors."""
+    share = line.values["rejected"].mean if "rejected" in line.values else None
+    return f", {share:.0%} rejected" if share and share >= MANY_REJECTED else ""
+
+
 def scores(table: Table) -> Picture:
     """The first metric of each line, beside the same victim's clean score."""
     metric, lines = table.metrics[0], table.lines[:MOST_ROWS]
@@ -96,7 +103,7 @@ def scores(table: Table) -> Picture:
             spread = None if low is None or high is None else [[mean - low], [high - mean]]
             handles[stream] = axes.barh(y + beside, mean, 0.36, color=colour, xerr=spread)
             axes.annotate(
-                f" {number(metric, mean)}",
+                f" {number(metric, mean)}{_refusals(line)}",
                 (high or mean, y + beside),
                 va="center",
                 size=8,

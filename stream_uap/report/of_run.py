@@ -9,7 +9,7 @@ import msgspec
 from stream_uap.core.errors import InputError
 from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Outcome, Setting
-from stream_uap.core.score import DefenceScore, Scoreboard, Summary, rates_of
+from stream_uap.core.score import DefenceScore, Scoreboard, Summary, rates_of, stream_of
 from stream_uap.report import charts
 from stream_uap.report.statistics import counts_of, over_trials
 from stream_uap.report.table import Labels, Line, Picture, Report, Section, Table
@@ -124,9 +124,9 @@ def _replayed(path: Path) -> tuple[Summary, Picture]:
 def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, metrics: list[str]) -> Line:
     target = summary["classes"].index(summary["target"]) if summary["target"] else None
     n = score["n"] or summary["trials"]
-    rates = rates_of(score, target)
+    rates, labels = rates_of(score, target), stream_of(score).get("labels", ())
     values = {
-        metric: over_trials(metric, rates.get(metric), n)._replace(clean=rates.get(f"clean_{metric}"))
+        metric: over_trials(metric, rates.get(metric), n, labels)._replace(clean=rates.get(f"clean_{metric}"))
         for metric in metrics
     }
     chance = 1 / len(summary["classes"])

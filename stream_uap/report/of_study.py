@@ -1,7 +1,7 @@
 """A study's folder as a report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import getitem
 from statistics import fmean
@@ -28,6 +28,7 @@ class Gathered:
     unit: str
     values: defaultdict[str, dict[object, list[float]]] = field(default_factory=lambda: defaultdict(dict))
     trials: dict[object, int] = field(default_factory=dict)
+    labels: Sequence[int] = ()  # of the latest cell
     missing: int = 0
     predictions: np.ndarray | int = 0
     detector: list[np.ndarray] = field(default_factory=list)
@@ -82,7 +83,7 @@ def _gather(store: Store, design: StudyDesign, grid: Grid, condition: Condition)
         if cell is None:
             own.missing += 1
             continue
-        own.trials[fold] = cell.trials
+        own.trials[fold], own.labels = cell.trials, cell.score["clean"].get("labels", ())
         key = (fold.subject, fold.block) if by_block else fold.subject
         for rate, value in (
             cell.rates(classes, condition["target"]) | {"microvolts": cell.microvolts}
@@ -109,7 +110,7 @@ def _line(design: StudyDesign, grid: Grid, place: Place, own: Gathered, metrics:
     for metric in metrics:
         estimate = over_units(metric, list(own.means(metric).values()))
         if own.unit == "trial":
-            estimate = over_trials(metric, estimate.mean, trials)
+            estimate = over_trials(metric, estimate.mean, trials, own.labels)
         values[metric] = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
     n = trials if own.unit == "trial" else max(map(len, own.values.values()))
     attacked, chance = own.condition["method"] != "none", 1 / len(task.classes)

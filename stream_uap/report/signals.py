@@ -132,7 +132,9 @@ def _topomaps(figure: Any, rms: np.ndarray, task: Task, label: str) -> None:
     if len(rows) < 4:
         for axes, values, stage in zip(panels, rms, STAGES, strict=True):
             axes.bar(np.arange(1, len(values) + 1), values, color=CLEAN if stage == "clean" else ATTACKED)
-            axes.set(title=stage, xlabel="channel (places unknown)", ylabel=label, ylim=(0, 1.05 * rms.max()))
+            if len(values) < 4:
+                axes.set_xticks(range(1, len(values) + 1), [wrapped(name, 12) for name in task.ch_names])
+            axes.set(title=stage, xlabel="channel", ylabel=label, ylim=(0, 1.05 * rms.max()))
         return
     info = mne.create_info([known[channel_key(task.ch_names[row])] for row in rows], task.sfreq, "eeg")
     info.set_montage(montage)

@@ -1,10 +1,12 @@
 """Rates, their intervals, and the test between two conditions."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import stats
 
+from stream_uap.core.rates import balanced_interval
 from stream_uap.core.score import DefenceScore, wilson
 from stream_uap.report.table import Estimate
 
@@ -26,11 +28,17 @@ def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
     return counts / np.maximum(1, counts.sum(1, keepdims=True) / max(1, trials))
 
 
-def over_trials(metric: str, value: float | None, trials: int) -> Estimate:
-    """Wilson's interval, for the metrics that are a plain share of the trials."""
-    if value is None or not trials or metric in ("balanced_accuracy", "spr_db"):
+def over_trials(metric: str, value: float | None, trials: int, labels: Sequence[int] = ()) -> Estimate:
+    """Wilson's interval. That of balanced accuracy needs the `labels` of a score, which may count several passes."""
+    balanced = metric == "balanced_accuracy"
+    if value is None or not trials or metric == "spr_db" or (balanced and not any(labels)):
         return Estimate(value)
-    low, high = wilson(value, trials)
+    passes = max(1, sum(labels) / trials)
+    low, high = (
+        balanced_interval(value, [math.ceil(count / passes) for count in labels])
+        if balanced
+        else wilson(value, trials)
+    )
     return Estimate(value, low, high)
 
 

@@ -62,7 +62,7 @@ def test_a_result_goes_straight_into_a_report(results):
         ("evaluate", {"trials": "10"}, "trials must be int | None, got '10'"),
         ("evaluate", {"split": 3}, "split must be str"),
         ("craft", {"steps": 1, "band": 8}, "band must be tuple[float, float]"),
-        ("attack", {"xi": "1"}, "xi must be float"),
+        ("attack", {"method": "bim", "steps": "3"}, "steps must be int"),
     ],
 )
 def test_a_value_of_the_wrong_type_is_named(verb, options, said):

@@ -11,6 +11,7 @@ from stream_uap.core.outcome import Decision, Outcome, Setting
 from stream_uap.core.score import Scoreboard
 from stream_uap.report import charts
 from stream_uap.report.formats import as_html
+from stream_uap.report.statistics import over_trials
 from stream_uap.report.table import Estimate, Line, Report, Section, Table
 from stream_uap.report.write import write_report
 from stream_uap.ui.score import ceiling_note
@@ -40,6 +41,14 @@ def summary(clean, attacked, threat="a threat"):
 def test_the_ceiling_is_given_only_where_it_explains_the_asr(clean, attacked, ceiling):
     note = ceiling_note(summary(clean, attacked))
     assert note is None if ceiling is None else note.endswith(f"tops out near {ceiling}.")
+
+
+def test_the_interval_of_balanced_accuracy_goes_by_the_rarer_class_and_not_by_passes():
+    even, rare, twice = (
+        over_trials("balanced_accuracy", 0.8, 100, own) for own in ([50, 50], [95, 5], [190, 10])
+    )
+    assert even == over_trials("accuracy", 0.8, 100)
+    assert twice == rare and rare.low < even.low - 0.1
 
 
 def line(xi, mean, **more):

@@ -189,6 +189,9 @@ def test_an_audit_gives_its_grid(odd, tmp_path):
     model = load_model(next((odd / "out/victims").iterdir()))
     found = audit(load_recording(odd / "a.rec.npz"), model, schedules="locked", steps=2, device="cpu")
     (tmp_path / "audit.json").write_text(json.dumps(found))
+    assert list(found.to_frame().template) == [
+        own["attacked"]["balanced_accuracy"] for own in found["tiers"]["template"]["defences"].values()
+    ]
     worst, tiers, grid = read_report(tmp_path / "audit.json").sections
     assert worst.table.lines[-1].row[1].startswith(found["worst"]["admit"]["attacker"])
     assert {line.column[0] for line in tiers.table.lines} == {"template", "reactive", "per input"}
