@@ -87,3 +87,13 @@ def test_xdawn_and_class_weights_find_a_rare_evoked_response():
 def test_trials_too_short_for_a_network_are_refused():
     with pytest.raises(stream_uap.InputError, match="at least 76 samples, got 50"):
         ARCHITECTURES["deep"](4, 50, 2)
+
+
+def test_eegnet_learns_by_the_gradients_of_its_plain_form():
+    network, x = built("eegnet")
+    network.training = True  # which chooses the FFT, and leaves the batch norms and the dropout as they are
+    wanted = [x.requires_grad_(), *network.parameters()]
+    ours, theirs = (
+        torch.autograd.grad(y.square().sum(), wanted) for y in (network(x), network.plain_forward(x))
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -1,5 +1,7 @@
 """EEGNet (Lawhern et al., 2018), as the attack paper's authors configured it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
@@ -17,10 +19,32 @@ class SameConv(nn.Conv2d):
         return _same_conv(x, self.weight)
 
 
-def _same_conv(x: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
+def _same_conv(x: Tensor, taps: Tensor, bias: Tensor | None = None, *, by_fft: bool = False) -> Tensor:
     # A leading zero tap makes the padding symmetric, which spares a copy of the signal.
     padded = torch.cat((0 * taps[..., :1], taps), 3)
-    return conv2d(x, padded, bias, padding=(0, int(taps.shape[-1]) // 2), groups=int(x.shape[1]))
+    return _LongConv.apply(x, padded, bias) if by_fft else _centred_conv(x, padded, bias)
+
+
+def _centred_conv(x: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
+    return conv2d(x, taps, bias, padding=(0, int(taps.shape[-1]) // 2), groups=int(x.shape[1]))
+
+
+class _LongConv(torch.autograd.Function):
+    """`_centred_conv`, with the taps' gradient by FFT. On a CPU, oneDNN's takes half of a training step."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, taps)
+        return _centred_conv(x, taps, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (x, taps), (gradient,) = ctx.saved_tensors, gradients
+        half = taps.shape[-1] // 2
+        n = 64 * (1 + (x.shape[-1] + half) // 64)
+        lags = torch.fft.irfft((torch.fft.rfft(x, n) * torch.fft.rfft(gradient, n).conj()).sum(0), n)
+        of_taps = lags.roll(half, -1)[:, None, :, : taps.shape[-1]]
+        return _centred_conv(gradient, taps.flip(3)), of_taps, gradient.sum((0, 2, 3))
 
 
 class EEGNet(Network):
@@ -60,7 +84,7 @@ class EEGNet(Network):
         mixing = spatial.weight.transpose(1, 2)
         taps = (temporal.weight * scale[:, None, None, None]).expand(-1, 2, -1, -1).reshape(16, 1, 1, 64)
         bias = (mixing.reshape(8, 2, -1).sum(2) * shift[:, None]).flatten()
-        return second(_same_conv(conv2d(as_maps(x), mixing), taps, bias))
+        return second(_same_conv(conv2d(as_maps(x), mixing), taps, bias, by_fft=self.training and x.is_cpu))
 
     def max_norms(self) -> list[tuple[Tensor, float]]:
         return [(self.front[2].weight, 1.0), (self.head[-1].weight, 0.25)]
