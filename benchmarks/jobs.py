@@ -9,12 +9,13 @@ from multiprocessing import get_context
 from pathlib import Path
 
 
-def arguments(description, seeds):
+def arguments(description, seeds, more=lambda parser: None):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="what benchmarks/reference.py wrote")
     parser.add_argument("results", type=Path, help="a JSON-lines file; jobs that it holds are not run again")
     parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
+    more(parser)
     return parser.parse_args()
 
 

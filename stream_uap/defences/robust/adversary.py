@@ -1,78 +1,84 @@
-"""The opponent in adversarial training: universal perturbations that keep learning while the network does."""
+"""The opponent in adversarial training. It must keep up with the network, or it teaches it little."""
 
-import numpy as np
+import math
+
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch import Tensor
 
-from stream_uap.attacks.injection import Form, Injection, Landing
-from stream_uap.core.schedule import Schedule
+from stream_uap.core.task import Task
 from stream_uap.models.networks.network import Network
-from stream_uap.models.training.trials import Trials
 
-SCHEDULES = ("loop", "locked")
 AT_ONCE = 4  # templates that share a batch
-PLACEMENTS = 128
-STEP = 0.25  # of the budget
-WARM_UP = 200  # steps
-RESTART = 0.01  # chance in each of its steps that a template starts again from zero
+TEMPLATE_STEPS = 2  # for each of the network's
+STEP = 0.4  # of the budget
+RESTART = 0.02  # chance after each batch that a template starts again from zero, and so finds a new weakness
+PER_TRIAL = 4  # one trial in this many meets a perturbation of its own
+SPARED_MARGIN = 1.0  # the log-odds that it leaves to the trial's class
 
 
-class UniversalAdversary:
-    """One template for each class and schedule, each pushing trials into its class.
+class Adversary:
+    """Whole-trial templates that each push trials into one class, and FGSM as a stand-in for a reactive jammer.
 
-    A trial meets a template whatever its own label, so the perturbation tells the network nothing about it.
-    All state is tensors that change in place, which lets a training step be captured in a CUDA graph.
+    Whatever a template's schedule, what falls on one trial is a whole-trial template. A trial meets one whatever its
+    own label, so it tells the network nothing. The budget grows over `warm_up` batches; at full strength from the
+    start, a weak decoder gives up. All state is tensors that change in place, as a CUDA graph needs.
     """
 
-    def __init__(self, trials: Trials, xi: float, rng: np.random.Generator) -> None:
-        task, device = trials.task, trials.device
-        self._task, self._xi, n_classes = task, xi, len(task.classes)
-        forms = [Form(task, task.n_channels, task.n_times, "fixed", Schedule(name)) for name in SCHEDULES]
-        landings = [
-            Injection(form, trials).land(rng.integers(len(trials), size=PLACEMENTS), rng) for form in forms
-        ]
-        self._injection = Injection(forms[0], trials)
-        self._landings = Landing(*(torch.cat(parts) for parts in zip(*landings, strict=True)))
-        self._count = len(forms) * n_classes
-        self.values = torch.zeros(task.n_channels, self._count, task.n_times, device=device)
-        self._momentum = torch.zeros_like(self.values)
-        self._steps = torch.zeros((), dtype=torch.long, device=device)
+    def __init__(self, task: Task, xi: float, warm_up: int, device: torch.device) -> None:
+        self._task, self._xi, self._warm_up, n_classes = task, xi, warm_up, len(task.classes)
+        count = n_classes * math.ceil(AT_ONCE / n_classes)
+        self.templates = torch.zeros(count, task.n_channels, task.n_times, device=device)
+        self._momentum = torch.zeros_like(self.templates)
+        self._batches = torch.zeros((), dtype=torch.long, device=device)
 
-    def _meet(self, x: Tensor, values: Tensor, which: Tensor) -> Tensor:
-        schedule = which // len(self._task.classes)
-        drawn = schedule * PLACEMENTS + torch.randint(PLACEMENTS, which.shape, device=x.device)
-        landing = Landing(*(part[drawn] for part in self._landings))
-        landing = landing._replace(column=landing.column + self._task.n_times * which[:, None])
-        added = self._injection.render(values.flatten(1), landing)
-        attacked = x + added
-        return attacked.clamp(*self._task.bounds) if self._task.bounds else attacked
-
-    def attacked(self, network: nn.Module, x: Tensor) -> Tensor:
-        """These trials under the templates as they stand."""
-        attacked = torch.empty_like(x)
-        for which in range(min(len(x), self._count)):
-            group = x[which :: self._count]
-            attacked[which :: self._count] = self._meet(
-                group, self.values, self._steps.new_full((len(group),), which)
+    def attack(self, network: Network, x: Tensor, labels: Tensor) -> Tensor:
+        """These trials under attacks on the network as it is now, which must be in evaluation mode."""
+        turn = (self._batches * AT_ONCE + torch.arange(AT_ONCE, device=x.device)) % len(self.templates)
+        xi = self._xi * (self._batches.add_(1) / self._warm_up).clamp(max=1)
+        own = len(x) // PER_TRIAL
+        templates = self._improved(network, x[: len(x) // 2 // AT_ONCE * AT_ONCE], turn, xi)
+        added = torch.cat(
+            (
+                _fgsm(network, x[:own], labels[:own], xi),
+                templates[torch.arange(own, len(x), device=x.device) % AT_ONCE],
             )
-        return attacked
+        )
+        return self._bounded(x + added)
 
-    def spar(self, network: Network, x: Tensor) -> Tensor:
-        """Improve a few templates against the network as it is now, and return the trials under them."""
-        turn = (self._steps * AT_ONCE + torch.arange(len(x), device=x.device) % AT_ONCE) % self._count
-        values = self.values.detach().requires_grad_()
-        loss = cross_entropy(network.eval()(self._meet(x, values, turn)), turn % len(self._task.classes))
-        gradient = torch.autograd.grad(loss, values)[0]
-        network.train()
-        size = gradient.abs().mean((0, 2), keepdim=True)
-        active = (size > 0).float()
-        self._momentum.mul_(1 - 0.5 * active).add_(gradient / (size + 1e-30))
-        self._steps += 1
-        # The budget grows over the first steps; at full strength from the start, a weak decoder gives up.
-        xi = self._xi * (self._steps / WARM_UP).clamp(max=1)
-        self.values.sub_(self._momentum.sign() * active * (STEP * xi))
-        self.values.copy_(self.values.maximum(-xi).minimum(xi))
-        attacked = self._meet(x, self.values, turn)
-        self.values.mul_(torch.rand_like(active) >= RESTART * active)
-        return attacked
+    def _improved(self, network: Network, x: Tensor, turn: Tensor, xi: Tensor) -> Tensor:
+        """The templates whose turn it is, after a few steps, each on its own part of these trials."""
+        with torch.no_grad():
+            stems = (network.stem(x) - network.stem(torch.zeros_like(x[:1]))).unflatten(0, (-1, AT_ONCE))
+        targets = (turn % len(self._task.classes)).repeat(len(stems))
+        values, momentum = self.templates[turn], self._momentum[turn]
+        for _ in range(TEMPLATE_STEPS):
+            logits = network.head(self._bounded(stems + network.stem(values.requires_grad_())).flatten(0, 1))
+            (gradient,) = torch.autograd.grad(_margins(logits, targets).sum(), values)
+            momentum = momentum / 2 + gradient / (gradient.abs().mean((1, 2), keepdim=True) + 1e-30)
+            values = (values.detach() + STEP * xi * momentum.sign()).clamp(-xi, xi)
+        kept = torch.rand(AT_ONCE, 1, 1, device=x.device) >= RESTART
+        self.templates.index_copy_(0, turn, values * kept)
+        self._momentum.index_copy_(0, turn, momentum * kept)
+        return values
+
+    def _bounded(self, x: Tensor) -> Tensor:
+        """An image network's stem is the identity, so this also serves after it."""
+        return x.clamp(*self._task.bounds) if self._task.bounds else x
+
+
+def _fgsm(network: Network, x: Tensor, labels: Tensor, xi: Tensor) -> Tensor:
+    """A step of at most `xi` that stops short of the decision boundary.
+
+    It knows the label and the whole trial, which no jammer does. Unchecked, it would leave a weak decoder nothing.
+    """
+    x = x.detach().requires_grad_()
+    margins = _margins(network(x), labels)
+    (gradient,) = torch.autograd.grad(margins.sum(), x)
+    distances = (margins.detach() - SPARED_MARGIN) / (gradient.abs().sum((1, 2)) + 1e-30)
+    return -gradient.sign() * distances.clamp(min=0).minimum(xi)[:, None, None]
+
+
+def _margins(logits: Tensor, classes: Tensor) -> Tensor:
+    """The log-odds of each trial's class. Unlike a cross-entropy, their gradient never fades."""
+    own = classes[:, None] == torch.arange(logits.shape[1], device=logits.device)
+    return logits.where(own, 0).sum(1) - logits.masked_fill(own, -math.inf).logsumexp(1)

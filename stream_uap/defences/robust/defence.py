@@ -1,36 +1,24 @@
 """The hardened classifier."""
 
-from dataclasses import replace
-
-import numpy as np
 from torch import nn
 
+from stream_uap.core.errors import InputError
 from stream_uap.defences.defence import Defence
-from stream_uap.defences.robust.adversary import WARM_UP, UniversalAdversary
 from stream_uap.defences.robust.hardening import harden
 from stream_uap.defences.training import Training
-from stream_uap.models.networks.solved import Solved
+from stream_uap.models.networks.classical import Classical
 
 
 class Robust(Defence):
     options = ("robust_xi",)
 
     def retrain(self, training: Training) -> nn.Module:
-        network, settings = training.untrained(), training.settings
-        if isinstance(network, Solved):
-            network.harden(training.train, training.validation, settings["robust_xi"])
-            return network
-        opponent = UniversalAdversary(
-            training.train, settings["robust_xi"], np.random.default_rng(settings["seed"])
-        )
-        plan = replace(training.plan, fewest=WARM_UP + 100, patience=5)
-        harden(
-            network,
-            training.train,
-            training.validation,
-            opponent,
-            plan=plan,
-            job=training.job,
-            progress=training.progress,
-        )
+        network = training.untrained()
+        if isinstance(network, Classical):
+            raise InputError(
+                f"robust and guard train by gradient descent, which {training.arch} does not; use cancel, or a network"
+            )
+        network.load_state_dict(training.classifier.state_dict())
+        xi = training.settings["robust_xi"]
+        harden(network, training.train, xi, plan=training.plan, job=training.job, progress=training.progress)
         return network

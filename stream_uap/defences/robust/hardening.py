@@ -1,66 +1,79 @@
 """Adversarial training, behind the defences `robust` and `guard`."""
 
-from typing import Protocol
+from dataclasses import replace
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
 from stream_uap.core.progress import Progress, silent
+from stream_uap.defences.robust.adversary import Adversary
+from stream_uap.defences.robust.variations import variations_of
 from stream_uap.models.networks.network import Network
-from stream_uap.models.training.fit import Plan, class_weights, minimise, validation_windows
+from stream_uap.models.training.fit import Plan, minimise
 from stream_uap.models.training.trials import Trials
 
-
-class Opponent(Protocol):
-    def spar(self, network: Network, x: Tensor) -> Tensor:
-        """Attack these trials, having learnt from the network as it is now."""
-
-    def attacked(self, network: nn.Module, x: Tensor) -> Tensor:
-        """Attack these trials, and learn nothing from them."""
+STEPS = 1200  # or a third of the plain classifier's, if that is more
+WARM_UP = 0.15  # share of the steps over which the budget grows
+COOLING = 0.3  # and over which the learning rate falls
+EVOKED_RATE = 1.5  # times the architecture's own
 
 
-def trades_loss(clean: Tensor, attacked: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """CE(clean, label) + KL(clean ‖ attacked), as in TRADES.
+def attacked_loss(clean: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
+    return cross_entropy(attacked, labels) + 0.3 * cross_entropy(clean, labels)
 
-    Only clean trials are held to their labels. Where robustness is out of reach the network can still be right on
-    clean data, so a weak subject does not collapse to chance.
+
+def trades_loss(clean: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
+    """CE(clean, label) + 1.5 KL(clean ‖ attacked), as in TRADES, for evoked waves.
+
+    There a template shifts every trial's score alike. The pair measures that shift without the trial's own noise.
     """
-    drift = kl_div(attacked.log_softmax(1), clean.log_softmax(1), log_target=True, reduction="none").sum(1)
-    return cross_entropy(clean, labels, weights) + weights[labels] @ drift / weights[labels].sum()
+    drift = kl_div(attacked.log_softmax(1), clean.log_softmax(1), log_target=True, reduction="batchmean")
+    return cross_entropy(clean, labels) + 1.5 * drift
 
 
 def harden(
     network: Network,
-    train: Trials,
-    validation: Trials,
-    opponent: Opponent,
+    trials: Trials,
+    xi: float,
     *,
     plan: Plan,
     job: str = "hardening",
     progress: Progress = silent,
 ) -> None:
-    """Train against an opponent, and keep the weights that do best on validation data, clean and attacked."""
-    checked = validation_windows(validation).spread(512)
-    weights, checked_weights = class_weights(train), class_weights(checked)
+    """Go on training a classifier against an adversary, and leave it frozen.
 
-    def step(index: Tensor) -> Tensor:
-        x = train.crops(index)
-        return trades_loss(*network.twins(x, opponent.spar(network, x)), train.labels[index], weights)
+    The last weights are kept. To stop early would take a fresh attacker at each check, since the adversary's own
+    templates flatter the network, and more validation trials than most recordings have.
+    """
+    steps = min(plan.steps, max(STEPS, plan.steps // 3))
+    adversary = Adversary(trials.task, xi, max(1, round(WARM_UP * steps)), trials.device)
+    varied, balanced = variations_of(trials), _balanced(trials.labels)
+    criterion, rate = (trades_loss, EVOKED_RATE) if trials.task.kind.evoked else (attacked_loss, 1.0)
 
-    @torch.no_grad()
-    def validate(average: nn.Module) -> float:
-        x = checked.windows()
-        versions = (x, opponent.attacked(average, x))
-        return sum(float(cross_entropy(average(each), checked.labels, checked_weights)) for each in versions)
+    def loss(slots: Tensor) -> Tensor:
+        index = balanced[slots]
+        x, labels = varied(index), trials.labels[index]
+        attacked = adversary.attack(network.eval(), x, labels)
+        return criterion(*network.train().twins(x, attacked), labels)
 
+    some = trials.spread(plan.batch)
     minimise(
         network,
-        step,
-        validate,
-        trials=train,
-        plan=plan,
-        learning_rate=network.learning_rate,
+        loss,
+        lambda average: float(cross_entropy(average(some.windows()), some.labels)),
+        trials=trials.take(balanced.cpu().numpy()),
+        plan=replace(plan, steps=steps, fewest=steps, cooling=round(COOLING * steps)),
+        learning_rate=rate * network.learning_rate,
         job=job,
         progress=progress,
     )
+
+
+def _balanced(labels: Tensor) -> Tensor:
+    """The indices of all trials, with those of the rarer classes repeated until the classes are equal."""
+    y = labels.cpu().numpy()
+    most = np.bincount(y).max()
+    index = np.concatenate([np.resize(np.flatnonzero(y == k), most) for k in np.unique(y)])
+    return torch.as_tensor(index, device=labels.device)

@@ -32,6 +32,7 @@ class Plan:
     check_every: int = 50
     patience: int = 8
     fewest: int = 0  # steps before the first check
+    cooling: int = 0  # the last steps, over which the learning rate falls to zero
     most_rate: float = math.inf  # of a classifier's learning
 
     @classmethod
@@ -62,7 +63,8 @@ def minimise(
         [t for t in m.state_dict().values() if t.is_floating_point()] for m in (module, average)
     )
     on_gpu = trials.device.type == "cuda"
-    optimiser = torch.optim.Adam(module.train().parameters(), learning_rate, fused=True, capturable=on_gpu)
+    rate = torch.tensor(learning_rate, device=trials.device)  # a CUDA graph would not see a number change
+    optimiser = torch.optim.Adam(module.train().parameters(), rate, fused=True, capturable=on_gpu)
     age = torch.zeros((), device=trials.device)
 
     def step(index: Tensor) -> None:
@@ -81,7 +83,9 @@ def minimise(
     for done in range(0, plan.steps, plan.check_every):
         progress(job, done, plan.steps)
         count = min(plan.check_every, plan.steps - done)
-        for index in _batches(len(trials), count, plan.batch, trials.device):
+        for step_number, index in enumerate(_batches(len(trials), count, plan.batch, trials.device), done):
+            if (left := plan.steps - step_number) < plan.cooling:
+                rate.fill_(learning_rate * left / plan.cooling)
             run(index)
         if done + count < min(plan.fewest, plan.steps):
             continue
