@@ -17,6 +17,7 @@ from stream_uap.experiments.crafter import Crafter
 from stream_uap.experiments.evaluator import Evaluator
 
 PLAYS = list(product(("preprocessed", "raw"), ("loop", "locked")))
+PHASES = 5
 QUERIES = (3000, 20_000)
 
 
@@ -34,7 +35,11 @@ def attacked(folder, name, seed):
         started = time.process_time()
         template = crafter.facing(victim).craft(Request(seed=seed, **options))
         seconds = time.process_time() - started
-        return evaluator.steady_score(template)["defences"]["none"]["attacked"]["balanced_accuracy"], seconds
+        jammers = (
+            evaluator.jammer(template, seed=phase)
+            for phase in range(PHASES if template.schedule.blind else 1)
+        )
+        return evaluator.score(jammers)["defences"]["none"]["attacked"]["balanced_accuracy"], seconds
 
     attackers = [(model, {}), *((sealed, {"method": "query", "queries": count}) for count in QUERIES)]
     return [

@@ -21,13 +21,12 @@ from stream_uap.attacks.validator import Validator
 from stream_uap.attacks.victim import Response
 from stream_uap.core.errors import InputError
 
-ROUNDS = 3
+ROUNDS = (15, 15, 60)  # the steps of TLM on the substitute; only the last templates must be polished
 RACE_SHARE = 0.25  # of the queries
 PLACEMENTS = 16  # of each template, in a round
 FIT_STEPS = (100, 600)  # in a round, from the smallest budget of queries to the largest
 QUERIES_PER_STEP = 6
 RATE = 0.02
-DESCENT_STEPS = 25
 BATCH = 32
 PROBE = 1.0  # the largest RMS of a probe, in normalised units
 MOST_LOGIT = 30.0
@@ -156,13 +155,13 @@ def query(problem: Problem, rng: np.random.Generator) -> Tensor:
     if len(problem.batches.victims) > 1:
         raise InputError("the method query attacks one model; use the method tlm for several")
     budget = problem.request.query_budget
-    interview, each_round = Interview(problem, rng), int((1 - RACE_SHARE) * budget / ROUNDS)
+    interview, each_round = Interview(problem, rng), int((1 - RACE_SHARE) * budget / len(ROUNDS))
     substitute = Substitute(problem.task, interview.lead).to(interview.trials.device)
     templates: list[Tensor] = []
-    for _ in range(ROUNDS):
+    for steps in ROUNDS:
         interview.explore(templates, each_round)
         interview.teach(substitute, int(np.clip(each_round // QUERIES_PER_STEP, *FIT_STEPS)))
-        templates = _crafted_on(substitute, problem, rng)
+        templates = _crafted_on(substitute, problem, min(steps, problem.request.steps or steps), rng)
     if not substitute.bare:
         templates += [values / 2 for values in templates]
     best = interview.race(templates, budget - problem.steps)
@@ -170,7 +169,9 @@ def query(problem: Problem, rng: np.random.Generator) -> Tensor:
     return best
 
 
-def _crafted_on(substitute: Substitute, problem: Problem, rng: np.random.Generator) -> list[Tensor]:
+def _crafted_on(
+    substitute: Substitute, problem: Problem, steps: int, rng: np.random.Generator
+) -> list[Tensor]:
     """One template for each of TLM's goals."""
     request = problem.request
     batches, checked = (
@@ -181,6 +182,6 @@ def _crafted_on(substitute: Substitute, problem: Problem, rng: np.random.Generat
     goals = goals_for(validator, true_labels=request.labels == "true", try_classes=request.try_classes)
     descents = [Descent(batches, goal, problem.limits, Search(), rng) for goal in goals]
     for descent in descents:
-        for _ in range(min(request.steps or DESCENT_STEPS, DESCENT_STEPS)):
+        for _ in range(steps):
             descent.step()
     return [descent.values for descent in descents]
