@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stream_uap.core.playback import Playback
 from stream_uap.core.preprocess import BandPass
-from stream_uap.core.schedule import Schedule, place
+from stream_uap.core.schedule import Schedule, place, strengths
 from stream_uap.core.task import Task
 from stream_uap.core.template import Layout
 from stream_uap.models.training.trials import Trials
@@ -57,7 +58,12 @@ class Injection:
     def constant(self) -> bool:
         """Whether every trial gets the very same perturbation."""
         form, task = self.form, self.form.task
-        if self._spare_rows or form.microvolts or form.schedule.parts > 1:
+        if (
+            self._spare_rows
+            or form.microvolts
+            or form.schedule.parts > 1
+            or form.schedule.playback != Playback()
+        ):
             return False
         if form.schedule.name == "strike":
             return True
@@ -75,6 +81,7 @@ class Injection:
             if form.schedule.blind:
                 own += task.samples(form.schedule.offset) + rng.integers(form.columns, size=own.shape)
         samples = own + task.delay + np.arange(-self.before, task.n_times)
+        seed = rng.integers(2**32, size=(len(index), 1))
         placement = place(
             form.schedule,
             task,
@@ -82,10 +89,11 @@ class Injection:
             columns=form.columns,
             spare_rows=self._spare_rows,
             onsets=heard,
-            seed=rng.integers(2**32, size=(len(index), 1)),
+            seed=seed,
         )
         column, factor, row = (torch.as_tensor(np.array(part), device=trials.device) for part in placement)
-        return Landing(column, factor, row, trials.gains[index])
+        gains = torch.as_tensor(strengths(form.schedule, task.n_channels, seed), device=trials.device)
+        return Landing(column, factor, row, gains * trials.gains[index] if form.microvolts else gains)
 
     def render(self, values: Tensor, landing: Landing, reaction: Tensor | None = None) -> Tensor:
         """What the classifier sees of `values`, times a reactive jammer's `reaction`: (windows, channels, times)."""
@@ -107,7 +115,9 @@ class Injection:
             n = 1 << (added.shape[-1] - 1).bit_length()
             filtered = torch.fft.irfft(torch.fft.rfft(added, n) * torch.fft.rfft(self._response, n), n)
             added = filtered[..., self._history : added.shape[-1]]
-        return added * (self.form.microvolts * gains[..., None]) if self.form.microvolts else added
+        if self.form.microvolts or self.form.schedule.playback.uneven:
+            return added * ((self.form.microvolts or 1) * gains[..., None])
+        return added
 
     @property
     def history(self) -> int:

@@ -16,6 +16,7 @@ from stream_uap.core.errors import InputError, choose, names_in
 from stream_uap.core.flicker import whole_cycles
 from stream_uap.core.imports import imported
 from stream_uap.core.microvolts import Xi, normalised, spelt
+from stream_uap.core.playback import Playback
 from stream_uap.core.reactive import DEFAULT_LATENCY, check_latency, check_reactive
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
@@ -51,11 +52,15 @@ class Request:
     schedule: str = "loop"
     offset: float = 0.0
     every: float | None = None
+    gain_error: float = 0.0
+    clock_error: float = 0.0
+    missing: float = 0.0
     tap: str = "preprocessed"
     latency: float = DEFAULT_LATENCY
     size: str | tuple[int, int] | None = None
     channel_invariant: bool = False
     channels: str | Iterable[str] | None = None
+    pattern: str | Iterable[float] | None = None
     band: tuple[float, float] | None = None
     labels: str = "predicted"
     try_classes: bool = True
@@ -88,6 +93,8 @@ class Request:
             object.__setattr__(self, name, choose(name, getattr(self, name), choices))
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(names_in(self.channels)))
+        if self.pattern is not None:
+            object.__setattr__(self, "pattern", _pattern(self.pattern))
         for name, most in (("steps", 10**7), ("batch", 4096), ("trials", 10**9)):
             if getattr(self, name) is not None and not 1 <= getattr(self, name) <= most:
                 raise InputError(f"{name} must be from 1 to {most}, got {getattr(self, name)}")
@@ -108,8 +115,10 @@ class Request:
         check_latency(self.latency)
         if self.method != "reactive" and self.latency != DEFAULT_LATENCY:
             raise InputError(f"latency is an option of the method reactive, not of {self.name}")
-        if self.method == "reactive" and (self.band or self.size or self.delta):
-            raise InputError("band, size and delta are options of a template, not of the method reactive")
+        if self.method == "reactive" and (self.band or self.size or self.pattern or self.delta):
+            raise InputError(
+                "band, size, pattern and delta are options of a template, not of the method reactive"
+            )
 
     @property
     def name(self) -> str:
@@ -127,9 +136,34 @@ class Request:
     @property
     def settings(self) -> dict[str, Any]:
         """What a template's header keeps besides its own fields."""
-        kept = ("seed", "labels", "try_classes", "alpha", "delta", "batch", "trials", "band", "channels")
+        kept = (
+            "seed",
+            "labels",
+            "try_classes",
+            "alpha",
+            "delta",
+            "batch",
+            "trials",
+            "band",
+            "channels",
+            "pattern",
+        )
         penalty = "custom" if callable(self.penalty) else self.penalty
         return {name: getattr(self, name) for name in kept} | {"penalty": penalty}
+
+
+def _pattern(given: str | Iterable[float]) -> str | tuple[float, ...]:
+    if isinstance(given, str) and given.strip().isalpha():
+        return choose("pattern", given.strip(), ("learnt", "even"))
+    try:
+        weights = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+    except (TypeError, ValueError):
+        weights = ()
+    if not any(weights) or not all(map(math.isfinite, weights)):
+        raise InputError(
+            f"pattern must be learnt, even, or a weight for each channel such as 1,-0.5, got {given!r}"
+        )
+    return weights
 
 
 def form_for(request: Request, task: Task, microvolts: float | None) -> Form:
@@ -138,7 +172,10 @@ def form_for(request: Request, task: Task, microvolts: float | None) -> Form:
             "images are not filtered or scaled, so they have no raw tap; use the tap preprocessed"
         )
     microvolts = microvolts if request.tap == "raw" else None
-    schedule = Schedule(parts=ROTATED_PARTS if request.schedule.casefold() == "rotate" else 1)
+    schedule = Schedule(
+        parts=ROTATED_PARTS if request.schedule.casefold() == "rotate" else 1,
+        playback=Playback(request.gain_error, request.clock_error, request.missing),
+    )
     schedule = schedule.changed(request.schedule, request.offset, request.every)
     rows, width = size_of(request.size or (task.n_channels, whole_cycles(task, request.target)), task)
     layout: Layout = "fixed" if rows == task.n_channels else "floating"
@@ -171,14 +208,23 @@ def size_of(size: str | tuple[int, int] | None, task: Task) -> tuple[int, int]:
 
 def limits_for(request: Request, task: Task, microvolts: float | None, device: torch.device) -> Limits:
     form, channels, band = form_for(request, task, microvolts), request.channels, request.band
-    rows = bins = None
-    if channels is not None:
+    rows = bins = pattern = None
+    if channels is not None or request.pattern:
         if form.layout != "fixed":
             raise InputError(
-                "a template on chosen channels cannot also move between channels or be shared by all"
+                "a template with channels or a pattern cannot also move between channels or be shared by all"
             )
         rows = torch.zeros(task.n_channels, 1, device=device)
-        rows[channel_rows(names_in(channels) or ["''"], task.ch_names, owner="the model")] = 1
+        names = task.ch_names if channels is None else names_in(channels) or ["''"]
+        rows[used := channel_rows(names, task.ch_names, owner="the model")] = 1
+        pattern = rows if request.pattern == "even" else None
+        if isinstance(weights := request.pattern, tuple):
+            if len(weights) != len(used):
+                raise InputError(
+                    f"pattern has {len(weights)} weights for {len(used)} channels; name theirs with --channels"
+                )
+            pattern = torch.zeros_like(rows)
+            pattern[used, 0] = rows.new_tensor([weight / max(map(abs, weights)) for weight in weights])
     if band is not None:
         width = form.columns // form.schedule.parts
         frequencies = torch.fft.rfftfreq(width, 1 / task.sfreq, device=device)
@@ -188,7 +234,14 @@ def limits_for(request: Request, task: Task, microvolts: float | None, device: t
                 f"band must be LOW,HIGH within 0 to {task.sfreq / 2:g} Hz and hold a multiple of "
                 f"{task.sfreq / width:.3g} Hz, got {band[0]:g},{band[1]:g}"
             )
-    return Limits(form, Budget(normalised(request.xi, task, lambda: microvolts), request.norm), rows, bins)
+    return Limits(
+        form,
+        Budget(normalised(request.xi, task, lambda: microvolts), request.norm),
+        rows,
+        bins,
+        bool(request.pattern),
+        pattern,
+    )
 
 
 def penalty_for(

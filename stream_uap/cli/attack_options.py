@@ -23,11 +23,15 @@ attack = options.together(
     click.option("--target", metavar="CLASS", help="Push every trial into this class."),
     click.option("--against", metavar="DEFENCE", help="Craft with full knowledge of this defence."),
     options.schedule,
+    options.playback,
     click.option("--tap", help="preprocessed (default) or raw."),
     click.option("--latency", type=float, metavar="SECONDS", help="Of a reactive jammer.  [default: 0.04]"),
     click.option("--size", metavar="CHANNELSxSAMPLES", help="A mini template, such as 22x64."),
     click.option("--channel-invariant", is_flag=True, help="One waveform for all channels."),
     click.option("--channels", metavar="A,B", help="Use these channels only."),
+    click.option(
+        "--pattern", help="One source, whose spatial pattern is learnt, even, or weights such as 1,-0.5."
+    ),
     click.option("--band", type=options.Numbers(2), metavar="LOW,HIGH", help="Use these frequencies only."),
     click.option("--labels", help="What an untargeted attack pushes away from: predicted (default) or true."),
     click.option(

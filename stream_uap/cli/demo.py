@@ -26,6 +26,7 @@ SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 @options.split
 @options.defences
 @options.schedule
+@options.playback
 @options.gain
 @speller_options.spell
 @speller_options.reading
@@ -44,6 +45,9 @@ def command(
     schedule: str | None,
     offset: float | None,
     every: float | None,
+    gain_error: float | None,
+    clock_error: float | None,
+    missing: float | None,
     gain: float,
     spell: str | None,
     repeats: int | None,
@@ -112,6 +116,7 @@ def command(
     chosen["classify"] |= {"json": True, "grace": math.inf if template_paths else 0}
     if template_paths:
         timing = {"schedule": schedule, "offset": offset, "every": every}
+        timing |= {"gain-error": gain_error, "clock-error": clock_error, "missing": missing}
         chosen["jam"] = {
             "template": tuple(template_paths),
             **timing,

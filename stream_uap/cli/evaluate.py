@@ -9,7 +9,7 @@ from stream_uap.cli import options, speller_options
 @click.argument("recording")
 @click.option("--model", required=True, metavar="FILE", help="The victim.")
 @click.option("--template", metavar="FILE", help="The attack; without one, only clean scores.")
-@options.together(options.defences, options.schedule, options.gain, options.split)
+@options.together(options.defences, options.schedule, options.playback, options.gain, options.split)
 @click.option(
     "--placements",
     type=click.IntRange(1, 10_000),

@@ -15,6 +15,7 @@ from stream_uap.cli import live_options, options, speller_options
     help="What `craft` wrote. Repeat it to switch between several from the dashboard.",
 )
 @options.schedule
+@options.playback
 @options.gain
 @speller_options.spell
 @speller_options.repeats
@@ -27,6 +28,9 @@ def command(
     schedule: str | None,
     offset: float | None,
     every: float | None,
+    gain_error: float | None,
+    clock_error: float | None,
+    missing: float | None,
     gain: float,
     spell: str | None,
     repeats: int | None,
@@ -54,6 +58,9 @@ def command(
             offset=offset,
             every=every,
             gain=gain,
+            gain_error=gain_error,
+            clock_error=clock_error,
+            missing=missing,
             seed=seed,
             spell=spell,
             repeats=repeats,

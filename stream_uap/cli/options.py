@@ -136,6 +136,15 @@ schedule = together(
         help="The slot of bursts or strikes.  [default: 1.5 templates; 40]",
     ),
 )
+playback = together(
+    click.option(
+        "--gain-error", type=float, metavar="SHARE", help="Each channel's gain is low by up to this."
+    ),
+    click.option(
+        "--clock-error", type=float, metavar="SHARE", help="The jammer's clock is off by up to this."
+    ),
+    click.option("--missing", type=float, metavar="SHARE", help="This share of the channels gets nothing."),
+)
 gain = click.option(
     "--gain", type=float, default=1.0, help="Multiply the template; over 1 can exceed its budget."
 )

@@ -11,7 +11,7 @@ from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.reactive import Reactor
-from stream_uap.core.schedule import Schedule, phase_of, place
+from stream_uap.core.schedule import Schedule, phase_of, place, strengths
 from stream_uap.core.speller.grid import Grid, Spelling, needed
 from stream_uap.core.speller.jamming import FlashListener
 from stream_uap.core.strikes import Strikes
@@ -69,6 +69,7 @@ class Jammer:
         self.template, self.schedule, self.gain = template, schedule, gain
         self._spare_rows = self._n_channels - self._columns.shape[1]
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
+        self._strengths = strengths(schedule, self._n_channels, self.seed)
         self._reach = abs(task.delay) + abs(task.samples(schedule.offset)) + task.n_times + template.width
         self.strikes = None
         if schedule.isolated:
@@ -115,7 +116,7 @@ class Jammer:
             task, schedule = self.template.task, self.schedule
             late, xi = task.delay + task.samples(schedule.offset), self.template.budget.xi
             played = self._flashes.played(self._columns, samples, xi=xi, late=late, decoys=schedule.decoys)
-            return played * np.float32(self.gain * self._unit)
+            return played * np.float32(self.gain * self._unit) * self._strengths
         column, factor, row = place(
             self.schedule,
             self.template.task,
@@ -129,10 +130,10 @@ class Jammer:
         )
         values = self._columns[column] * (factor * np.float32(self.gain * self._unit))[:, None]
         if not self._spare_rows:
-            return values
+            return values * self._strengths
         spread = np.zeros((len(samples), self._n_channels), np.float32)
         np.put_along_axis(spread, row[:, None] + np.arange(values.shape[1]), values, axis=1)
-        return spread
+        return spread * self._strengths
 
 
 def _columns_for(template: Template, ch_names: Sequence[str], owner: str) -> np.ndarray:

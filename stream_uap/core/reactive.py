@@ -40,6 +40,8 @@ def check_reactive(schedule: Schedule, layout: str) -> None:
         raise InputError(
             "a reactive jammer answers the stream, but the schedule epoch adds to trials that are cut"
         )
+    if schedule.playback.clock_error:
+        raise InputError("a reactive jammer keeps time by the stream, so it has no clock_error")
     if layout != "fixed":
         raise InputError("a reactive jammer cannot move between channels or be shared by all; use --channels")
 

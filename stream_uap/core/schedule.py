@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError, choose
+from stream_uap.core.playback import Playback
 from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.task import Task
 
@@ -32,7 +33,8 @@ STRIKES = ("strike", "blind-strike")
 STRIKE_SECONDS = 40.0
 MAX_SECONDS = 3600
 
-_PHASE, _START, _ROW, _SIGN, _PART, _DRIFT = range(6)
+_PHASE, _START, _ROW, _SIGN, _PART, _DRIFT, _CLOCK, _CHANNEL = range(8)
+_FINE = 10**6  # steps in a draw of a share
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -41,6 +43,7 @@ class Schedule(msgspec.Struct, frozen=True):
     every: the slot in seconds; if None, one and a half templates for `bursts`, and 40 s for strikes.
     parts: how many templates, side by side in one array, `rotate` draws from. Other schedules play the first.
     decoys: for a speller, how many other rows, and columns, get the third part.
+    playback: the errors of the device that plays it.
     """
 
     name: str = "loop"
@@ -48,6 +51,7 @@ class Schedule(msgspec.Struct, frozen=True):
     every: float | None = None
     parts: int = 1
     decoys: int = 0
+    playback: Playback = Playback()
 
     def __post_init__(self) -> None:
         if self.name != SPELLER:
@@ -74,11 +78,17 @@ class Schedule(msgspec.Struct, frozen=True):
         return self.name in STRIKES
 
     def changed(
-        self, name: str | None = None, offset: float | None = None, every: float | None = None
+        self,
+        name: str | None = None,
+        offset: float | None = None,
+        every: float | None = None,
+        **errors: float | None,
     ) -> "Schedule":
-        """This schedule with whichever settings are given."""
+        """This schedule with whichever settings are given. `errors` are the fields of `Playback`."""
         offset = self.offset if offset is None else offset
-        new = Schedule(name or self.name, offset, every, self.parts, self.decoys)
+        new = Schedule(
+            name or self.name, offset, every, self.parts, self.decoys, self.playback.changed(**errors)
+        )
         if every is None and new.isolated == self.isolated:
             new = msgspec.structs.replace(new, every=self.every)
         if every is not None and not (new.name == "bursts" or new.isolated):
@@ -110,6 +120,8 @@ class Schedule(msgspec.Struct, frozen=True):
             raise InputError(
                 f"every must be at least the template's {length / task.sfreq:g} s, got {self.every:g}"
             )
+        if self.spells and self.playback.clock_error:
+            raise InputError("a speller's templates follow each flash, and take no clock_error")
         if self.name == "inside" and width > task.n_times:
             raise InputError(f"a template of {width} samples does not fit inside a trial of {task.n_times}")
 
@@ -146,9 +158,13 @@ def place(
         if width < task.n_times:
             column = column - _draw(seed, _START, copy, task.n_times - width + 1)
     elif schedule.blind and not schedule.isolated:
-        copy, column = _blind(schedule, samples - offset, width, schedule.slot(width, task), seed)
+        copy, column = _blind(
+            schedule, _by_own_clock(schedule, samples - offset, seed), width, schedule.slot(width, task), seed
+        )
     else:
         copy, column = _on_onsets(schedule, task, samples, width, onsets, seed)
+    if schedule.isolated or not schedule.blind:  # each copy starts on time, and runs off from there
+        column = np.where(column < 0, column, _by_own_clock(schedule, column, seed))
     factor = ((column >= 0) & (column < schedule.length(width, task))).astype(np.float32)
     column = np.where(factor, column % width, 0)
     if schedule.name == "flip":
@@ -157,6 +173,23 @@ def place(
         column = column + width * _draw(seed, _PART, copy, schedule.parts)
     row = _draw(seed, _ROW, copy, spare_rows + 1) if spare_rows else np.zeros(1, np.int64)
     return Placement(*np.broadcast_arrays(column, factor, row))
+
+
+def strengths(schedule: Schedule, n_channels: int, seed: int | np.ndarray) -> np.ndarray:
+    """The share of the template that reaches each channel: (channels,), or (seeds, channels) for a column of seeds."""
+    playback = schedule.playback
+    gain, luck = np.split(_draw(seed, _CHANNEL, np.arange(2 * n_channels), _FINE) / _FINE, 2, axis=-1)
+    missing = max(1, round(playback.missing * n_channels)) if playback.missing else 0
+    lost = luck.argsort(-1).argsort(-1) < missing
+    return np.where(lost, 0, 1 - playback.gain_error * gain).astype(np.float32)
+
+
+def _by_own_clock(schedule: Schedule, samples: np.ndarray, seed: int | np.ndarray) -> np.ndarray:
+    """How many samples the jammer has counted when the amplifier has counted these."""
+    if not (most := round(schedule.playback.clock_error * _FINE)):
+        return samples
+    error = _draw(seed, _CLOCK, np.zeros(1, np.int64), 2 * most + 1) - most
+    return samples + (samples * error + _FINE // 2) // _FINE
 
 
 def phase_of(seed: int, slot: int) -> int:

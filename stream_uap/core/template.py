@@ -175,6 +175,10 @@ class Template:
             method += f" after {1000 * self.reaction.latency:g} ms"
         if self.is_mini:
             method = f"mini {method} {len(self.values)}x{self.width}"
+        if self.settings.get("pattern"):
+            method += " from one source"
+        # A slow clock plays some samples twice, which adds to a copy's energy but not to its peak.
+        stretch = math.sqrt(2) if schedule.playback.clock_error and self.budget.norm == "l2" else 1
         budget = str(self.budget) + (
             f" ({self.budget.xi * self.known_microvolts:.2g} µV)"
             if self.tap == "raw" and self.known_microvolts
@@ -185,7 +189,7 @@ class Template:
             f"target {self.target}" if self.target else "any word" if schedule.spells else "untargeted",
             budget
             + (f" x{gain:g}" if gain != 1 else "")
-            + (" OVER BUDGET" if self.over_budget(gain) else ""),
+            + (" OVER BUDGET" if self.over_budget(gain * stretch) else ""),
             f"{self.tap} tap",
             ("blind " if schedule.blind else "")
             + ("hears the codes" if schedule.spells else schedule.name.removeprefix("blind-"))
@@ -195,6 +199,7 @@ class Template:
                 else ""
             )
             + (f" {schedule.offset:+g} s" if schedule.offset else ""),
+            *schedule.playback.described(),
         ]
         return ", ".join(parts + ([f"knows {self.against}"] if self.against != "none" else []))
 

@@ -31,6 +31,9 @@ def evaluate(
     offset: float | None = None,
     every: float | None = None,
     gain: float = 1.0,
+    gain_error: float | None = None,
+    clock_error: float | None = None,
+    missing: float | None = None,
     placements: int | None = None,
     spell: str | None = None,
     repeats: int | None = None,
@@ -45,6 +48,7 @@ def evaluate(
     """Give every trial the decision that a live run with the same seed would, and return the --json object.
 
     schedule, offset, every: play the template otherwise than it was crafted for.
+    gain_error, clock_error, missing: the errors of the device that plays it, as shares; see docs/attacks.md.
     placements: also score over this many seeds of the jammer, under "over_placements"; 30 for a mini template.
     spell: the word that a speller's template is to type; without one, every character is tried.
     repeats, stop_at: a speller reads each character after so many rounds, or as soon as it is this probable.
@@ -65,11 +69,12 @@ def evaluate(
     spelling = spelling_for([template] if template else [], spell, seed)
     if spell and not trials:
         lengthen(evaluator, spell)
-    if template is None and (schedule or offset or every or placements or gain != 1):
-        raise InputError("schedule, offset, every, gain and placements need a template")
+    errors = {"gain_error": gain_error, "clock_error": clock_error, "missing": missing}
+    if template is None and (schedule or offset or every or placements or gain != 1 or any(errors.values())):
+        raise InputError("schedule, offset, every, gain, placements and errors of play-back need a template")
     jammer = (
         evaluator.jammer(
-            template, template.schedule.changed(schedule, offset, every), gain, spelling=spelling
+            template, template.schedule.changed(schedule, offset, every, **errors), gain, spelling=spelling
         )
         if template
         else None

@@ -26,7 +26,7 @@ SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anch
 WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate")
 CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
 MANY_REJECTED = 0.1
-NUMERIC = ("xi", "offset", "gain", "robust_xi")
+NUMERIC = ("xi", "offset", "gain", "robust_xi", "gain_error", "clock_error", "missing")
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
     "trials": "training trials",

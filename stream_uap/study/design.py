@@ -32,7 +32,7 @@ VICTIM: dict[str, Any] = dict.fromkeys(("data", "protocol", "network", "defence"
 TRAINING: dict[str, Any] = {"nullify": tuple[float, float], "false_rejects": float, "robust_xi": Xi}
 SUBSTITUTE: dict[str, Any] = {"substitute": str, "substitute_seed": int}
 SHAPE: dict[str, Any] = {
-    **dict.fromkeys(("method", "norm", "schedule", "tap", "size", "channels"), str),
+    **dict.fromkeys(("method", "norm", "schedule", "tap", "size", "channels", "pattern"), str),
     **{"xi": Xi, "every": float, "channel_invariant": bool, "band": tuple[float, float]},
 }
 SEARCH: dict[str, Any] = {
@@ -40,7 +40,15 @@ SEARCH: dict[str, Any] = {
     **dict.fromkeys(("steps", "queries", "batch", "trials"), int),
     **{"alpha": float, "delta": float, "latency": float, "try_classes": bool},
 }
-PLAY: dict[str, Any] = {"play": str, "offset": float, "gain": float, "placements": int}
+ERRORS: dict[str, Any] = dict.fromkeys(("gain_error", "clock_error", "missing"), float)
+PLAY: dict[str, Any] = {
+    "play": str,
+    "offset": float,
+    "gain": float,
+    "placements": int,
+    **ERRORS,
+    "allow_errors": bool,
+}
 EACH: dict[str, Any] = {
     **dict.fromkeys(("method", "against", "labels"), str),
     **dict.fromkeys(("share", "confidence", "overshoot"), float),
@@ -135,6 +143,11 @@ def is_file(network: str) -> bool:
 def network_for(network: str, data: str, subject: str) -> str:
     """A file's name may hold {data} and {subject}."""
     return network.replace("{data}", data).replace("{subject}", subject)
+
+
+def errors_of(condition: Condition) -> dict[str, Any]:
+    """The errors of play-back that are set."""
+    return {axis: condition[axis] for axis in ERRORS if condition.get(axis)}
 
 
 def has_template(condition: Condition) -> bool:

@@ -41,7 +41,19 @@ from stream_uap.study.recipe import Recipe, TableLayout, typed, within
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
 MAX_PLACEMENTS = 10_000
-CURVES = ("xi", "trials", "size", "offset", "batch", "gain", "alpha", "steps", "queries", "robust_xi")
+CURVES = (
+    "xi",
+    "trials",
+    "size",
+    "offset",
+    "batch",
+    "gain",
+    "alpha",
+    "steps",
+    "queries",
+    "robust_xi",
+    *design.ERRORS,
+)
 UNSET = ("none", "all")  # TOML has no null
 PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
@@ -59,6 +71,7 @@ def _defaults() -> Condition:
     """The budget is left open, since it depends on the method."""
     crafting = {name: getattr(Request(), name) for name in design.SHAPE | design.SEARCH}
     others = {"protocol": "within", "defence": "none", "offset": 0.0, "gain": 1.0, "xi": None}
+    others |= dict.fromkeys(design.ERRORS, 0.0) | {"allow_errors": False}
     return dict.fromkeys(AXES) | crafting | others
 
 
@@ -207,7 +220,7 @@ def _settled(own: Condition, task: Task) -> Condition:
     limits = request.limits_for(attack, task, None if task.kind.image else 1.0, torch.device("cpu"))
     request.penalty_for(attack.penalty, attack.alpha)
     form = limits.form
-    form.schedule.changed(own["play"], own["offset"]).check(
+    form.schedule.changed(own["play"], own["offset"], **design.errors_of(own)).check(
         form.columns // form.schedule.parts, task, attack.tap
     )
     if not math.isfinite(own["gain"]):

@@ -18,6 +18,7 @@ from stream_uap.study.design import (
     TRAINING,
     Condition,
     StudyDesign,
+    errors_of,
     heading,
     label,
     network_for,
@@ -86,6 +87,8 @@ def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
         options["method"] = "tlm" if method == "matched" else method
         if method != "reactive":
             options.pop("latency", None)
+        if condition.get("allow_errors"):
+            options |= errors_of(condition)
         if method != "query":
             options.pop("queries", None)
         if options["size"] == f"{task.n_channels}x{task.n_times}":

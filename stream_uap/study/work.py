@@ -23,6 +23,7 @@ from stream_uap.experiments.per_input import attack
 from stream_uap.experiments.results import ScoreResult
 from stream_uap.models.training.device import one_thread
 from stream_uap.study import folds, probes
+from stream_uap.study.design import errors_of
 from stream_uap.study.own import OwnWork
 from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
@@ -102,7 +103,9 @@ def _rigged(
     if template is None:
         return rig, None
     return rig, rig.jammer(
-        template, template.schedule.changed(options["play"], options["offset"]), options["gain"]
+        template,
+        template.schedule.changed(options["play"], options["offset"], **errors_of(options)),
+        options["gain"],
     )
 
 
@@ -111,9 +114,11 @@ def _score(
 ) -> CellScore:
     defence, play = options["defence"], {}
     if template:
-        play = {"schedule": options["play"]} | {
-            name: options[name] for name in ("offset", "gain", "placements")
-        }
+        play = (
+            {"schedule": options["play"]}
+            | {name: options[name] for name in ("offset", "gain", "placements")}
+            | errors_of(options)
+        )
     summary = evaluate(recording, model, template, defences=[defence], **_scoring(options), **play)
     detector = []
     if template and probes.detects(model, defence):

@@ -31,9 +31,14 @@ def streamed(recording, template):
     )
 
 
-def rendered(recording, schedule, rows, layout, microvolts=None):
+def rendered(recording, schedule, rows, layout, microvolts=None, **errors):
     form = Form(
-        TASK, rows, 60, layout, Schedule(schedule, 0.03, parts=1 + (schedule == "rotate")), microvolts
+        TASK,
+        rows,
+        60,
+        layout,
+        Schedule(schedule, 0.03, parts=1 + (schedule == "rotate")).changed(**errors),
+        microvolts,
     )
     values = torch.rand(rows, 60, generator=torch.Generator().manual_seed(0)) * 0.4 - 0.2
     trials = trials_of(recording, "test", CPU)
@@ -46,8 +51,9 @@ def rendered(recording, schedule, rows, layout, microvolts=None):
 
 @pytest.mark.parametrize("schedule", [name for name in SCHEDULES if name not in ("epoch", *STRIKES)])
 @pytest.mark.parametrize(("rows", "layout"), [(4, "fixed"), (2, "floating"), (1, "shared")])
-def test_training_sees_what_the_jammer_adds(tiny_recording, schedule, rows, layout):
-    torch.testing.assert_close(*rendered(tiny_recording, schedule, rows, layout), atol=1e-5, rtol=0)
+@pytest.mark.parametrize("errors", [{}, {"gain_error": 0.5, "clock_error": 0.1, "missing": 0.25}], ids=len)
+def test_training_sees_what_the_jammer_adds(tiny_recording, schedule, rows, layout, errors):
+    torch.testing.assert_close(*rendered(tiny_recording, schedule, rows, layout, **errors), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("schedule", ["loop", "locked"])

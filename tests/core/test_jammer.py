@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
+from stream_uap.core.playback import Playback
 from stream_uap.core.schedule import SCHEDULES, Schedule
 from stream_uap.core.template import Budget, Template
 from tests.tiny import TASK, chunked, cuts, noise, through
 
 LIVE = [name for name in SCHEDULES if name != "epoch"]
+FAULTY = Playback(gain_error=0.3, clock_error=0.1, missing=0.25)
 ONSETS = [30, 55, 70, 400, 1300, 1310]
 
 
@@ -33,10 +35,16 @@ def added(attack, onsets=ONSETS, sizes=(2000,), seed=0, names=TASK.ch_names):
     st.sampled_from([-0.3, 0, 0.25]),
     st.booleans(),
     st.sampled_from(["raw", "preprocessed"]),
+    st.sampled_from([Playback(), FAULTY]),
 )
-def test_jamming_does_not_depend_on_chunking(sizes, schedule, offset, mini, tap):
+def test_jamming_does_not_depend_on_chunking(sizes, schedule, offset, mini, tap, playback):
     attack = template(
-        schedule, 2 if mini else 4, layout="floating" if mini else "fixed", tap=tap, offset=offset
+        schedule,
+        2 if mini else 4,
+        layout="floating" if mini else "fixed",
+        tap=tap,
+        offset=offset,
+        playback=playback,
     )
     first, second = (
         through(Jammer(attack, ch_names=TASK.ch_names, sfreq=100, seed=3), chunked(noise(2000), each, ONSETS))
@@ -46,8 +54,9 @@ def test_jamming_does_not_depend_on_chunking(sizes, schedule, offset, mini, tap)
 
 
 @pytest.mark.parametrize("schedule", LIVE)
-def test_the_budget_holds_on_the_stream_when_trials_overlap(schedule):
-    assert 0.1 < np.abs(added(template(schedule), onsets=range(0, 1900, 7))).max() <= 0.2
+@pytest.mark.parametrize("playback", [Playback(), FAULTY])
+def test_the_budget_holds_on_the_stream_when_trials_overlap(schedule, playback):
+    assert 0.1 < np.abs(added(template(schedule, playback=playback), onsets=range(0, 1900, 7))).max() <= 0.2
 
 
 @pytest.mark.parametrize("schedule", [name for name in LIVE if Schedule(name).blind])
@@ -114,3 +123,21 @@ def test_fixed_rows_find_their_channels_by_name():
 def test_a_stream_that_does_not_fit_is_refused(names, sfreq, message):
     with pytest.raises(InputError, match=message):
         Jammer(template("loop"), ch_names=names, sfreq=sfreq)
+
+
+def test_each_seed_has_its_own_gains_and_missing_channels():
+    perfect, faulty = (template("locked", playback=one) for one in (Playback(), Playback(0.3, 0, 0.5)))
+    gains = np.array([added(faulty, seed=seed)[420] / added(perfect)[420] for seed in range(20)])
+    assert ((gains == 0).sum(1) == 2).all() and (gains == 0).any(0).all()
+    assert 0.7 <= gains[gains > 0].min() < 0.75 and 0.95 < gains.max() <= 1
+    assert faulty.threat_model().endswith("gains up to 30% low, 50% of channels missing")
+
+
+def test_a_wrong_clock_changes_the_period_of_a_loop():
+    attack = template("loop", width=100, playback=Playback(clock_error=0.1))
+    columns = attack.values[0].argsort()
+    periods = []
+    for seed in range(20):
+        played = columns[np.searchsorted(attack.values[0], added(attack, seed=seed)[:, 0], sorter=columns)]
+        periods.append(100 / (np.diff(played) % 100).mean())
+    assert 100 / 1.101 < min(periods) < 95 and 105 < max(periods) < 100 / 0.899

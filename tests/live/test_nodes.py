@@ -25,10 +25,11 @@ def test_full_speed_loses_nothing_and_equals_evaluate_with_no_torch_and_no_broke
     assert len(rig.recording.signal) > 8 * WINDOW
     traced = {"python": ["-X", "importtime"]}
     replay = rig.start("replay", "--speed", "max", **traced).says("waiting for")
-    jam = rig.start("jam", "--seed", 7, **traced).says("waiting for `stream-uap classify`")
+    errors = ("--gain-error", 0.2, "--clock-error", 0.01, "--missing", 0.25)
+    jam = rig.start("jam", "--seed", 7, *errors, **traced).says("waiting for `stream-uap classify`")
     classify = rig.start("classify", "--seed", 7, "--grace", 60, **traced)
     summary = classify.summary()
-    assert decisions(rig.log) == rig.offline(seed=7)
+    assert decisions(rig.log) == rig.offline(seed=7, gain_error=0.2, clock_error=0.01, missing=0.25)
     assert summary["lost"] == 0 and summary["defences"]["none"]["asr"] > 0.1
     for node in (replay, jam, classify):
         imported = re.findall(r"\| +([\w.]+)$", node.ends().err, re.MULTILINE)

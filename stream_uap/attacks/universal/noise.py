@@ -7,7 +7,11 @@ from stream_uap.attacks.problem import Problem
 
 def clipped_noise(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     """The attack paper's control: amplitude * clip(N(0, 1), -1, 1). It has half the power that its bound allows."""
-    return (problem.limits.amplitude * rng.standard_normal(problem.shape).clip(-1, 1)).astype(np.float32)
+    limits, noise = problem.limits, rng.standard_normal(problem.shape).clip(-1, 1)
+    if limits.one_source:  # independent rows would cancel in the projection
+        signs = rng.choice((-1, 1), (len(noise), 1))
+        noise = noise[:1] * (signs if limits.pattern is None else limits.pattern.cpu().numpy())
+    return (limits.amplitude * noise).astype(np.float32)
 
 
 def matched_noise(values: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:

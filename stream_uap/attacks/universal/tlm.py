@@ -96,13 +96,12 @@ class Descent:
         values = self.values.detach().requires_grad_()
         responses = self.batches.attack(batch, self.batches.injection.render(values, landing))
         loss = self.goal.losses(batch, responses).mean() + self._penalty(values, batch.starts)
-        gradient = torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0)
+        gradient = self.limits.along(torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0))
         # Adam by hand: importing torch.optim takes longer than most templates do. The short second moment lets
         # the steps stay large while a winning attack's gradients shrink by orders of magnitude.
         self._mean.lerp_(gradient, 0.2)
         self._square.lerp_(gradient * gradient, 0.1)
-        boxed = self.limits.budget.norm == "inf" and self.limits.bins is None
-        spread = (self._square if boxed else self._square.mean()).sqrt() + 1e-20
+        spread = (self._square if self.limits.boxed else self._square.mean()).sqrt() + 1e-20
         self.values.copy_(self.limits.project(self.values - self._rate * self._mean / spread))
 
     def check(self, validator: Validator) -> None:

@@ -20,7 +20,7 @@ REMEMBERED_SEGMENTS = 64
 
 
 class SteeredJammer:
-    """Each template plays on its own schedule, except for what `schedule`, `offset` and `every` change."""
+    """Each template plays on its own schedule, except for what `schedule`, `offset`, `every` and `errors` change."""
 
     def __init__(
         self,
@@ -33,11 +33,14 @@ class SteeredJammer:
         seed: int = 0,
         spell: str | None = None,
         repeats: int | None = None,
+        **errors: float | None,
     ) -> None:
         self._spelling = spelling_for(templates, spell, seed, repeats)
         first = templates[0]
         self._templates, self._seed = templates, seed
-        self._schedules = [template.schedule.changed(schedule, offset, every) for template in templates]
+        self._schedules = [
+            template.schedule.changed(schedule, offset, every, **errors) for template in templates
+        ]
         for template, own in zip(templates, self._schedules, strict=True):
             if template.tap != first.tap:
                 raise InputError(
