@@ -7,8 +7,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/stream-uap demo
 
+# The live tests mostly wait for their nodes, so three files run at a time.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/live
+	$(BIN)/pytest --numprocesses 3 --dist loadfile tests/live
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
