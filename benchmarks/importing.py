@@ -76,15 +76,15 @@ def write_csv(path: Path, n_channels: int, sfreq: int, seconds: int) -> None:
             np.savetxt(file, rows, ["%.3f"] * (n_channels + 1) + ["%d"], ",")
 
 
-def cost(folder: Path, *args: object) -> tuple[float, float]:
-    """Seconds, and the most megabytes in memory."""
+def cost(folder: Path, *args: object) -> tuple[float, float, float]:
+    """Seconds, seconds of CPU, and the most megabytes in memory."""
     start = time.perf_counter()
     quiet = subprocess.DEVNULL
     with subprocess.Popen([sys.executable, *map(str, args)], cwd=folder, stdout=quiet, stderr=quiet) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"failed: {args}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -105,8 +105,8 @@ def main() -> None:
                 jobs["play that"] = ["-c", PLAY, "input.rec.npz"]
             print(f"{suffix}, {n_channels} channels, {sfreq} Hz, {minutes} min")
             for name, job in jobs.items():
-                seconds, megabytes = min(cost(folder, *job) for _ in range(3 if minutes < 5 else 1))
-                print(f"  {name:24}{seconds:6.2f} s{megabytes:7.0f} MB", flush=True)
+                seconds, cpu, megabytes = min(cost(folder, *job) for _ in range(3 if minutes < 5 else 1))
+                print(f"  {name:24}{seconds:6.2f} s{cpu:6.2f} s of CPU{megabytes:7.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -57,11 +57,14 @@ def amplitude_of(recording: Recording, split: str = "train", rows: list[int] | N
     starts = np.concatenate([recording.onsets[recording.trials_in(run)] for run in runs]) + task.delay
     if task.kind.image or not len(starts):
         return 0.0
-    found = []
-    for start in starts[:: math.ceil(len(starts) / MEASURED_TRIALS)]:
-        found.append(recording.signal[start : start + task.n_times, rows or slice(None)].copy())
+    found, starts = [], starts[:: math.ceil(len(starts) / MEASURED_TRIALS)]
+    for some in np.array_split(
+        starts, min(len(starts), 1 + len(starts) * task.n_times * task.n_channels // 2**18)
+    ):
+        windows = recording.signal[some[:, None] + np.arange(task.n_times)][..., rows or slice(None)]
+        found.append(band_rms(windows, task.sfreq, task.band))
         archive.release(recording.signal)
-    return recording.gain * amplitude_in(np.concatenate(found), task)
+    return recording.gain * typical(np.concatenate(found))
 
 
 def remeasured(recording: Recording) -> Recording:
