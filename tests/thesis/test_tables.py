@@ -65,7 +65,7 @@ def test_tables_match_the_attack_verb_and_resume(cli, digits):
     [
         ("steps", "stepz", "did you mean 'steps'"),
         ("xi =", "eps =", "unknown option 'eps'"),
-        ("0.5", '"big"', "Expected `float"),
+        ("0.5", '"big"', "a budget must be"),
         ("trials = 50", "trials = 0", "must be from 1"),
         ('attack = "fgsm"', 'attack = "bim"', "unknown attack"),
         ("27.77, ", "", "one thesis figure"),
