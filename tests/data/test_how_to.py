@@ -65,6 +65,6 @@ def test_the_other_ways_in(cli, files):
 def test_a_public_headset_from_file_to_live_attack(cli, real_data, index, folder, floor):
     Path(folder).symlink_to(real_data / folder)
     block = blocks("Two public headsets, from file to live attack")[index]
-    score = json.loads(run(cli, block, {"demo": ["--speed", "max", "--json"]}))["defences"]["none"]
+    score = json.loads(run(cli, block.replace("--speed 20", "--speed max --json"), {}))["defences"]["none"]
     assert score["clean"]["balanced_accuracy"] >= floor
     assert score["attacked"]["balanced_accuracy"] < score["clean"]["balanced_accuracy"]
