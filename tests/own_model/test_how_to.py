@@ -20,7 +20,7 @@ EXTRAS = {
     "train": ["--steps", "50"],
     "craft": ["--steps", "30"],
     "evaluate": ["--json", "--trials", "300", "--log", "offline.jsonl"],
-    "demo": ["--json", "--trials", "300", "--log", "live.jsonl", "--speed", "max"],
+    "demo": ["--json", "--trials", "300", "--log", "live.jsonl"],
 }
 
 # What braindecode's EEGNet warns of with its own defaults.
@@ -33,7 +33,7 @@ def block(title, language="sh"):
 
 def run(cli, title):
     for line in block(title).splitlines():
-        words = shlex.split(line)[1:]
+        words = shlex.split(line.replace("--speed 20", "--speed max"))[1:]
         code, out, err = cli(*words, *EXTRAS[words[0]])
         assert code == 0 and "warning" not in err, f"{line}\n{err}"
     return out
