@@ -1,7 +1,9 @@
 """A small recording with known contents, and writers that save it in each format."""
 
 import gzip
+import socket
 import struct
+from datetime import UTC, datetime
 
 import mne
 import numpy as np
@@ -29,13 +31,20 @@ def table(keep=slice(None), *, markers=True):
     return "\n".join(["timestamps,Fz,Cz,Pz" + ",Marker" * markers, *lines]) + "\n"
 
 
-def xdf(path, *streams):
-    """Each stream is (name, type, rate, stamps, values[, labels]), of strings or of floats named NAMES."""
+def xdf(path, *streams, recorded_at=None):
+    """Each stream is (name, type, rate, stamps, values[, labels]), of strings or of floats named NAMES.
+
+    recorded_at: (Unix time, LSL's) at which LabRecorder began it on this machine, and then measured noisy offsets.
+    """
 
     def chunk(tag, body):
         return b"\x04" + struct.pack("<IH", len(body) + 2, tag) + body
 
-    parts = [b"XDF:", chunk(1, b"<info><version>1.0</version></info>")]
+    date = origin = ""
+    if recorded_at:
+        date = f"<datetime>{datetime.fromtimestamp(int(recorded_at[0]), UTC):%Y-%m-%dT%H:%M:%S%z}</datetime>"
+        origin = f"<hostname>{socket.gethostname()}</hostname><created_at>{recorded_at[1]}</created_at>"
+    parts = [b"XDF:", chunk(1, f"<info><version>1.0</version>{date}</info>".encode())]
     for number, (name, kind, sfreq, stamps, values, *named) in enumerate(streams, 1):
         labels = named[0] if named else NAMES
         text = isinstance(values[0], str)
@@ -43,7 +52,7 @@ def xdf(path, *streams):
             f"<channel><label>{label}</label><unit>microvolts</unit></channel>" for label in labels
         )
         header = (
-            f"<info><name>{name}</name><type>{kind}</type><nominal_srate>{sfreq}</nominal_srate>"
+            f"<info><name>{name}</name>{origin}<type>{kind}</type><nominal_srate>{sfreq}</nominal_srate>"
             f"<channel_count>{1 if text else len(labels)}</channel_count>"
             f"<channel_format>{'string' if text else 'double64'}</channel_format>"
             f"<desc>{'' if text else f'<channels>{channels}</channels>'}</desc></info>"
@@ -57,6 +66,8 @@ def xdf(path, *streams):
             chunk(2, own + header.encode()),
             chunk(3, own + b"\x04" + struct.pack("<I", len(stamps)) + rows),
         ]
+        for late in (5, 10, 15) if recorded_at else ():
+            parts.append(chunk(4, own + struct.pack("<dd", recorded_at[1] + late, number * late * 1e-7)))
     path.write_bytes(b"".join(parts))
     return path
 

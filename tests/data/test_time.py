@@ -1,6 +1,8 @@
 """Every trial lands on its own sample, or the file is refused with the option that settles it."""
 
 import datetime as dt
+import sys
+import time
 
 import mne
 import numpy as np
@@ -187,6 +189,24 @@ def test_markers_on_another_clock_are_refused(tmp_path):
     markers = ("cues", "Markers", 0, TIMES[ONSETS], list(map(str, CODES)))
     with pytest.raises(InputError, match=r"1\.7e\+09 s, so their clocks are apart"):
         imported(made.xdf(tmp_path / "a.xdf", markers, ("amp", "EEG", SFREQ, 1.7e9 + TIMES, SIGNAL)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the two clocks drift apart")
+@pytest.mark.parametrize("on_unix", [{"amp"}, {"cues"}, {"amp", "cues"}])
+def test_unix_time_is_placed_on_the_machine_that_recorded_it_until_that_sleeps(tmp_path, on_unix):
+    def recorded(slept):
+        unix, lsl = time.time() - slept, time.monotonic()
+        cues, amp = ((unix if name in on_unix else lsl) + TIMES - TIMES[0] for name in ("cues", "amp"))
+        streams = (
+            ("cues", "Markers", 0, cues[ONSETS], list(map(str, CODES))),
+            ("amp", "EEG", SFREQ, amp, SIGNAL),
+        )
+        return made.xdf(tmp_path / "a.xdf", *streams, recorded_at=(unix, lsl))
+
+    assert imported(recorded(0)).onsets.tolist() == ONSETS.tolist()
+    if len(on_unix) == 1:
+        with pytest.raises(InputError, match="clocks are apart"):
+            imported(recorded(20))
 
 
 def test_trials_a_sample_apart_are_refused():

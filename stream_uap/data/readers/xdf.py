@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from stream_uap.data.buffer import DiskBuffer, disk_buffer
 from stream_uap.data.channels import numbered
 from stream_uap.data.markers import Events, MarkerStream, is_marker_type
 from stream_uap.data.readers.source import Hints, Source, reader_of
+from stream_uap.data.readers.xdf_clocks import UNIX_SECONDS, is_off_clock, unix_less_lsl
 from stream_uap.data.timeline import Timeline, usual_period
 from stream_uap.data.units import unit_of
 
@@ -26,7 +28,7 @@ Stream = dict[str, Any]
 
 def read(path: Path, hints: Hints) -> Source:
     with _complaints() as damage:
-        streams = _load(path)
+        streams, started = _load(path)
     signals = [name for name, stream in streams.items() if _is_signal(stream)]
     if not signals:
         raise InputError(
@@ -57,7 +59,11 @@ def read(path: Path, hints: Hints) -> Source:
         sfreq=nominal,
         n_samples=len(signal),
         read=reader_of(signal),
-        tracks={other: _markers(own, timeline) for other, own in streams.items() if other not in signals},
+        tracks={
+            other: _markers(own, timeline, _shift(own, streams[name], started))
+            for other, own in streams.items()
+            if other not in signals
+        },
         notes=["the file is cut off or damaged; read the parts that are whole"] if damage else [],
         rivals=likely if len(likely) > 1 and not hints.signal else (),
         timeline=timeline,
@@ -66,14 +72,17 @@ def read(path: Path, hints: Hints) -> Source:
     )
 
 
-def _load(path: Path) -> dict[str, Stream]:
-    """The streams by name. Numbers go to disk as they are read; pyxdf would hold them all twice."""
+def _load(path: Path) -> tuple[dict[str, Stream], str]:
+    """The streams by name, and the start's date. Numbers go to disk as they are read; pyxdf would hold them twice."""
     buffers: dict[int, DiskBuffer] = {}
+    off_clock: dict[int, list[np.ndarray]] = {}
     with gzip.open(path) if path.suffix.lower() == ".xdfz" else path.open("rb") as file, ExitStack() as stack:
 
         def divert(
             values: Any, stamps: np.ndarray, header: Stream, number: int
         ) -> tuple[Any, np.ndarray, Stream]:
+            if len(stamps) and is_off_clock(stamps[-1], _text(header["info"], "created_at")):
+                off_clock.setdefault(number, []).append(stamps.copy())
             if isinstance(values, np.ndarray) and not is_marker_type(_text(header["info"], "type")):
                 if number not in buffers:
                     buffers[number] = stack.enter_context(disk_buffer(values.shape[1]))
@@ -82,13 +91,16 @@ def _load(path: Path) -> dict[str, Stream]:
             return values, stamps, header
 
         streams, seen = {}, Counter[str]()
-        for stream in pyxdf.load_xdf(file, on_chunk=divert, dejitter_timestamps=False)[0]:
+        loaded, head = pyxdf.load_xdf(file, on_chunk=divert, dejitter_timestamps=False)
+        for stream in loaded:
             if (number := stream["info"]["stream_id"]) in buffers:
                 stream["time_series"] = buffers[number].array()[: len(stream["time_stamps"])]
+            if sum(map(len, off_clock.get(number, ()))) == len(stream["time_stamps"]) > 0:
+                stream["time_stamps"] = np.concatenate(off_clock[number])
             name = _text(stream["info"], "name")
             seen[name] += 1
             streams[name if seen[name] == 1 else f"{name}#{seen[name]}"] = stream
-        return streams
+        return streams, _text((head or {}).get("info") or {}, "datetime")
 
 
 @contextmanager
@@ -131,8 +143,19 @@ def _described(info: Stream, what: str) -> list[str]:
     return [_text(own or {}, what) for own in _child(_child(info, "desc"), "channels").get("channel", [])]
 
 
-def _markers(stream: Stream, timeline: Timeline) -> Events:
+def _shift(markers: Stream, signal: Stream, started: str) -> float:
+    """What puts the markers on the signal's clock, where just one of the two has Unix time."""
+    if not (len(markers["time_stamps"]) and len(signal["clock_times"])):
+        return 0.0
+    apart = signal["time_stamps"][0] - markers["time_stamps"][0]
+    hosts = {_text(stream["info"], "hostname") for stream in (markers, signal)}
+    if abs(apart) > UNIX_SECONDS and (ahead := unix_less_lsl(started, signal["clock_times"][0], hosts)):
+        return math.copysign(ahead, apart)
+    return 0.0
+
+
+def _markers(stream: Stream, timeline: Timeline, shift: float) -> Events:
     info = stream["info"]
     reader = MarkerStream(_text(info, "type"), float(_text(info, "nominal_srate")), _described(info, "label"))
-    found = reader.push(stream["time_series"], stream["time_stamps"])
+    found = reader.push(stream["time_series"], stream["time_stamps"] + shift)
     return Events.at(timeline.locate(np.array([time for time, _ in found])), [code for _, code in found])
