@@ -17,7 +17,6 @@ from stream_uap.core.reactive import Reaction
 DEFAULT_STEPS = 240
 HEATS = 0.4  # share of the steps in which the starts compete
 MOST_PUSHES = 3
-CHECKS = 4  # of the winner
 RATE = 0.25
 TEMPERATURE = 0.4  # of the smooth count of right decisions, in deviations of the clean margin
 QUIET_START = 0.3  # share of the budget at which an attack on a detector starts
@@ -94,8 +93,9 @@ class ReactiveDescent:
             self._step(goal)
         problem.progress("crafting", problem.steps, problem.request.steps or DEFAULT_STEPS)
         values = self._full * self._level.detach()
+        nearly_a_count = search.goal._replace(temperature=search.goal.temperature / 4)
         standing = problem.validator.standing(
-            values, search.goal, lambda starts: self.filters.played(search.validation(starts))
+            values, nearly_a_count, lambda starts: self.filters.played(search.validation(starts))
         )
         return Found(values, self.filters.reaction(search.belief, problem.request.latency), standing)
 
@@ -122,7 +122,7 @@ def reactive_jammer(problem: Problem, rng: np.random.Generator) -> Found:
     """Race a few starts, carry the best one on, and return what did best on validation data.
 
     Where its guess at the class is poor, as on few channels, the jammer does best by pushing nearly every trial one
-    way. Descent does not change sides, so a push into each class is among the starts.
+    way. Descent does not change sides, so a push into each class is among the starts, and is refined only late.
     """
     search, steps = ReactiveSearch(problem, rng), problem.request.steps or DEFAULT_STEPS
     # Training batches are balanced already.
@@ -134,7 +134,8 @@ def reactive_jammer(problem: Problem, rng: np.random.Generator) -> Found:
     most = max(heat, steps - heat * (len(goals) - 1))
     descents = [ReactiveDescent(search, most) for _ in goals]
     found = [descent.run(goal, heat) for descent, goal in zip(descents, goals, strict=True)]
-    winner = descents[int(np.argmin([one.standing.loss for one in found]))]
-    found += [winner.run(own, heat + (most - heat) * check // CHECKS) for check in range(1, CHECKS + 1)]
+    best = int(np.argmin([one.standing.loss for one in found]))
+    for check, goal in enumerate((goals[best], goals[best], own, own), 1):
+        found.append(descents[best].run(goal, heat + (most - heat) * check // 4))
     problem.stuck = all(descent.stuck for descent in descents)
     return min(found, key=lambda one: one.standing.loss)
