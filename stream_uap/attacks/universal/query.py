@@ -24,7 +24,7 @@ from stream_uap.core.errors import InputError
 ROUNDS = (15, 15, 60)  # the steps of TLM on the substitute; only the last templates must be polished
 RACE_SHARE = 0.25  # of the queries
 PLACEMENTS = 16  # of each template, in a round
-FIT_STEPS = (100, 600)  # in a round, from the smallest budget of queries to the largest
+FIT_STEPS = (20, 600)  # in a round, from the smallest budget of queries to the largest
 QUERIES_PER_STEP = 6
 RATE = 0.02
 BATCH = 32

@@ -169,7 +169,7 @@ class DefenceSearch:
 
     def _query(self, request: Request, queries: int) -> Request:
         queries = max(QUERY_RANGE[0], min(QUERY_RANGE[1], round(queries * self._scope.effort)))
-        return replace(request, method="query", queries=queries, steps=None, against=self._defence)
+        return replace(request, method="query", queries=queries, against=self._defence)
 
     def _other_timings(self, tap: str, leading: Sequence[str]) -> Iterator[Request]:
         """Without memory a defence cannot tell these from a weaker strike, so they get a short search."""
