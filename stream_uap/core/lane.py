@@ -1,5 +1,6 @@
 """One stream's way through the classifier: pick channels, preprocess, cut, decide."""
 
+from collections import deque
 from collections.abc import Callable, Container, Mapping, Sequence
 from copy import deepcopy
 from typing import NamedTuple
@@ -81,18 +82,24 @@ class Lane:
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         self.latest = chunk
-        verdicts, rest = [], chunk
-        for cue, trial in self._epocher.push(chunk):
-            # Up to the trial's last sample, so that its alarm does not depend on where the chunk ends.
+        verdicts, rest, trials = [], chunk, self._epocher.push(chunk)
+        ends = deque(cue.onset + self._end for cue, _ in trials if self._wants(cue))
+        for cue, trial in trials:
+            # Up to the next decided trial's last sample, so that its alarm does not depend on where the chunk ends.
             if self._stages:
-                heard, rest = rest.split(cue.onset + self._end)
+                heard, rest = rest.split(ends[0] if ends else chunk.stop)
                 self._hear(heard)
+            if self._wants(cue):
+                ends.popleft()
             verdicts.append(self._decide(cue, trial))
         self._hear(rest)
         if not verdicts:
             for stage in self._stages:
                 stage.work_ahead()
         return verdicts
+
+    def _wants(self, cue: Cue) -> bool:
+        return self._only is None or cue.onset in self._only
 
     def _hear(self, chunk: Chunk) -> None:
         if not (self._stages and len(chunk.data)):
@@ -116,7 +123,7 @@ class Lane:
             return Verdict(cue, None, None)
         if self._alter:
             trial = self._alter(cue, trial)
-        if self._only is not None and cue.onset not in self._only:
+        if not self._wants(cue):
             return self._skip(cue, trial)
         views = dict.fromkeys(self._chains, trial)
         for makers, chain in self._chains.items():

@@ -201,7 +201,8 @@ class Evaluator:
         for jammer, verdicts in played:
             board = board or Scoreboard(self.setting(jammer))
             board.add(self.setting(jammer))
-            for clean, attacked in zip(self._clean, verdicts or repeat(None), strict=False):
+            twins: Iterable[Verdict | None] = verdicts or repeat(None)
+            for clean, attacked in zip(self._clean, twins, strict=False):
                 board.add(paired(clean, attacked))
         assert board
         return self.sourced(board.summary())

@@ -113,7 +113,8 @@ def _line(design: StudyDesign, grid: Grid, place: Place, own: Gathered, metrics:
             estimate = over_trials(metric, estimate.mean, trials, own.labels)
         values[metric] = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
     n = trials if own.unit == "trial" else max(map(len, own.values.values()))
-    attacked, chance = own.condition["method"] != "none", 1 / len(task.classes)
+    attacked = own.condition["method"] != "none" and own.condition.get("tier") != "clean"
+    chance = 1 / len(task.classes)
     return Line(
         row, column, values, n, own.unit, trials, own.missing, attacked, chance, own.mean("microvolts")
     )

@@ -12,6 +12,10 @@ PROTOCOLS = {
     "split": "split (the recording's own splits)",
     "others": "others (the victim as in within; the attacker has only the other subjects' data)",
 }
+AUDIT = (
+    "the audit's worst attack of each tier at a budget of {} and either tap, chosen on validation data and scored on "
+    "test data; live is the worse of template and reactive, and no live jammer can act per input"
+)
 THREAT = {
     "method": "method",
     "xi": "budget",
@@ -53,7 +57,7 @@ def _describe(name: str, data: DataSet) -> str:
 def setting_of(grid: Grid) -> str:
     """The threat model, networks, protocols and seeds of a table."""
     conditions, label = grid.conditions, grid.label
-    attacks = [own for own in conditions if own["method"] != "none"]
+    attacks = [own for own in conditions if own["method"] not in ("none", "audit")]
     threat = [
         f"{word} {values}"
         for axis, word in THREAT.items()
@@ -62,8 +66,11 @@ def setting_of(grid: Grid) -> str:
     threat.append(_listed((_knowledge(grid, own) for own in attacks), " or "))
     if any(own["method"] in PER_INPUT for own in attacks):
         threat.append("a per-input method sees each whole trial first, which no live jammer can")
+    threat = threat if attacks else []
+    if budgets := _listed(label("xi", own["xi"]) for own in conditions if own["method"] == "audit"):
+        threat.append(AUDIT.format(budgets))
     return (
-        f"Threat model: {'; '.join(threat) if attacks else 'no attack'}. "
+        f"Threat model: {'; '.join(threat) or 'no attack'}. "
         f"Network: {_listed(label('network', own['network']) for own in conditions)}. "
         f"Protocol: {_listed(PROTOCOLS[own['protocol']] for own in conditions)}. "
         f"Seeds: {_listed(str(seed) for own in conditions for seed in own['seed'])}."

@@ -26,6 +26,9 @@ FIGURES = ("scores", "grid", "curve", "predictions", "trial", "templates", "feat
 # A study's names for the methods of `attack`. Plain deepfool is DF-UAP, as in `craft`.
 PER_INPUT = {"fgsm": "fgsm", "bim": "bim", "jsma": "jsma", "cw": "cw", "deepfool-each": "deepfool"}
 
+# What a cell of the method audit shows: no attack, the worst that a live jammer can do, or one tier.
+TIERS = ("clean", "live", "template", "reactive", "per_input")
+
 # The axes of a grid, with the type of one value. A table averages over the repeats unless it lists them.
 REPEATS: dict[str, Any] = {"subject": str | int, "fold": int, "seed": int}
 VICTIM: dict[str, Any] = dict.fromkeys(("data", "protocol", "network", "defence"), str)
@@ -54,9 +57,19 @@ EACH: dict[str, Any] = {
     **dict.fromkeys(("share", "confidence", "overshoot"), float),
     **{"xi": Xi, "steps": int, "classifier_only": bool},
 }
-AXES = VICTIM | TRAINING | SHAPE | SUBSTITUTE | SEARCH | EACH | PLAY | {"test_trials": int} | REPEATS
+AXES = (
+    VICTIM
+    | TRAINING
+    | SHAPE
+    | SUBSTITUTE
+    | SEARCH
+    | EACH
+    | PLAY
+    | {"tier": str, "test_trials": int}
+    | REPEATS
+)
 OTHER_PEOPLE = ("data", "subject")  # along these, nothing is paired
-_SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm")
+_SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm", "tier")
 _SPOKEN = {
     ("method", "none"): "clean",
     ("defence", "none"): "undefended",
@@ -151,7 +164,7 @@ def errors_of(condition: Condition) -> dict[str, Any]:
 
 
 def has_template(condition: Condition) -> bool:
-    return condition["method"] not in ("none", *PER_INPUT)
+    return condition["method"] not in ("none", "audit", *PER_INPUT)
 
 
 def label(axis: str, value: Any) -> str:

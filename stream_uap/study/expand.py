@@ -59,7 +59,8 @@ PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
 CHOICES = {
     "protocol": design.PROTOCOLS,
-    "method": ("none", *METHODS, "matched", *PER_INPUT),
+    "method": ("none", *METHODS, "matched", *PER_INPUT, "audit"),
+    "tier": design.TIERS,
     "paradigm": tuple(PARADIGMS),
 }
 BUILT_IN = (*CHOICES["method"], *ARCHITECTURES, *request.PENALTIES)
@@ -213,6 +214,10 @@ def _settled(own: Condition, task: Task) -> Condition:
         own["size"] = "x".join(str(math.ceil(int(share) * whole / 100)) for share, whole in wholes)
     if own["method"] in PER_INPUT:
         return _settled_per_input(own, task)
+    if own["method"] == "audit":
+        return _settled_audit(own, task)
+    if own["tier"]:
+        raise InputError(f"tier is an axis of the method audit, not of {own['method']}")
     own["xi"] = Request().xi if own["xi"] is None else own["xi"]
     if own["method"] == "none":
         return own
@@ -238,6 +243,16 @@ def _check_files(own: Condition) -> None:
         )
     if design.is_our_file(own["network"]) and any(own[axis] is not None for axis in design.TRAINING):
         raise InputError(f"{own['network']} is trained already; leave out {', '.join(design.TRAINING)}")
+
+
+def _settled_audit(own: Condition, task: Task) -> Condition:
+    usual, chosen = _defaults(), (design.SHAPE | design.SEARCH | design.PLAY | design.SUBSTITUTE).keys()
+    if given := sorted(axis for axis in chosen - {"method", "xi", "steps"} if own[axis] != usual[axis]):
+        raise InputError(f"an audit chooses its own {given[0]}; it takes xi, steps and tier")
+    if own["protocol"] == "others" or (own["tier"] == "reactive" and task.kind.image):
+        raise InputError("an audit has no protocol others, and images have no tier reactive")
+    Request(steps=own["steps"])
+    return own | {"tier": own["tier"] or "live", "xi": task.kind.budget if own["xi"] is None else own["xi"]}
 
 
 def _settled_per_input(own: Condition, task: Task) -> Condition:

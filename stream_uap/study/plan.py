@@ -64,10 +64,11 @@ class Job(NamedTuple):
         return f"{self.kind} of {self.fold}: {victim.options['arch']} {attack}"
 
     def shares_attack(self, other: "Job") -> bool:
-        """Whether both score one per-input attack. It is too large to keep, so they are done together."""
+        """Whether both score one per-input attack, which is too large to keep, or show tiers of one audit."""
+        varied = {"tier": None} if "audit" in self.options else {"defence": None}
         return (
-            "per_input" in self.options
-            and self.options | {"defence": None} == other.options | {"defence": None}
+            not self.options.keys().isdisjoint(("per_input", "audit"))
+            and self.options | varied == other.options | varied
             and [need.key for need in self.needs] == [need.key for need in other.needs]
         )
 
@@ -128,6 +129,9 @@ def job_for(design: StudyDesign, condition: Condition, fold: Fold, seed: int, ki
     if condition["method"] == "none":
         return _job(design, kind, fold, options, scored)
 
+    if condition["method"] == "audit":
+        asked = {"audit": _given(condition, {"xi": float, "steps": int}), "tier": condition["tier"]}
+        return _job(design, kind, fold, options | asked, scored)
     attack = attack_of(condition, design.data[fold.data].task)
     against, strangers = attack.get("against", "none"), condition["protocol"] == "others"
     theirs = fold._replace(protocol="cross", block=1) if strangers else fold

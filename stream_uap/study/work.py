@@ -16,6 +16,7 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
+from stream_uap.experiments.audit.run import audit
 from stream_uap.experiments.crafter import Crafter, noise_like
 from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.evaluator import Evaluator
@@ -53,6 +54,8 @@ def perform(
             ]
             if "per_input" in jobs[0].options:
                 return _attacked(jobs, recording, inputs, device)
+            if "audit" in jobs[0].options:
+                return _audited(jobs, recording, inputs[0], device)
             return [_perform(jobs[0], recording, inputs, device)]
         except (InputError, RunError) as error:
             return RunError(str(error))
@@ -151,6 +154,29 @@ def _attacked(
         )
     doubts = tuple(str(own.message) for own in caught if own.category is ResultWarning)
     return [_cell(summary, defence, doubts) for defence in defences]
+
+
+def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: str) -> list[CellScore]:
+    options = jobs[0].options
+    found = audit(
+        recording,
+        model,
+        defences=[options["defence"]],
+        device=device,
+        workers=0,
+        **_scoring(options),
+        **options["audit"],
+    )
+    cells = []
+    for tier in (job.options["tier"] for job in jobs):
+        shown = found["tiers"].get(tier, found)
+        ((name, score),) = shown["defences"].items()
+        score, threat = (
+            (score | {"asr": None}, None) if tier == "clean" else (score, shown["worst"][name]["threat"])
+        )
+        doubts = tuple(found["warnings"]) if tier == "live" else ()
+        cells.append(CellScore(found["trials"], found["lost"], threat, score, None, doubts, []))
+    return cells
 
 
 def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> CellScore:

@@ -2,16 +2,17 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
 FEW_STEPS = {
-    "train": ["--steps", "100"],
+    "train": ["--steps", "30"],
     "craft": ["--steps", "5"],
     "margin": ["--steps", "2"],
-    "audit": ["--steps", "2", "--trials", "50"],
+    "audit": ["--steps", "2", "--trials", "20", "--schedule", "strike", "--tap", "preprocessed", "--tier", "template"],
 }
 
 
@@ -19,12 +20,23 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["attacks.md", "defences.md"])
+@pytest.mark.parametrize("page", ["attacks.md", "defences.md", "audit.md"])
 def test_the_commands_run(cli, page):
     for line in blocks(page, "sh")[0].splitlines():
         words = shlex.split(line)[1:]
         code, out, err = cli(*words, *FEW_STEPS.get(words[0], ()))
         assert code == 0 and out, f"{line}\n{err}"
+
+
+def test_a_newcomer_adds_a_defence_and_an_attack(cli, monkeypatch):
+    Path("mine.py").write_text("\n".join(blocks("extending.md", "python")), "utf-8")
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    for line in "".join(blocks("extending.md", "sh")).splitlines():
+        words = shlex.split(line)[1:]
+        code, out, err = cli(*words, *{**FEW_STEPS, "demo": ["--trials", "20"]}.get(words[0], ()))
+        assert code == 0 and out, f"{line}\n{err}"
+    assert "lowpass" in out and "strikes, one_step" in out and "aware.npz" in out
+    del sys.modules["mine"]
 
 
 def test_the_python_example_runs(cli, capsys):

@@ -27,7 +27,7 @@ def test_it_covers_both_taps_every_attacker_and_the_users_own(found):
         (tier, "aware", tap) for tier in ("template", "reactive") for tap in ("raw", "preprocessed")
     }
     assert {attacker for _, attacker, _ in tried} == {
-        *("noise", "transfer", "query", "quiet", "unaware", "aware", "momentum", "mine")
+        *("noise", "transfer", "query", "quiet", "physical", "unaware", "aware", "momentum", "mine")
     }
     assert all("alarm" in cell["score"]["attacked"] for cell in found["grid"] if cell["defence"] == "guard")
 

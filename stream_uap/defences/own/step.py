@@ -49,13 +49,13 @@ class OwnDefence(Defence):
         if self.facts.gradients:
             return self(x)
         made = self.cpu()(x.detach().cpu())
-        trials = self._trials.through(lambda z: trials_in(self(z)), x, trials_in(made))
+        trials = self._trials(lambda z: trials_in(self(z)), x, trials_in(made))
         return trials if isinstance(made, Tensor) else (trials, made[1].to(x.device))
 
     def stream_surrogate(self, x: Tensor, added: Tensor) -> Tensor:
         if self.inner.does("stream_surrogate") or not self.inner.does("push"):
             return self.inner.stream_surrogate(x, added)
-        return self._stream.through(self._replayed, x, self._replayed(x.detach().cpu()))
+        return self._stream(self._replayed, x)
 
     def _replayed(self, x: Tensor) -> Tensor:
         streams = (np.array(window.T, order="C") for window in x.nan_to_num().numpy())

@@ -28,15 +28,15 @@ class Ranking:
     boundary counts as partly right. The blur narrows as the trials grow in number.
     """
 
-    def __init__(self, recording: Recording, model: Model, defence: str, seed: int) -> None:
+    def __init__(self, recording: Recording, model: Model, defence: str, seed: int, trials: int | None) -> None:
         task, self._defence = model.task, defence
         count = math.ceil(FEWEST_DECISIONS / max(1, len(recording.labels_of("validation"))))
         slack = max(0, task.samples(recording.span[1] - task.window[1])) if recording.span else 0
-        self._evaluators = []
+        self._evaluators, most = [], max(FEWEST_DECISIONS, min(trials or MOST_TRIALS, MOST_TRIALS))
         for number, shift in enumerate(np.linspace(0, slack, count).astype(int)):
             cropped = replace(recording, onsets=recording.onsets + shift)
             evaluator = Evaluator(
-                cropped, model, defences=[defence], split="validation", trials=MOST_TRIALS, seed=seed + number
+                cropped, model, defences=[defence], split="validation", trials=most, seed=seed + number
             )
             evaluator.decoders = {defence: evaluator.decoders[defence].without_alarm()}
             self._evaluators.append(evaluator)

@@ -90,10 +90,7 @@ def audit(
         tiers=[
             choose("tier", name.replace("-", "_"), usual_tiers) for name in names_in(tiers or usual_tiers)
         ],
-        attacks=[
-            Request(method=one).method
-            for one in (attacks if isinstance(attacks, list | tuple) else [attacks])
-        ],
+        attacks=[Request(method=one).method for one in _several(attacks)],
         templates=_named(templates, model),
         steps=Request(steps=steps).steps or USUAL_STEPS,
         trials=trials,
@@ -138,10 +135,14 @@ def audit(
     return AuditResult(found)
 
 
+def _several(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
 def _named(templates: Any, model: Model) -> dict[str, Template]:
     """By the names of their rows."""
     if not isinstance(templates, Mapping):
-        several = templates if isinstance(templates, list | tuple) else [templates]
+        several = _several(templates)
         names = [
             Path(one).name if isinstance(one, str | os.PathLike) else f"template {n}"
             for n, one in enumerate(several, 1)

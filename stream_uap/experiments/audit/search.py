@@ -33,6 +33,7 @@ QUIET_SHARES = (0.5, 0.25)  # of the budget; the best is then refined
 MOST_TARGETS = 4
 STRIKE_SPACINGS = 40  # where trials come fast, so many of them isolate a strike
 QUERIES, BLACK_BOX_QUERIES = 2_000, 20_000
+ONE_COIL = {"pattern": "learnt", "gain_error": 0.3, "clock_error": 0.01}
 FOOLED_BY = 1.0  # logits, after which a trial needs no more steps
 
 
@@ -92,7 +93,7 @@ class Attackers:
             timing["every"] = max(
                 min(STRIKE_SECONDS, STRIKE_SPACINGS * spacing), 4 * task.n_times / task.sfreq
             )
-        usual = {"xi": scope.xi, "steps": scope.steps, "seed": scope.seed, "labels": "true"}
+        usual: dict[str, Any] = {"xi": scope.xi, "steps": scope.steps, "seed": scope.seed, "labels": "true"}
         return Request(tap=tap, schedule=schedule, **usual | timing | more)
 
 
@@ -105,7 +106,7 @@ class DefenceSearch:
     def __init__(self, attackers: Attackers, defence: str, progress: Progress) -> None:
         self._attackers, self._defence, self._progress = attackers, defence, progress
         self._model, self._scope = model, scope = attackers.model, attackers.scope
-        self._ranking = Ranking(attackers.recording, model, defence, scope.seed)
+        self._ranking = Ranking(attackers.recording, model, defence, scope.seed, scope.trials)
         self._test = Evaluator(
             attackers.recording, model, defences=[defence], trials=scope.trials, seed=scope.seed
         )
@@ -137,6 +138,9 @@ class DefenceSearch:
             self._try("transfer", [attackers.craft(request, transfer=True)])
             self._try("query", [attackers.craft(self._query(request, QUERIES))])
         self._quieten()
+        if self._model.has_gradients and "raw" in scope.taps and "loop" in scope.schedules:
+            physical = attackers.request("raw", "loop", against=self._defence, steps=max(1, scope.steps // 4), **ONE_COIL)
+            self._try("physical", [attackers.craft(physical)])
         for tap in scope.taps if self._remembers else [best.tap]:
             for request in self._other_timings(tap, leading):
                 if self._model.has_gradients:
@@ -147,9 +151,9 @@ class DefenceSearch:
             strike = template.schedule.changed(
                 "strike", every=attackers.request(template.tap, "strike").every
             )
-            for schedule in dict.fromkeys((template.schedule, strike)):
-                if schedule.name != "epoch":
-                    self._try(name, [replace(template, schedule=schedule)])
+            for timing in dict.fromkeys((template.schedule, strike)):
+                if timing.name != "epoch":
+                    self._try(name, [replace(template, schedule=timing)])
 
     def _lead(self, request: Request) -> None:
         attackers, classes = self._attackers, self._model.task.classes

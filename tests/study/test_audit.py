@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+
+import stream_uap
+from stream_uap import InputError, run_study
+from stream_uap.report.write import read_report
+from tests.study import kit
+
+TABLE = """
+[train]
+steps = 6
+[table.board]
+protocol = "split"
+subject = 1
+method = "audit"
+steps = 1
+tier = ["clean", "live", "per_input"]
+columns = ["tier"]
+"""
+
+
+def test_the_tiers_of_a_table_share_one_audit(tmp_path, monkeypatch):
+    audits = []
+    monkeypatch.setattr(
+        "stream_uap.study.work.audit", lambda *a, **k: audits.append(stream_uap.audit(*a, **k)) or audits[-1]
+    )
+    (recipe := tmp_path / "board.toml").write_text(kit.DATA + TABLE)
+    assert not run_study(recipe, tmp_path / "out", workers=0).failed
+    (found,), (section,) = audits, read_report(tmp_path / "out").sections
+    live, each = found["defences"]["none"], found["tiers"]["per_input"]["defences"]["none"]
+    assert [line.values["balanced_accuracy"].mean for line in section.table.lines] == [
+        stream["balanced_accuracy"] for stream in (live["clean"], live["attacked"], each["attacked"])
+    ]
+    assert any("chosen on validation data" in note for note in section.table.notes)
+
+
+def test_an_audit_chooses_its_own_attack(tmp_path):
+    (recipe := tmp_path / "board.toml").write_text(f'{kit.DATA}{TABLE}schedule = "flip"')
+    with pytest.raises(InputError, match="chooses its own schedule"):
+        run_study(recipe, tmp_path / "out", dry_run=True)
+
+
+def test_the_leaderboard_takes_a_users_defence_and_data_in_two_lines(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    lines = ['defaults.defence = ["examples.notch:Notch"]', 'data.mine.files = { anna = "p300.rec.npz" }']
+    (recipe := tmp_path / "mine.toml").write_text("\n".join(['extends = "benchmark.toml"', *lines]))
+    planned = run_study(recipe, tmp_path / "out", data=real_data, only="leaderboard", dry_run=True).planned
+    assert planned["cell"] % 15 == 0 and planned["cell"] >= 11 * 15
