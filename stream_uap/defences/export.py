@@ -36,7 +36,11 @@ def with_graphs(model: Model, trials: Tensor) -> Model:
 
 def _graph(model: Model, name: str, trials: Tensor) -> bytes:
     parts, defended = model.parts[name], restore(model, name)
-    own = [model.own_steps[part] for part in parts if part in model.own_steps and getattr(defended, part).does("forward")]
+    own = [
+        model.own_steps[part]
+        for part in parts
+        if part in model.own_steps and getattr(defended, part).does("forward")
+    ]
     if not model.has_gradients:
         defended.add_module(parts[-1], _HandedOn())
     if not own and not (model.own and model.has_gradients):

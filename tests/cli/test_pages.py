@@ -12,7 +12,18 @@ FEW_STEPS = {
     "train": ["--steps", "30"],
     "craft": ["--steps", "5"],
     "margin": ["--steps", "2"],
-    "audit": ["--steps", "2", "--trials", "20", "--schedule", "strike", "--tap", "preprocessed", "--tier", "template"],
+    "audit": [
+        "--steps",
+        "2",
+        "--trials",
+        "20",
+        "--schedule",
+        "strike",
+        "--tap",
+        "preprocessed",
+        "--tier",
+        "template",
+    ],
 }
 
 

@@ -28,7 +28,9 @@ class Ranking:
     boundary counts as partly right. The blur narrows as the trials grow in number.
     """
 
-    def __init__(self, recording: Recording, model: Model, defence: str, seed: int, trials: int | None) -> None:
+    def __init__(
+        self, recording: Recording, model: Model, defence: str, seed: int, trials: int | None
+    ) -> None:
         task, self._defence = model.task, defence
         count = math.ceil(FEWEST_DECISIONS / max(1, len(recording.labels_of("validation"))))
         slack = max(0, task.samples(recording.span[1] - task.window[1])) if recording.span else 0

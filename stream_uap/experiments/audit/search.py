@@ -139,7 +139,9 @@ class DefenceSearch:
             self._try("query", [attackers.craft(self._query(request, QUERIES))])
         self._quieten()
         if self._model.has_gradients and "raw" in scope.taps and "loop" in scope.schedules:
-            physical = attackers.request("raw", "loop", against=self._defence, steps=max(1, scope.steps // 4), **ONE_COIL)
+            physical = attackers.request(
+                "raw", "loop", against=self._defence, steps=max(1, scope.steps // 4), **ONE_COIL
+            )
             self._try("physical", [attackers.craft(physical)])
         for tap in scope.taps if self._remembers else [best.tap]:
             for request in self._other_timings(tap, leading):
