@@ -2,20 +2,27 @@
 
     python benchmarks/ssvep.py FOLDER [ARCH] [FALSE_REJECTS]
 
-FOLDER is what benchmarks/reference.py wrote. Each attack is crafted for each of the three frequencies, at the raw tap.
+FOLDER is what benchmarks/reference.py wrote. Every attack is targeted, at the raw tap. Against the
+defences, the subjects take the three targets in turn.
 """
 
 import sys
-import warnings
 from collections import defaultdict
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from reference import SSVEP
 
 import stream_uap
+from stream_uap.attacks.request import Request
+from stream_uap.core.schedule import Schedule
+from stream_uap.experiments.crafter import Crafter
+from stream_uap.experiments.evaluator import Evaluator
 
-DEFENCES = ("none", "robust", "guard", "cancel")
+CLASSIFIERS = ("none", "robust", "guard")
+DEFENCES = (*CLASSIFIERS, "cancel")
 # What an aware attacker tries: the defence whose gradients it takes, and its budget.
 AWARE = (("none", 0.2), ("robust", 0.2), ("robust", 0.1), ("guard", 0.2))
 
@@ -38,54 +45,77 @@ def shares(score, stream):
     return right, wrong, refused, score.get("target_rate") or 0, score[stream].get("alarm") or 0
 
 
-def attacks(recording, model, target):
-    """Each attacker's name, and its scores on the test session. It makes all choices on the training trials."""
+class Attacker:
+    """It makes all its choices on the training trials."""
 
-    def craft(**options):
-        return stream_uap.craft(recording, model, target=target, tap="raw", steps=80, device="cpu", **options)
+    def __init__(self, recording, model):
+        self.crafter, self.test = Crafter(recording, model, "cpu"), Evaluator(recording, model)
+        self.trial = Evaluator(recording, model, defences=list(CLASSIFIERS), split="train")
+        self.trial.decoders = {name: own.without_alarm() for name, own in self.trial.decoders.items()}
 
-    def score(template, defences=DEFENCES, **options):
-        return stream_uap.evaluate(recording, model, template, defences=list(defences), **options)["defences"]
+    def craft(self, target, **options):
+        return self.crafter.craft(Request(target=target, tap="raw", steps=40, **options))
 
-    def tried(template, defences):
-        return {name: own["target_rate"] for name, own in score(template, defences, split="train").items()}
+    def rate(self, template, defence):
+        return self.trial.score([self.trial.jammer(template)], [defence])["defences"][defence]["target_rate"]
 
-    waves = {name: craft(method="square", channels=name) for name in recording.task.ch_names}
-    rates = {name: tried(wave, ["none", "robust"]) for name, wave in waves.items()}
-    weakest = {defence: max(rates, key=lambda name: rates[name][defence]) for defence in ("none", "robust")}
-    yield "square wave, Oz", score(waves["Oz"])
-    yield "square wave, all", score(craft(method="square"))
-    yield "template, Oz", score(craft(channels="Oz"))
-    for reach in ("one", "all"):
-        channels = weakest if reach == "one" else {}
-        templates = [
-            craft(against=against, xi=xi, channels=channels.get(against, channels.get("robust")))
-            for against, xi in AWARE
-        ]
-        rates = [tried(template, DEFENCES) for template in templates]
-        worst = {name: templates[np.argmax([rate[name] for rate in rates])] for name in DEFENCES}
-        yield f"template, {reach}", score(templates[0])
-        yield f"aware, {reach}", {name: score(worst[name], [name])[name] for name in DEFENCES}
-    yield "strikes, all", score(worst["none"], ["cancel"], schedule="strike", every=20)
-    yield "strikes, all", score(worst["guard"], ["guard"], schedule="strike", every=20)
+    def weakest_electrode(self, defence, targets):
+        def harm(channel):
+            return sum(
+                self.rate(self.craft(one, method="square", channels=channel), defence) for one in targets
+            )
+
+        return max(self.crafter.task.ch_names, key=harm)
+
+    def score(self, template, *defences, schedule=None):
+        scores = self.test.score([self.test.jammer(template, schedule)], defences)["defences"]
+        return {name: scores[name] for name in defences}
+
+    def undefended(self, electrode):
+        """Each attack's name, and its scores on the test session, for every target."""
+        for target in self.crafter.task.classes:
+            for where, channels in (("Oz", "Oz"), ("chosen", electrode), ("all", None)):
+                for method in ("square", "tlm"):
+                    template = self.craft(target, method=method, channels=channels)
+                    yield f"{method}, {where}", self.score(template, "none")
+
+    def defended(self, electrode, target):
+        one = {"none": electrode} | dict.fromkeys(CLASSIFIERS[1:], self.weakest_electrode("robust", [target]))
+        for reach, channels in (("one", one), ("all", {})):
+            templates = [
+                self.craft(target, against=known, xi=xi, channels=channels.get(known)) for known, xi in AWARE
+            ]
+            yield f"unaware, {reach}", self.score(templates[0], *DEFENCES)
+            for name in CLASSIFIERS[1:]:
+                yield (
+                    f"aware, {reach}",
+                    self.score(max(templates, key=partial(self.rate, defence=name)), name),
+                )
+            yield (
+                f"strikes, {reach}",
+                self.score(templates[0], "cancel", schedule=Schedule("strike", every=20)),
+            )
 
 
 def main(folder, arch="cca", false_rejects=0.01):
-    warnings.simplefilter("ignore", stream_uap.ResultWarning)
     found, plain = defaultdict(list), []
-    for name in SSVEP:
+    for turn, name in enumerate(SSVEP):
         recording = stream_uap.load_recording(Path(folder, f"{name}.rec.npz"))
         model = stream_uap.train(
             recording, arch=arch, defences=list(DEFENCES), false_rejects=float(false_rejects), device="cpu"
         )
         plain.append(plain_cca(recording))
-        for defence, score in stream_uap.evaluate(recording, model)["defences"].items():
+        attacker = Attacker(recording, model)
+        for defence, score in attacker.test.score([None])["defences"].items():
             found["nobody", defence].append(shares(score, "clean"))
-        for target in recording.task.classes:
-            for attack, scores in attacks(recording, model, target):
-                for defence, score in scores.items():
-                    found[attack, defence].append(shares(score, "attacked"))
-        print(name, file=sys.stderr)
+        targets = recording.task.classes
+        electrode = attacker.weakest_electrode("none", targets)
+        for attack, scores in chain(
+            attacker.undefended(electrode), attacker.defended(electrode, targets[turn % 3])
+        ):
+            for defence, score in scores.items():
+                found[attack, defence].append(shares(score, "attacked"))
+        print(name, electrode, file=sys.stderr)
 
     print(f"plain CCA in NumPy: {np.mean(plain):.3f}, by subject {np.round(plain, 2)}")
     print(f"{'attacker':20} {'defence':8} right wrong refused target alarm   by subject: right, or target")

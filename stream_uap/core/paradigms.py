@@ -28,6 +28,7 @@ class Paradigm:
     evoked: the class shows in a wave that is locked to the onset, rather than in a rhythm that lasts.
     learning_rate: the most that its classifiers train at, if they must stay under their own.
     steps: for a step of the built-in defences that does not suit it, those that take its place.
+    controls: the attacks that every audit of it tries, beside those that suit any paradigm.
     frequencies: gives the frequency of each of a task's classes that is a flicker, or refuses its classes.
     """
 
@@ -45,6 +46,7 @@ class Paradigm:
     evoked: bool = False
     learning_rate: float | None = None
     steps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    controls: tuple[str, ...] = ()
     frequencies: Callable[["Task"], dict[int, float]] = lambda task: {}
 
 
@@ -88,6 +90,7 @@ SSVEP = Paradigm(
     clip=5.0,
     victims=("cca", "fbcca", *NETWORKS),
     steps={"alarm": ("line-alarm", "rivals"), "cancel": ("line-cancel",)},
+    controls=("square",),
     frequencies=frequencies_in_names,
 )
 IMAGE = Paradigm(

@@ -169,7 +169,8 @@ class DefenceSearch:
             self._try(
                 attacker, (attackers.craft(replace(request, target=aim, against=known)) for aim in aims)
             )
-        for attack in self._scope.attacks:
+        controls = [name for name in self._model.task.kind.controls if name not in self._scope.attacks]
+        for attack in (*controls, *self._scope.attacks):
             own = replace(request, method=attack, against=self._defence)
             self._try(own.name, [attackers.craft(own)])
 
