@@ -29,7 +29,7 @@ def command(
     with stop_on_signals() as stop:
         from stream_uap.live.transport.address import parse_url
         from stream_uap.ui.dashboard.display import is_interactive, show
-        from stream_uap.ui.dashboard.playback import Playback
+        from stream_uap.ui.dashboard.playback import LogPlayback
         from stream_uap.ui.dashboard.summary import print_run
         from stream_uap.ui.dashboard.watch import RigWatcher
 
@@ -37,7 +37,7 @@ def command(
         if speed and not log:
             raise InputError("--speed is for a --log; the keys - and + set a live rig's")
         watch = (
-            Playback(options.located(log), speed or (1.0 if stays else math.inf))
+            LogPlayback(options.located(log), speed or (1.0 if stays else math.inf))
             if log
             else RigWatcher(rig, parse_url(broker) if broker else None)
         )
@@ -58,7 +58,7 @@ def command(
             show(watch, is_over, quiet=as_json)
         if state.score:
             print_run(
-                watch.summary() if isinstance(watch, Playback) else state.score.summary, as_json=as_json
+                watch.summary() if isinstance(watch, LogPlayback) else state.score.summary, as_json=as_json
             )
         elif state.health("classify") == "ended":
             raise RunError(f"the run ended without a score; classify {state.statuses['classify'][0].text}")

@@ -146,6 +146,24 @@ def test_after_a_gap_every_trial_is_scored_rightly_or_counted_lost(gap, stream):
     assert events[-1].attacked
 
 
+def test_the_first_alarm_outlives_its_jammer():
+    class Loud(StreamStage):
+        alarm, first_alarm = False, None
+
+        def push(self, chunk):
+            self.first_alarm = self.first_alarm or (chunk.stop if chunk.data.max() > 50 else None)
+            return chunk
+
+    twins = TwinLanes(TASK, {"loud": Pipeline(decide, (Loud,))}, TASK.ch_names)
+    for chunk in RECORDING.chunks("test", 100):
+        if chunk.start in (0, 3000):
+            twins.detach()
+            twins.attach("preprocessed")
+        twins.hear_clean([chunk])
+        twins.hear_jammed([chunk.holding(chunk.data + 100)])
+    assert twins.jammed.first_alarm > 3000 and twins.first_alarm_seconds() == {"clean": None, "attacked": 1.0}
+
+
 def test_trials_in_a_last_gap_are_lost():
     assert numbers(run(gap=range(5500, 5950))) == list(range(TRIALS))
 

@@ -14,7 +14,7 @@ from stream_uap.data.units import unit_of
 _TAL = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]*))?\x14([^\0]*)")
 
 
-class Header:
+class EdfHeader:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             head = file.read(256)

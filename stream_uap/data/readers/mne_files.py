@@ -31,7 +31,7 @@ def read(path: Path, hints: Hints) -> Source:
     if re.search(r"[-_]epo\.fif(\.gz)?$", path.name.lower()):
         return of_object(mne.read_epochs(path, verbose="error"), path.name)
     suffix = path.suffix.lower()
-    header = edf.Header(path) if suffix in (".edf", ".bdf") else None
+    header = edf.EdfHeader(path) if suffix in (".edf", ".bdf") else None
     options: dict[str, Any] = {"encoding": "latin1"} if header else {"preload": suffix == ".dat"}
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(io.StringIO()):
         warnings.simplefilter("always")
@@ -76,7 +76,7 @@ def _kinds(info: mne.Info, typed: bool) -> list[str]:
     ]
 
 
-def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.Header | None) -> Source:
+def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Source:
     """MNE turns all into volts. That is undone, since --unit and a trigger's codes mean the file's numbers."""
     kind, sfreq = type(raw).__name__.removeprefix("Raw") or "FIF", raw.info["sfreq"]
     units: list[str | None] = [{"EEGLAB": "uV", "GDF": "uV", "BCI2k": None}.get(kind, "V")] * len(

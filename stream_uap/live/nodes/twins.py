@@ -79,7 +79,7 @@ class TwinLanes:
         self._spared: deque[int] = deque()
         self._next_trial: int | None = None
         self._tap, self._jammed_next = "raw", 0
-        self._last_jammed: Lane | None = None
+        self._alarmed: Lane | None = None  # the first jammed lane to raise an alarm, or else the latest
         self._under_way = 0
         self._twins_from = math.inf  # a later trial without a twin is lost, not merely clean
         self._clean_tail, self._jammed_tail = _Tail(task.n_times), _Tail(task.n_times)
@@ -123,7 +123,9 @@ class TwinLanes:
             and (heard.is_exact(first.start) or first.start == first.run_start)
         )
         if heard and not self.jammed and (in_step or first.start == 0):
-            self.jammed = self._last_jammed = self.clean.fork(self._tap)
+            self.jammed = self.clean.fork(self._tap)
+            if not (self._alarmed and self._alarmed.first_alarm):
+                self._alarmed = self.jammed
             self._lane_heard = _Stretch(
                 settling_samples(self._task) if self._tap == "raw" else 0, self.clean.memory
             )
@@ -162,7 +164,7 @@ class TwinLanes:
 
     def first_alarm_seconds(self) -> dict[str, float | None]:
         """For each stream, when its alarm was first raised; empty if no defence has an alarm."""
-        lanes = {"clean": self.clean, "attacked": self._last_jammed}
+        lanes = {"clean": self.clean, "attacked": self._alarmed}
         return {
             name: lane.first_alarm and lane.first_alarm / self._task.sfreq
             for name, lane in lanes.items()

@@ -15,7 +15,7 @@ TRIALS_PER_SECOND = 10
 LONGEST_STEP = 0.2  # seconds, so that keys are heard while a long log plays at full speed
 
 
-class Playback:
+class LogPlayback:
     """A log holds no times, so speed 1 is ten trials a second. Reset plays it again."""
 
     def __init__(self, path: Path, speed: float) -> None:
