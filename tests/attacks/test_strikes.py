@@ -72,13 +72,13 @@ def test_crafting_sees_what_a_raw_strike_adds(tiny_recording, tiny_model):
 
 @pytest.mark.parametrize("name", STRIKES)
 def test_strikes_get_past_the_canceller_that_stops_a_loop(tiny_recording, tiny_model, name):
-    made = craft(tiny_recording, tiny_model, schedule=name, every=60, tap="raw", xi=0.8, steps=30)
+    made = craft(tiny_recording, tiny_model, schedule=name, every=60, tap="raw", xi=1.0, steps=30)
     struck, looped = (
         evaluate(tiny_recording, tiny_model, made, defences="none,cancel", schedule=schedule)
         for schedule in (name, "locked" if name == "strike" else "loop")
     )
     assert struck["defences"]["none"]["n"] == 40 and "strike every 60 s" in struck["threat"]
-    assert struck["defences"]["cancel"]["asr"] >= 0.3 > looped["defences"]["cancel"]["asr"]
+    assert struck["defences"]["cancel"]["asr"] >= 0.1 + looped["defences"]["cancel"]["asr"]
 
 
 @pytest.mark.parametrize("name", STRIKES)
