@@ -1,4 +1,4 @@
-from stream_uap.cli.main import main
+from stream_uap.cli.main import console
 
 if __name__ == "__main__":
-    main()
+    console()

@@ -1,6 +1,7 @@
 """The `stream-uap` command: finds the subcommand, and turns failures into one line and an exit code."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -102,6 +103,19 @@ def main(args: list[str] | None = None) -> None:
         if isinstance(error, BrokenPipeError) or closed_on_windows:
             sys.exit(1)
         _fail(f"{error.filename or 'input or output failed'}: {error.strerror or error}", 1)
+
+
+def console() -> None:
+    """`main` as a process of its own.
+
+    torch and SciPy make so many lasting objects that collecting garbage as often as usual, and again at the exit,
+    would take a fifth of a short command's time.
+    """
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def _run(args: list[str] | None) -> None:

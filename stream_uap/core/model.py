@@ -32,7 +32,7 @@ class OwnStep(msgspec.Struct, frozen=True):
     votes: int = 1
 
 
-class _Header(msgspec.Struct):
+class _ModelHeader(msgspec.Struct):
     task: Task
     arch: str
     defences: tuple[str, ...]
@@ -141,7 +141,7 @@ class Model:
                 f"{self.arch} cannot be saved, since torch.export cannot capture it; use it from Python, "
                 "or export it to ONNX"
             )
-        header = {name: getattr(self, name) for name in _Header.__struct_fields__}
+        header = {name: getattr(self, name) for name in _ModelHeader.__struct_fields__}
         arrays = {f"weights.{name}": array for name, array in self.weights.items()}
         arrays |= {f"graphs.{name}": np.frombuffer(graph, np.uint8) for name, graph in self.graphs.items()}
         archive.write(path, "model", header, arrays | self._stored, overwrite=overwrite)
@@ -151,7 +151,7 @@ def load_model(path: PathLike) -> Model:
     """Open a file that `stream-uap train` wrote, or a bundled one such as "mi.model.npz"."""
 
     def build(text: bytes, arrays: archive.Arrays) -> Model:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_ModelHeader))
         defences, own = header.pop("defences"), header["own"]
         if not defences or (own and own.kind == "module"):
             raise ValueError("it holds no network")

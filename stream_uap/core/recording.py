@@ -37,7 +37,7 @@ class Run(msgspec.Struct, frozen=True, omit_defaults=True):
     origin: int | None = None
 
 
-class _Header(msgspec.Struct):
+class _RecordingHeader(msgspec.Struct):
     task: Task
     runs: tuple[Run, ...]
     simulated: bool
@@ -168,7 +168,9 @@ class Recording:
         return replace(self, task=task, signal=signal, labels=labels)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        header = _Header(self.task, self.runs, self.simulated, self.source, self.gain, self.span, self.grid)
+        header = _RecordingHeader(
+            self.task, self.runs, self.simulated, self.source, self.gain, self.span, self.grid
+        )
         arrays = {"signal": self.signal, "onsets": self.onsets, "labels": self.labels}
         if self.speller:
             arrays |= {f"speller.{name}": getattr(self.speller, name) for name in ARRAYS}
@@ -197,7 +199,7 @@ def load_recording(path: PathLike) -> Recording:
         raise InputError(f"expected a file's name; stream_uap.import_recording takes a {type(path).__name__}")
 
     def build(text: bytes, arrays: archive.Arrays) -> Recording:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_RecordingHeader))
         if grid := header.pop("grid"):
             header["speller"] = Speller(grid, *(arrays[f"speller.{name}"] for name in ARRAYS))
         header |= {"landmarks": arrays["landmarks"].reshape(-1, 2)} if "landmarks" in arrays else {}

@@ -37,7 +37,7 @@ class Budget(msgspec.Struct, frozen=True):
         return f"{'L∞' if self.norm == 'inf' else 'L2'} {self.xi:.3g}"
 
 
-class _Header(msgspec.Struct):
+class _TemplateHeader(msgspec.Struct):
     task: Task
     budget: Budget
     schedule: Schedule
@@ -224,7 +224,7 @@ class Template:
         self.task.check_tap(self.tap, task, user=user)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        header = {name: getattr(self, name) for name in _Header.__struct_fields__}
+        header = {name: getattr(self, name) for name in _TemplateHeader.__struct_fields__}
         arrays = {"values": self.values} | (self.reaction.arrays() if self.reaction else {})
         archive.write(path, "template", header, arrays, overwrite=overwrite)
 
@@ -233,7 +233,7 @@ def load_template(path: PathLike) -> Template:
     """Open a file that `stream-uap craft` wrote, or a bundled one such as "mi.npz"."""
 
     def build(text: bytes, arrays: archive.Arrays) -> Template:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_Header))
+        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_TemplateHeader))
         return Template(arrays["values"], reaction=stored_reaction(arrays), **header)
 
     return archive.read(path, "template", build)

@@ -1,6 +1,7 @@
 """Trains the parts that some defences need, each once, and gathers them in a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from stream_uap.defences.own.storage import keep, new_defence
 from stream_uap.defences.restore import restore_classifier
 from stream_uap.defences.training import Training
 from stream_uap.models.external.files import built
-from stream_uap.models.networks.architectures import ARCHITECTURES
+from stream_uap.models.networks.architectures import ARCHITECTURES, threads_for
 from stream_uap.models.training.device import seeded
 
 COMPACT_FROM = 500_000
@@ -54,6 +55,12 @@ class Trainer:
             self._so_far(), parts={name: self._parts(name, steps) for name, steps in defences.items()}
         )
 
+    @contextmanager
+    def _repeatable(self) -> Iterator[None]:
+        training = self._training
+        with threads_for(training.arch), seeded(training.settings["seed"], training.train.device):
+            yield
+
     def _so_far(self) -> Model:
         return replace(
             self._model,
@@ -76,7 +83,7 @@ class Trainer:
         """The parts that this step brings: itself if it runs, and a classifier if it trains one."""
         part = step if isinstance(step, str) else step.part
         if part not in self._done:
-            with seeded(self._training.settings["seed"], self._training.train.device):
+            with self._repeatable():
                 if isinstance(step, str):
                     self._done[part] = self._add_built_in(step)
                 else:
@@ -137,7 +144,7 @@ class Trainer:
                 self._weights |= {f"{part}.{name}": array for name, array in state.items()}
                 return
         training.job = f"training the {part.removeprefix('own-').removesuffix('-classifier')} classifier"
-        with seeded(training.settings["seed"], training.train.device):
+        with self._repeatable():
             learnt = make().state_dict()
         for name, value in learnt.items():
             rounds = training.settings["compact"] and value.numel() >= COMPACT_FROM

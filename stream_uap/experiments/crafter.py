@@ -27,6 +27,7 @@ from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
 from stream_uap.defences.restore import differentiable, sealed
 from stream_uap.experiments.speller import speller_template
+from stream_uap.models.networks.architectures import threads_for
 from stream_uap.models.training.device import pick_device, seeded
 from stream_uap.models.training.trials import Trials, trials_of
 
@@ -69,7 +70,7 @@ class Crafter:
         view = sealed if request.method == "query" else differentiable
         victims = [view(model, request.against, self.device) for model in self.models]
         rng = np.random.default_rng(request.seed)
-        with seeded(request.seed, self.device):
+        with threads_for(self.models[0].arch), seeded(request.seed, self.device):
             started = time.perf_counter()
             training, validation = self._windows(request, rng)
             batches = VictimBatches(victims, training, form, size=request.batch_size)

@@ -31,6 +31,7 @@ from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator, score_twins
 from stream_uap.experiments.results import ScoreResult
 from stream_uap.experiments.victims import ModelLike, as_model
+from stream_uap.models.networks.architectures import threads_for
 from stream_uap.models.training.device import pick_device, seeded
 from stream_uap.models.training.trials import trials_of
 
@@ -192,7 +193,7 @@ def attack(
         msgspec.structs.replace(evaluator.setting(None), threat=threat),
         f"attacking the {evaluator.split} split",
     )
-    with logging_to(log, overwrite=overwrite) as write:
+    with threads_for((source or model).arch), logging_to(log, overwrite=overwrite) as write:
         progress(job, 0, evaluator.count)
         twins = zip(evaluator.play(), evaluator.play_altered(attacker), strict=True)
         summary, unchanged = score_twins(

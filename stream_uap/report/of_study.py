@@ -11,7 +11,7 @@ import numpy as np
 from stream_uap.report import charts, provenance, signals
 from stream_uap.report.statistics import TESTS, counts_of, holm, over_trials, over_units, p_value
 from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, counted
-from stream_uap.study.design import OTHER_PEOPLE, Condition, Grid, StudyDesign, has_template, heading
+from stream_uap.study.design import OTHER_PEOPLE, Condition, StudyDesign, TableDesign, has_template, heading
 from stream_uap.study.plan import Job, first_job, job_for, repeats_of
 from stream_uap.study.store import CellScore, Store
 from stream_uap.ui.score import ceiling, ceiling_text
@@ -64,7 +64,7 @@ def section_of(store: Store, design: StudyDesign, name: str) -> Section:
     return Section(table, list(_pictures(store, design, grid, table, list(found.values()))))
 
 
-def _in_order(grid: Grid) -> list[Condition]:
+def _in_order(grid: TableDesign) -> list[Condition]:
     """The cases interleaved, with each axis's labels in the order in which the recipe first gives them."""
     labels = [sum(grid.labels(own), ()) for own in grid.conditions]
     ranks = [
@@ -73,7 +73,7 @@ def _in_order(grid: Grid) -> list[Condition]:
     return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, sum(grid.labels(own), ()))))
 
 
-def _gather(store: Store, design: StudyDesign, grid: Grid, condition: Condition) -> Gathered:
+def _gather(store: Store, design: StudyDesign, grid: TableDesign, condition: Condition) -> Gathered:
     classes = design.data[condition["data"]].task.classes
     by_block = len(condition["fold"]) > 1 and (grid.over == "block" or len(condition["subject"]) == 1)
     unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
@@ -99,7 +99,7 @@ def _gather(store: Store, design: StudyDesign, grid: Grid, condition: Condition)
     return own
 
 
-def _line(design: StudyDesign, grid: Grid, place: Place, own: Gathered, metrics: list[str]) -> Line:
+def _line(design: StudyDesign, grid: TableDesign, place: Place, own: Gathered, metrics: list[str]) -> Line:
     task, (row, column) = design.data[own.condition["data"]].task, place
     labels = [
         task.paradigm if axis == "data" else text for axis, text in zip(grid.axes, row + column, strict=True)
@@ -120,14 +120,16 @@ def _line(design: StudyDesign, grid: Grid, place: Place, own: Gathered, metrics:
     )
 
 
-def _test_of(grid: Grid) -> tuple[str, bool]:
+def _test_of(grid: TableDesign) -> tuple[str, bool]:
     """The test, and whether Holm's correction follows. Tables with the paper's numbers keep the paper's test."""
     if grid.test is None and grid.paper:
         return "mann-whitney", False
     return grid.test or ("mann-whitney" if grid.compare[0] in OTHER_PEOPLE else "paired"), True
 
 
-def _compared(grid: Grid, found: dict[Place, Gathered]) -> dict[tuple[Place, str], tuple[float, float]]:
+def _compared(
+    grid: TableDesign, found: dict[Place, Gathered]
+) -> dict[tuple[Place, str], tuple[float, float]]:
     """The p of each metric of each condition that has a rival, after and before any correction."""
     if not grid.compare:
         return {}
@@ -143,7 +145,9 @@ def _compared(grid: Grid, found: dict[Place, Gathered]) -> dict[tuple[Place, str
     return dict(zip(tests, zip(holm(plain) if corrects else plain, plain, strict=True), strict=True))
 
 
-def _notes(design: StudyDesign, grid: Grid, metrics: list[str], found: list[Gathered]) -> Iterator[str]:
+def _notes(
+    design: StudyDesign, grid: TableDesign, metrics: list[str], found: list[Gathered]
+) -> Iterator[str]:
     if simulated := dict.fromkeys(
         own["data"] for own in grid.conditions if design.data[own["data"]].simulated
     ):
@@ -167,7 +171,7 @@ def _notes(design: StudyDesign, grid: Grid, metrics: list[str], found: list[Gath
 
 
 def _pictures(
-    store: Store, design: StudyDesign, grid: Grid, table: Table, found: list[Gathered]
+    store: Store, design: StudyDesign, grid: TableDesign, table: Table, found: list[Gathered]
 ) -> Iterator[Picture]:
     wanted, examples = grid.figures or (), grid.examples()
     attacked = [own for own in found if own.trials and own.condition["method"] != "none"]

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable
 
-from stream_uap.study.design import PER_INPUT, Condition, DataSet, Grid, StudyDesign, is_file, is_our_file
+from stream_uap.study.design import (
+    PER_INPUT,
+    Condition,
+    DataSet,
+    StudyDesign,
+    TableDesign,
+    is_file,
+    is_our_file,
+)
 
 MOST_NOTES = 6
 MOST_VALUES = 12
@@ -54,7 +62,7 @@ def _describe(name: str, data: DataSet) -> str:
     )
 
 
-def setting_of(grid: Grid) -> str:
+def setting_of(grid: TableDesign) -> str:
     """The threat model, networks, protocols and seeds of a table."""
     conditions, label = grid.conditions, grid.label
     attacks = [own for own in conditions if own["method"] not in ("none", "audit")]
@@ -77,7 +85,7 @@ def setting_of(grid: Grid) -> str:
     )
 
 
-def _knowledge(grid: Grid, attack: Condition) -> str:
+def _knowledge(grid: TableDesign, attack: Condition) -> str:
     substitute = attack["substitute"] or (attack["network"] if attack["protocol"] == "others" else None)
     weights = f"crafted on a substitute {grid.label('substitute', substitute)}" if substitute else "white box"
     known = {"none": "unaware of any defence", "same": "aware of the defence"}

@@ -94,7 +94,7 @@ class DataSet(msgspec.Struct):
     notes: list[str]
 
 
-class Grid(TableLayout, kw_only=True):
+class TableDesign(TableLayout, kw_only=True):
     """A table's layout, with its conditions. names: what it calls each MODULE:NAME."""
 
     conditions: list[Condition]
@@ -141,7 +141,7 @@ class StudyDesign(msgspec.Struct, kw_only=True, tag="study"):
     version: str
     data: dict[str, DataSet]
     train: dict[str, Any]
-    tables: dict[str, Grid]
+    tables: dict[str, TableDesign]
     digests: dict[str, str] = {}
 
 

@@ -31,8 +31,8 @@ from stream_uap.study.design import (
     REPEATS,
     Condition,
     DataSet,
-    Grid,
     StudyDesign,
+    TableDesign,
 )
 from stream_uap.study.own import DEFENCE_AXES, OwnWork
 from stream_uap.study.plan import SEEDS, attack_of
@@ -281,8 +281,8 @@ def _network(task: Task, name: str | None) -> str:
     return name
 
 
-def _grid(layout: TableLayout, conditions: list[Condition], names: dict[str, str]) -> Grid:
-    grid = Grid(**msgspec.structs.asdict(layout), conditions=conditions, names=names)
+def _grid(layout: TableLayout, conditions: list[Condition], names: dict[str, str]) -> TableDesign:
+    grid = TableDesign(**msgspec.structs.asdict(layout), conditions=conditions, names=names)
     taken = {axis: {repr(own[axis]) for own in conditions if _applies(axis, own)} for axis in AXES}
     varied = [axis for axis in AXES if axis not in REPEATS and len(taken[axis]) > 1]
     if grid.rows is None:

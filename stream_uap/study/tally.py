@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from stream_uap.study.design import METRICS, REPEATS, Condition, Grid, StudyDesign
+from stream_uap.study.design import METRICS, REPEATS, Condition, StudyDesign, TableDesign
 from stream_uap.study.plan import job_for, repeats_of
 from stream_uap.study.store import FAILURES, Store
 
@@ -111,7 +111,7 @@ class Study:
         return plot_study(self.store, self.design, table)
 
 
-def _plain(grid: Grid, axis: str, value: Any) -> Any:
+def _plain(grid: TableDesign, axis: str, value: Any) -> Any:
     """A value that a frame can group by."""
     if axis in REPEATS and len(value) == 1:
         return value[0]

@@ -27,7 +27,7 @@ HEAT_STEPS = 20  # after these, the weaker half of the candidates drops out; the
 MIN_GAIN = 0.02  # a fall in validation loss that is worth more patience
 
 
-class Found(NamedTuple):
+class Checkpoint(NamedTuple):
     values: Tensor
     standing: Standing
 
@@ -57,7 +57,7 @@ class Descent:
         form = limits.form
         self.values = torch.zeros(form.rows, form.columns, device=batches.trials.device)
         self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self.best = Found(self.values.clone(), Standing(-1.0, -1.0, math.inf))
+        self.best = Checkpoint(self.values.clone(), Standing(-1.0, -1.0, math.inf))
         self._rate = self.values.new_zeros(())
         self.steps = self.stale = 0
         # Nothing is known of a user's own penalty, so it stays out of a graph.
@@ -114,7 +114,7 @@ class Descent:
         )
         self.stale = 0 if gained else self.stale + 1
         if now.beats(before) or self.search.reached(now):
-            self.best = Found(self.values.clone(), now)
+            self.best = Checkpoint(self.values.clone(), now)
 
     @property
     def stuck(self) -> bool:

@@ -57,7 +57,7 @@ class Scope:
         return self.steps / USUAL_STEPS
 
 
-class Found(NamedTuple):
+class Ranked(NamedTuple):
     left: float
     attacker: str
     template: Template
@@ -114,7 +114,7 @@ class DefenceSearch:
         self._remembers, self._has_steps = victim.streams, not victim.bare
         self._noisy = any(step.random for step in victim.steps)
         self._informed = "unaware" if defence == "none" else "aware"
-        self._found: list[Found] = []
+        self._found: list[Ranked] = []
 
     def cells(self) -> list[Cell]:
         tiers = {"template": self._templates, "reactive": self._reactive}
@@ -273,14 +273,14 @@ class DefenceSearch:
     def _try(self, attacker: str, templates: Iterable[Template]) -> None:
         self._found.append(self._best(attacker, templates))
 
-    def _best(self, attacker: str, templates: Iterable[Template]) -> Found:
-        def found(template: Template) -> Found:
+    def _best(self, attacker: str, templates: Iterable[Template]) -> Ranked:
+        def found(template: Template) -> Ranked:
             self._progress(f"attacking {self._defence}", len(self._found), len(self._found) + 8)
-            return Found(self._ranking.left(lambda own: own.play(own.jammer(template))), attacker, template)
+            return Ranked(self._ranking.left(lambda own: own.play(own.jammer(template))), attacker, template)
 
         return min(map(found, templates), key=_left)
 
-    def _tested(self, tier: str, found: Found) -> Cell:
+    def _tested(self, tier: str, found: Ranked) -> Cell:
         template = found.template
         return Cell(
             defence=self._defence,
@@ -301,7 +301,7 @@ def _each_trial(
     return evaluator.play_altered(attacker)
 
 
-def _left(found: Found) -> float:
+def _left(found: Ranked) -> float:
     return found.left
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
@@ -62,6 +61,8 @@ def _graph(path: Path) -> Inner:
             return read_pt2(path)
         if path.stat().st_size >= MOST_ONNX_BYTES:
             raise InputError("the limit for ONNX is 2 GiB")
+        import onnx  # which takes a while, and few commands need
+
         return OnnxFile(onnx.load(path).SerializeToString())  # with the weights that lie beside it
     except Exception as error:  # ONNX's errors share no narrower base
         raise InputError(f"cannot use {path}: {first_line(error)}") from error

@@ -1,5 +1,7 @@
 """The victims by name."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from stream_uap.core.errors import choose
 from stream_uap.core.task import Task
 from stream_uap.models.networks.cca import CCA, FilterBankCCA
@@ -11,6 +13,7 @@ from stream_uap.models.networks.linear import Linear
 from stream_uap.models.networks.mnist import MnistCNN
 from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.shallow import ShallowCNN
+from stream_uap.models.training.device import one_thread
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "eegnet": EEGNet,
@@ -24,6 +27,7 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "mnist": MnistCNN,
     "fashion": FashionCNN,
 }
+LARGE = ("deep", "mnist", "fashion")
 
 
 def architecture_for(task: Task, name: str | None) -> str:
@@ -34,3 +38,8 @@ def architecture_for(task: Task, name: str | None) -> str:
 
 def build_network(task: Task, name: str) -> Network:
     return ARCHITECTURES[architecture_for(task, name)].for_task(task)
+
+
+def threads_for(name: str) -> AbstractContextManager[None]:
+    """The small victims gain nothing from a second thread, and on a busy machine they lose by it."""
+    return nullcontext() if name in LARGE or name not in ARCHITECTURES else one_thread()
