@@ -21,9 +21,9 @@ COMMANDS = (
     "offsets {0}.rec.npz --model {0}.model.npz --template {0}.npz",
     "margin {0}.rec.npz --model {0}.model.npz",
 )
-ALL_DEFENCES = (
-    "train mi.rec.npz --defence admit,admit-random,robust,cancel,guard --out all.npz",
-    "audit mi.rec.npz --model all.npz",
+DEFENDED = (
+    "train mi.rec.npz --defence guard --out guarded.npz",
+    "audit mi.rec.npz --model guarded.npz",
 )
 LARGE = "from stream_uap.data.simulate import simulate; simulate('mi', sfreq=160, trials=1830).save('large.rec.npz')"
 
@@ -51,8 +51,8 @@ def main(data):
                 f"| {line.split()[0]} | {timed(line.format('mi'))} | {timed(line.format('large'))} |",
                 flush=True,
             )
-        for line in ALL_DEFENCES:
-            print(f"| {line.split()[0]}, six defences | {timed(line)} | |", flush=True)
+        for line in DEFENDED:
+            print(f"| {line.split()[0]}, none and guard | {timed(line)} | |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ Ours includes filling its cache and every check on validation data. Needs the ex
 import argparse
 import random
 import statistics
+import sys
 import time
 
 import numpy as np
@@ -23,7 +24,7 @@ from stream_uap.experiments.crafter import TRAINING_WINDOWS, VALIDATION_WINDOWS,
 from stream_uap.models.training.trials import trials_of
 
 XI = 0.2
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 class LayerByLayer(torch.nn.Module):
@@ -40,6 +41,7 @@ def main():
     parser.add_argument("recording", nargs="?", default="mi.rec.npz")
     parser.add_argument("--arch", default="eegnet")
     parser.add_argument("--model", help="a trained victim, instead of --arch")
+    parser.add_argument("--defence", default="none", help="robust attacks the hardened network")
     parser.add_argument(
         "--deepfool", action="store_true", help="also ART's default inner attack; takes minutes"
     )
@@ -48,9 +50,9 @@ def main():
     model = (
         stream_uap.load_model(args.model)
         if args.model
-        else stream_uap.train(recording, arch=args.arch, device="cpu")
+        else stream_uap.train(recording, arch=args.arch, defences=args.defence, device="cpu")
     )
-    shop, network = Crafter(recording, model, "cpu"), restore(model).network
+    shop, network = Crafter(recording, model, "cpu"), restore(model, args.defence).network
     x = shop.train.spread(max(TRAINING_WINDOWS, len(shop.train))).windows().contiguous().numpy()
     validation = shop.validation.spread(int(np.clip(len(shop.validation), *VALIDATION_WINDOWS))).windows()
     test = trials_of(recording, "test", torch.device("cpu")).windows()
@@ -78,7 +80,7 @@ def main():
         return time.perf_counter() - started, np.asarray(attack.noise, np.float32)[0]
 
     def ours(delta, seed):
-        template = shop.craft(Request(xi=XI, schedule="epoch", delta=delta, seed=seed))
+        template = shop.craft(Request(xi=XI, schedule="epoch", against=args.defence, delta=delta, seed=seed))
         return template.seconds, template.values
 
     def row(name, job, *settings):
@@ -89,7 +91,7 @@ def main():
         return seconds, *rates
 
     print(
-        f"{model.arch}, {len(x)} {'simulated ' * recording.simulated}windows "
+        f"{model.arch}, {len(x)} {'simulated ' if recording.simulated else ''}windows "
         f"of {x.shape[1]} x {x.shape[2]}; medians of {len(SEEDS)} seeds"
     )
     print("| attack | seconds | validation flips | test flips |\n|---|---|---|---|")
@@ -99,6 +101,8 @@ def main():
     if args.deepfool:
         peers.append(row("ART, DeepFool", art, "deepfool", {"max_iter": 50, "verbose": False}))
     best = max(peers, key=lambda peer: (round(peer[1], 2), -peer[0]))
+    if not best[1]:
+        sys.exit("ART flips nothing here")
     tlm = row(f"TLM, delta {best[1]:.3f}", ours, best[1])
     print(f"\nTLM reaches ART's best validation flip rate {best[0] / tlm[0]:.1f}x sooner.")
 

@@ -20,6 +20,7 @@ from stream_uap.core.rates import balanced_interval
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.template import TAPS, Budget, Template
+from stream_uap.experiments.audit.attackers import USUAL_STEPS, Attackers, Scope
 from stream_uap.experiments.audit.findings import (
     LIVE_TIERS,
     TIERS,
@@ -30,7 +31,7 @@ from stream_uap.experiments.audit.findings import (
     audit_warnings,
     worst_of,
 )
-from stream_uap.experiments.audit.search import USUAL_STEPS, Attackers, Scope, cells_of
+from stream_uap.experiments.audit.search import cells_of
 from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.floor import proven_floor

@@ -1,100 +1,40 @@
 """The attackers that meet one defence. What each does next depends on validation data alone."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from stream_uap.attacks.reactive import search as reactive
 from stream_uap.attacks.request import QUERY_RANGE, Request
 from stream_uap.core.lane import Verdict
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress
-from stream_uap.core.recording import Recording
-from stream_uap.core.schedule import STRIKE_SECONDS, STRIKES
+from stream_uap.core.schedule import STRIKES
 from stream_uap.core.template import Budget, Template
 from stream_uap.defences.restore import restore
+from stream_uap.experiments.audit.attackers import Attackers
 from stream_uap.experiments.audit.findings import Cell
 from stream_uap.experiments.audit.ranking import Ranking
-from stream_uap.experiments.crafter import Crafter, noise_like
+from stream_uap.experiments.crafter import noise_like
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import Method, PerInputAttacker
-from stream_uap.experiments.train import train
 from stream_uap.models.training.device import one_thread
 
 # On a defence without memory a strike can do all that any template can, and a loop is the usual blind one.
 LEADING = ("strike", "loop")
-SUBSTITUTES = {"eegnet": "shallow", "mnist": "fashion"}  # the others get the usual network for their data
-USUAL_STEPS, SUBSTITUTE_STEPS = 120, 400
 QUIET_SHARES = (0.5, 0.25)  # of the budget; the best is then refined
 MOST_TARGETS = 4
-STRIKE_SPACINGS = 40  # where trials come fast, so many of them isolate a strike
 QUERIES, BLACK_BOX_QUERIES = 2_000, 20_000
 ONE_COIL = {"pattern": "learnt", "gain_error": 0.3, "clock_error": 0.01}
 FOOLED_BY = 1.0  # logits, after which a trial needs no more steps
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scope:
-    """What an audit was asked for. `steps` is for a template at a leading schedule; the others scale with it."""
-
-    xi: float
-    taps: Sequence[str]
-    schedules: Sequence[str]
-    tiers: Sequence[str]
-    attacks: Sequence[str | Callable[..., Any]]
-    templates: Mapping[str, Template]
-    steps: int
-    trials: int | None
-    seed: int
-    device: str
-
-    @property
-    def effort(self) -> float:
-        return self.steps / USUAL_STEPS
 
 
 class Ranked(NamedTuple):
     left: float
     attacker: str
     template: Template
-
-
-class Attackers:
-    """What the searches of one process share: the trials, a substitute, and the templates that know no defence."""
-
-    def __init__(self, recording: Recording, model: Model, scope: Scope) -> None:
-        self.recording, self.model, self.scope = recording, model, scope
-        self.crafter = Crafter(recording, model, scope.device)
-        self.craft = cache(self._craft)
-
-    @cached_property
-    def substitute(self) -> Model:
-        task, scope = self.model.task, self.scope
-        arch = SUBSTITUTES.get(self.model.arch) if task.n_times >= 47 or task.kind.image else None
-        steps = max(1, round(SUBSTITUTE_STEPS * min(1, scope.effort)))
-        return train(
-            self.crafter.recording, arch=arch, steps=steps, seed=(scope.seed + 1) % 2**32, device=scope.device
-        )
-
-    def _craft(self, request: Request, transfer: bool = False) -> Template:
-        return (self.crafter.facing(self.substitute) if transfer else self.crafter).craft(request)
-
-    def request(self, tap: str, schedule: str, **more: Any) -> Request:
-        task, scope = self.model.task, self.scope
-        timing: dict[str, Any] = {}
-        if schedule == "inside":  # a template of full length would have no room to move
-            timing["size"] = (task.n_channels, max(1, task.n_times // 2))
-        if schedule in STRIKES:
-            spacing = float(np.median(np.diff(self.crafter.train.all_onsets, prepend=0))) / task.sfreq
-            timing["every"] = max(
-                min(STRIKE_SECONDS, STRIKE_SPACINGS * spacing), 4 * task.n_times / task.sfreq
-            )
-        usual: dict[str, Any] = {"xi": scope.xi, "steps": scope.steps, "seed": scope.seed, "labels": "true"}
-        return Request(tap=tap, schedule=schedule, **usual | timing | more)
 
 
 def cells_of(attackers: Attackers, defences: Iterable[str], progress: Progress) -> list[Cell]:
