@@ -89,6 +89,12 @@ class Model:
         return archive.digest(*(self.weights[name] for name in sorted(self.weights)), *self._stored.values())
 
     @property
+    def false_rejects(self) -> dict[str, float]:
+        """For each defence with ADMIT's detector, the share of clean trials that it was set to reject."""
+        share = self.settings.get("false_rejects")
+        return {name: share for name, parts in self.parts.items() if share and "reconstructor" in parts}
+
+    @property
     def has_gradients(self) -> bool:
         return not (self.own and self.own.kind == "onnx")
 

@@ -30,6 +30,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
     distinct: how many different trials the stream holds before it repeats, if that is known.
     threat: the threat model in a line; None without a jammer.
     network, version: the victim's architecture, and the release of stream-uap that scored it.
+    false_rejects: for each defence that was calibrated for one, the share of clean trials that it may reject.
     segment, start: steering a live rig begins a new segment, which is scored by itself from this sample on.
     """
 
@@ -45,6 +46,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):
     speller: SpellerSetting | UnsetType = UNSET
     network: str | None = None
     version: str | None = None
+    false_rejects: dict[str, float] = {}
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="trial"):

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections import Counter, deque
+from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -60,6 +61,7 @@ class Summary(TypedDict):
     classes: list[str]
     defences: dict[str, DefenceScore]
     about: NotRequired[dict[str, str | int]]
+    warnings: NotRequired[list[str]]
     segments: NotRequired[list[Segment]]
     spr_db: NotRequired[float | None]
     alarm_s: NotRequired[dict[str, float | None]]
@@ -138,6 +140,17 @@ def rates_of(score: DefenceScore, target: int | None = None) -> dict[str, float 
     return rates | {"asr": score["asr"], "target_rate": on_target}
 
 
+def reject_warnings(defences: Mapping[str, DefenceScore], allowed: Mapping[str, float], n: int) -> list[str]:
+    """Where the 95% interval of the clean reject rate, over n trials, lies above twice what was `allowed`."""
+    rates = {name: defences[name]["clean"]["rejected"] or 0 for name in allowed if name in defences and n}
+    return [
+        f"{name} rejects far more clean trials than it was set to ({rate:.0%} against {allowed[name]:.1%}); "
+        "these trials differ from those that it was trained on"
+        for name, rate in rates.items()
+        if wilson(rate, n)[0] > 2 * allowed[name]
+    ]
+
+
 def fooled(clean: Decision, attacked: Decision) -> bool:
     """An attack succeeds when its trial is accepted and classified otherwise than the clean twin."""
     return attacked.accepted and attacked.predicted != clean.predicted
@@ -210,6 +223,9 @@ class Scoreboard:
             summary["about"] = {"network": setting.network, "seed": setting.seed, "version": setting.version}
         if self.speller:
             summary["speller"] = self.speller.facts()
+        n = min(segment["trials"], setting.distinct or segment["trials"])
+        if doubts := reject_warnings(segment["defences"], setting.false_rejects, n):
+            summary["warnings"] = doubts
         if self._closed:
             summary["segments"] = [*self._closed, segment]
         return summary

@@ -115,6 +115,7 @@ class Evaluator:
             seed=self.seed,
             network=self.model.arch,
             version=version(),
+            false_rejects=self.model.false_rejects,
         )
 
     def sourced(self, summary: Summary) -> Summary:

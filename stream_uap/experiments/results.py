@@ -50,7 +50,10 @@ class ScoreResult(Result):
             yield {"defence": name} | rates_of(score, target) | interval
 
     def __repr__(self) -> str:
-        return _table(self, list(self.rows()), ["defence"])
+        return self._warned(_table(self, list(self.rows()), ["defence"]))
+
+    def _warned(self, table: str) -> str:
+        return "\n".join([table, *(f"warning: {warning}" for warning in self.get("warnings", ()))])
 
 
 class AuditResult(ScoreResult):
@@ -67,7 +70,7 @@ class AuditResult(ScoreResult):
 
     def __repr__(self) -> str:
         table = _table(self, list(self.rows()), ["defence", "attacker"], list(self.get("tiers", ())))
-        return "\n".join([table, *(f"warning: {warning}" for warning in self["warnings"])])
+        return self._warned(table)
 
 
 class MarginResult(Result):

@@ -51,7 +51,7 @@ def train(
     defences: names, MODULE:NAME or modules; "a+b" or a tuple in the list composes them.
         The model always holds `none`, which attackers and tables need.
     nullify: mean and deviation of the share of nullified features, in percent.
-    false_rejects: the share of clean validation data that the reconstructor may reject.
+    false_rejects: the share of clean data that the reconstructor may reject.
     robust_xi: the budget that `robust`, `guard` and `linear` are trained against, such as 0.1 or "2uV";
         0.2, or 0.3 for images, if None.
     steps: the most optimiser steps for each part; chosen from the size of the data if None.
@@ -76,6 +76,7 @@ def train(
     settings = (start.settings if start else {}) | asdict(options) | {"steps": plan.steps, "compact": compact}
     robust_xi = task.kind.budget if robust_xi is None else robust_xi
     settings["robust_xi"] = normalised(robust_xi, imported_as, lambda: trials.microvolts)
+    settings["relative_errors"] = not task.kind.image  # a version 1 model lacks it, and keeps its thresholds
     untrained = Model(
         task,
         arch,

@@ -182,6 +182,7 @@ def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: st
 def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> CellScore:
     (name,) = named_defences([defence])
     score = summary.get("over_placements", summary["defences"])[name]
+    doubts += tuple(doubt for doubt in summary.get("warnings", ()) if doubt.startswith(f"{name} "))
     return CellScore(
         summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, []
     )

@@ -113,6 +113,7 @@ def summary_view(summary: Summary) -> Group:
             )
     if note := ceiling_note(summary):
         parts.append(Text(note, style="dim"))
+    parts += [Text(plain(f"warning: {doubt}"), style="yellow") for doubt in summary.get("warnings", ())]
     return Group(*parts, *speller_view(summary["defences"], summary.get("speller")))
 
 

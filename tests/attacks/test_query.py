@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from stream_uap import Defence, InputError, craft, evaluate, noise_like, train
+from stream_uap.defences.restore import sealed
 from stream_uap.defences.sealed import Sealed
 
 
@@ -46,10 +47,9 @@ def test_queries_see_through_masked_gradients(tiny_recording, tiny_model):
     assert max(rates[:2]) + 0.2 < rates[2]
 
 
-def test_a_sealed_victim_tells_no_gradient_and_no_detector_score(tiny_model):
-    from stream_uap.defences.restore import sealed
-
-    x = torch.randn(2, 4, 80) * torch.tensor([0.1, 30])[:, None, None]
+def test_a_sealed_victim_tells_no_gradient_and_no_detector_score(tiny_recording, tiny_model):
+    x = torch.tensor(tiny_recording.trials("train")[0][5:7])
+    x[1, :, ::2] += 3
     logits, excess = sealed(tiny_model, "reconstruct", "cpu").head(x.requires_grad_())
     assert not logits.requires_grad and excess.tolist() == [0, 2]
     np.testing.assert_allclose(logits.exp().sum(1), 1, rtol=1e-5)

@@ -25,10 +25,25 @@ def test_masks_are_fresh_for_each_trial_and_nullify_the_stated_share(tiny_model)
 def test_the_detector_rejects_about_the_stated_share_of_clean_trials(tiny_recording):
     model = train(tiny_recording, defences="reconstruct", false_rejects=0.3, steps=30, device="cpu")
     assert 0.15 < evaluate(tiny_recording, model)["defences"]["reconstruct"]["clean"]["rejected"] < 0.6
+    broken = evaluate(tiny_recording, replace(model, settings=model.settings | {"false_rejects": 0.01}))
+    assert "reconstruct rejects far more clean trials" in broken["warnings"][0] and "warning: " in str(broken)
 
 
-def test_no_finer_a_quantile_is_claimed_than_the_data_supports(tiny_model):
-    assert 0.01 < tiny_model.settings["false_rejects"] < 0.02
+def test_no_finer_a_quantile_is_claimed_than_the_data_supports(tiny_recording):
+    model = train(tiny_recording, defences="reconstruct", false_rejects=1e-5, steps=1, device="cpu")
+    assert 1 / 220 < model.settings["false_rejects"] < 1 / 200  # three runs hold 204 windows
+
+
+@pytest.mark.parametrize("factor", [0.6, 1.4])
+def test_weaker_or_stronger_eeg_is_not_rejected(tiny_recording, factor):
+    steady = tiny_recording.seen_as(tiny_recording.task.changed(scaling=10))
+    model, signal = (
+        train(steady, arch="csp", defences="reconstruct", steps=30, device="cpu"),
+        steady.signal.copy(),
+    )
+    signal[steady.runs[-1].start :] *= factor
+    summary = evaluate(replace(steady, signal=signal), model)
+    assert summary["defences"]["reconstruct"]["clean"]["rejected"] <= 0.1 and "warnings" not in summary
 
 
 def test_the_test_split_shapes_no_artifact_and_the_seed_fixes_them(tiny_recording, tmp_path):

@@ -17,6 +17,8 @@ from stream_uap.models.training.fit import Plan, in_batches, minimise, validatio
 from stream_uap.models.training.trials import Trials
 
 NOISE = 0.1
+FLAT = 1e-6
+MOST_STRETCHES = 2048  # of each split
 
 
 def _conv(inputs: int, outputs: int, activation: Callable[[], nn.Module]) -> list[nn.Module]:
@@ -65,13 +67,17 @@ def _for_eeg(n_channels: int) -> list[nn.Module]:
 
 
 class Reconstructor(Defence):
-    """`thresholds` are the largest mean absolute error and root mean square error that it accepts."""
+    """`thresholds` are the largest mean absolute error and root mean square error that it accepts.
 
-    options = ("false_rejects",)
+    relative_errors: it is blind to a trial's size, since EEG waxes and wanes, and absolute errors with it.
+    """
+
+    options = ("false_rejects", "relative_errors")
     thresholds: Tensor
 
-    def __init__(self, task: Task, arch: str) -> None:
+    def __init__(self, task: Task, arch: str, relative_errors: bool = False) -> None:
         super().__init__()
+        self.relative = relative_errors
         self.image, self.shape = task.kind.image, (task.n_channels, task.n_times)
         for_images = _for_fashion if arch == "fashion" else _for_mnist
         self.layers = nn.Sequential(*(for_images() if self.image else _for_eeg(task.n_channels)))
@@ -83,7 +89,7 @@ class Reconstructor(Defence):
             self, training.train, training.validation, plan=training.plan, progress=training.progress
         )
         training.settings["false_rejects"] = calibrate(
-            self, training.validation, training.settings["false_rejects"]
+            self, training.train, training.validation, training.settings["false_rejects"]
         )
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,13 +98,22 @@ class Reconstructor(Defence):
         return rebuilt, (self.errors(x, rebuilt) / self.thresholds).amax(1)
 
     def rebuild(self, x: Tensor) -> Tensor:
+        if not self.relative:
+            return self._through(x)
+        size = _sizes(x)[:, 1, None, None] + FLAT
+        return size * self._through(x / size)
+
+    def _through(self, x: Tensor) -> Tensor:
         rebuilt = self.layers(as_image(x))[:, 0] if self.image else self.layers(as_maps(x))[:, :, 0]
         return rebuilt[:, : self.shape[0], : self.shape[1]]
 
     def errors(self, x: Tensor, rebuilt: Tensor) -> Tensor:
         """(batch, 2): the L1 and the L2 score."""
-        error = x - rebuilt
-        return torch.stack((error.abs().mean((1, 2)), (error * error).mean((1, 2)).sqrt()), 1)
+        return _sizes(x - rebuilt) / (_sizes(x) + FLAT) if self.relative else _sizes(x - rebuilt)
+
+
+def _sizes(x: Tensor) -> Tensor:
+    return torch.stack((x.abs().mean((1, 2)), (x * x).mean((1, 2)).sqrt()), 1)
 
 
 def fit_reconstructor(
@@ -127,22 +142,30 @@ def _noisy(x: Tensor, task: Task) -> Tensor:
     return noisy.clamp(*task.bounds) if task.bounds else noisy
 
 
-def calibrate(reconstructor: Reconstructor, validation: Trials, false_rejects: float) -> float:
-    """Set both thresholds so that together they reject this share of clean validation windows.
+def calibrate(reconstructor: Reconstructor, train: Trials, validation: Trials, false_rejects: float) -> float:
+    """Set both thresholds so that together they reject this share of clean windows.
 
     Returns the share that was used: n independent windows cannot fix one finer than 1 / n.
     """
     if reconstructor.image:
-        independent = len(validation)
+        splits, independent = [validation], len(validation)
     else:
-        # A few dozen trials cannot fix 1%, so every stretch of the validation runs serves as a window.
-        n_times, room = validation.task.n_times, len(validation.stream) - validation.task.n_times
-        independent = 1 + room // n_times
-        starts = torch.linspace(0, room, min(4096, 8 * independent), dtype=torch.float64).long()
-        validation = replace(validation, starts=starts.to(validation.device))
-    errors = in_batches(lambda x: reconstructor.errors(x, reconstructor.rebuild(x)), validation)
+        # One short stretch shows too little of how EEG changes, and so small an autoencoder learns nothing by heart.
+        splits = [_stretches(split) for split in (train, validation)]
+        independent = sum(len(split.stream) // split.task.n_times for split in splits)
+    errors = torch.cat(
+        [in_batches(lambda x: reconstructor.errors(x, reconstructor.rebuild(x)), split) for split in splits]
+    )
     errors = errors[errors.isfinite().all(1)]
     share = max(false_rejects, 1 / (independent + 1))
     each = errors.quantile(1 - share, dim=0).clamp(min=1e-12)
     reconstructor.thresholds.copy_(each * (errors / each).amax(1).quantile(1 - share, interpolation="higher"))
     return share
+
+
+def _stretches(trials: Trials) -> Trials:
+    """Windows all along the stream, rests included."""
+    n_times = trials.task.n_times
+    room = len(trials.stream) - n_times
+    starts = torch.linspace(0, room, min(MOST_STRETCHES, 1 + 4 * room // n_times), dtype=torch.float64)
+    return replace(trials, starts=starts.long().to(trials.device))

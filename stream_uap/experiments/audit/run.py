@@ -19,6 +19,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.rates import balanced_interval
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import SCHEDULES
+from stream_uap.core.score import reject_warnings
 from stream_uap.core.template import TAPS, Budget, Template
 from stream_uap.experiments.audit.attackers import USUAL_STEPS, Attackers, Scope
 from stream_uap.experiments.audit.findings import (
@@ -127,6 +128,7 @@ def audit(
         "grid": grid,
         "warnings": [
             *audit_warnings(grid, len(task.classes)),
+            *reject_warnings(live["defences"], model.false_rejects, clean["trials"]),
             *([] if model.has_gradients else [NO_GRADIENTS]),
         ],
     }

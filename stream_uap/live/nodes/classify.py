@@ -169,6 +169,7 @@ class ClassifyNode:
             classes=task.classes,
             network=self._model.arch,
             version=version(),
+            false_rejects=self._model.false_rejects,
             defences=tuple(self._decoders),
             seed=self._seed,
             simulated=header.simulated,
