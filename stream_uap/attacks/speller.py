@@ -18,9 +18,9 @@ from stream_uap.attacks.limits import Limits
 from stream_uap.attacks.validator import DETECTION_WEIGHT, SAFE_EXCESS
 from stream_uap.core.errors import InputError
 from stream_uap.core.progress import Progress
+from stream_uap.core.speller import reading
 from stream_uap.core.speller.grid import Grid
 from stream_uap.core.speller.jamming import ROLES, overlapping, roles_of, squashed
-from stream_uap.core.speller.reading import LEAD, STANDS_OUT, by_sum, by_witness
 from stream_uap.models.training.trials import Trials
 
 STEPS = 150
@@ -40,7 +40,7 @@ class FlashScorer(Protocol):
     has_witness: bool
 
     def flash_scores(self, x: Tensor, added: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
-        """(flashes, 1) log-odds of the class `target`, or the witness's (flashes, 2); and a detector's excess."""
+        """(flashes, 1) log-odds of the class `target`, or the witness's (flashes, 4); and a detector's excess."""
 
 
 class Aim(NamedTuple):
@@ -105,9 +105,9 @@ class SpellerAttack:
                 meant, scores, _ = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
                 means, rounds = scores.cpu().numpy(), np.array(aim.rounds)
                 if victim.has_witness:
-                    cell, accepted, _ = by_witness(grid, means[..., 0], means[..., 1], rounds)
+                    cell, accepted, _ = reading.by_witness(grid, means, rounds)
                 else:
-                    cell, accepted, _ = by_sum(grid, means[..., 0], rounds)
+                    cell, accepted, _ = reading.by_sum(grid, means[..., 0], rounds)
                 is_right = accepted & (cell == meant.cpu().numpy())
                 wins.append(~is_right if aim.name == "deny" else accepted & (cell == 0))
         return float(np.mean(wins))
@@ -178,21 +178,18 @@ class SpellerAttack:
         return meant, scores + errors * torch.randn_like(scores), errors
 
     def _log_odds(self, meant: Tensor, scores: Tensor, errors: Tensor, aim: Aim, has_witness: bool) -> Tensor:
-        """Of the aim, by a smooth form of the decoder's rules."""
+        """Of the aim, by a smooth form of the rules in `core.speller.reading`."""
         grid = self._grid
         favoured = _lines(grid, meant if aim.name == "deny" else 0 * meant)
         if not has_witness:
-            typed = _all(_leads(grid, scores[..., 0], favoured) / errors[0])
+            typed = _all(_standing(grid, scores[..., 0], favoured)[1] / errors[0])
         else:
-            keen, wary = scores.unbind(-1)
-            if aim.name == "hide":
-                typed = _calm(keen, favoured, errors[0])
+            keen, wary = scores[..., 0], scores[..., 1]
+            calm, won = _calm(grid, keen, favoured, errors[0]), _won(grid, wary, favoured, errors[1])
+            if aim.name == "hijack":
+                typed = won + _otherwise(_calm(grid, keen, _lines(grid, meant), errors[0]))
             else:
-                typed = _all(_leads(grid, wary, favoured) / errors[1] - LEAD)
-                if aim.name == "deny":
-                    typed = typed.maximum(_calm(keen, favoured, errors[0]))
-                else:
-                    typed = typed + _otherwise(_calm(keen, _lines(grid, meant), errors[0]))
+                typed = calm if aim.name == "hide" else calm.maximum(won)
         odds = typed.logsumexp(0) - _otherwise(typed).logsumexp(0)
         return -odds if aim.name == "deny" else odds
 
@@ -203,16 +200,24 @@ def _lines(grid: Grid, cells: Tensor) -> Tensor:
     return (lines == cells[:, None] % width) | (lines == width + cells[:, None] // width)
 
 
-def _leads(grid: Grid, scores: Tensor, favoured: Tensor) -> Tensor:
-    """How far the favoured column and row lie above their best rivals: (characters, 2)."""
-    own, rivals = scores.where(favoured, -torch.inf), scores.where(~favoured, -torch.inf)
-    return torch.stack([own[:, axis].amax(1) - rivals[:, axis].amax(1) for axis in grid.axes], 1)
+def _standing(grid: Grid, scores: Tensor, favoured: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """How far the favoured column and row lie above the mean of the rest, and above their best rivals; the rest."""
+    own, rest = (scores[which].view(len(scores), -1) for which in (favoured, ~favoured))
+    rivals = torch.stack([lines.amax(1) for lines in rest.tensor_split([grid.shape[1] - 1], 1)], 1)
+    level = rest.mean(1, keepdim=True)
+    return own - level, own - rivals, rest - level
 
 
-def _calm(keen: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
-    """The log-probability that the keen filter sees the favoured lines respond, and no other."""
-    level = (keen * ~favoured).sum(1, keepdim=True) / (keen.shape[1] - 2)
-    return _all(torch.where(favoured, keen - level - STANDS_OUT, STANDS_OUT - (keen - level).abs()) / error)
+def _calm(grid: Grid, keen: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
+    height, _, rest = _standing(grid, keen, favoured)
+    evenness = rest.shape[1] ** 0.5 * (reading.LEVEL * error - rest.std(1, correction=0, keepdim=True))
+    return _all(torch.cat((height - reading.STANDS_OUT, reading.STANDS_OUT - rest.abs(), evenness), 1) / error)
+
+
+def _won(grid: Grid, wary: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
+    height, lead, _ = _standing(grid, wary, favoured)
+    unforgeable = ((height - 1) / error - reading.BEYOND_REACH).minimum(lead / error - reading.NARROW_LEAD)
+    return _all((lead / error - reading.CLEAR_LEAD).maximum(unforgeable))
 
 
 def _all(margins: Tensor) -> Tensor:

@@ -14,14 +14,14 @@ class Decision(msgspec.Struct, frozen=True):
 
     scores: the probability of each class; empty in a log of format version 1.
     alarm: whether the defence believed, at the trial's last sample, that it was under attack; None if it has no alarm.
-    witness: the keen and the wary score of a speller's flash, if the defence has a witness.
+    witness: if the defence has one, its keen and its wary score of a speller's flash, and the spread of each.
     """
 
     predicted: int
     accepted: bool = True
     scores: tuple[float, ...] = ()
     alarm: bool | None = None
-    witness: tuple[float, float] | UnsetType = UNSET
+    witness: tuple[float, float, float, float] | UnsetType = UNSET
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):

@@ -27,7 +27,7 @@ STAGES = {
     "line-alarm": "stream_uap.defences.flicker.stream:LineDetector",
     "line-cancel": "stream_uap.defences.flicker.stream:LineCanceller",
 }
-WITNESS = ("weights", "offsets")
+WITNESS = ("weights", "offsets", "spreads")
 
 Run = Callable[[dict[str, np.ndarray], int], list[np.ndarray]]
 
@@ -61,9 +61,9 @@ class Session:
         decision = Decision(int(logits.argmax()), excess <= 1, tuple((odds / odds.sum()).round(4).tolist()))
         if not self._witness:
             return decision
-        weights, offsets = self._witness
+        weights, offsets, spreads = self._witness
         scores = (weights * trial).sum((1, 2), dtype=float) + offsets
-        return replace(decision, witness=tuple(scores.round(4).tolist()))
+        return replace(decision, witness=tuple(np.r_[scores, spreads].round(4).tolist()))
 
 
 def _in_onnx(model: Model, graph: bytes, parts: Sequence[str]) -> Run:

@@ -85,12 +85,12 @@ def read_character(
     sums = np.zeros((len(rounds), grid.n_codes, 1 + scores.shape[1]))
     heard = np.column_stack((accepted, np.where(accepted[:, None], scores, 0)))
     np.add.at(sums, (places // grid.n_codes, codes - 1), heard)
-    number, *totals = np.moveaxis(sums.cumsum(0), -1, 0)
-    means = [total / np.where(number, number, np.nan) for total in totals]
+    number, totals = np.split(sums.cumsum(0), [1], -1)
+    means = totals / np.where(number, number, np.nan)
     if witnessed:
-        reading = by_witness(grid, means[0], means[1], rounds, speller.stop_at)
+        reading = by_witness(grid, means, rounds, speller.stop_at)
     else:
-        reading = by_sum(grid, means[0], rounds, speller.stop_at)
+        reading = by_sum(grid, means[..., 0], rounds, speller.stop_at)
     taken = np.minimum(rounds, rounds[reading.sure].min(initial=rounds[-1]))
     return np.where(reading.accepted, reading.cell, -1)[taken - 1], taken
 

@@ -19,17 +19,19 @@ RIDGE = 0.03  # of the mean variance
 MOST_SAMPLES = 6000  # of the stream, on which the jammer's reach is estimated
 ITERATIONS = 120
 SMOOTHING = 1e-2  # rounds the corner of |x|, as a share of a typical value
-CAUTION = 1.0
+WAVES = 2  # in the response that the wary filter looks for; the rest of a mean is mostly noise
 
 
 class Filters(NamedTuple):
     """weights: (2, channels, times), keen and wary. offsets: (2,), which put a flash without a response at 0.
 
-    The keen score of the user's usual response is 1, and the wary score has a spread of 1.
+    A keen score of 1 is the user's usual response, and a wary score of 1 the most that a jammer can add to a lead.
+    spreads: (2,), the standard deviation of a flash's scores.
     """
 
     weights: np.ndarray
     offsets: np.ndarray
+    spreads: np.ndarray
 
 
 def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: float) -> Filters:
@@ -45,11 +47,14 @@ def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: fl
     covariance = _stationary_covariance(features - is_target[:, None, None] * response)
 
     keen = _keen(covariance, features[is_target].reshape(is_target.sum(), -1)).reshape(response.shape)
-    wary = _wary(covariance, response, _reach(onsets, is_target, means), xi)
-    wary /= np.einsum("fcb,cb->f", features[~is_target], wary).std() or 1.0
+    maps, sizes, courses = np.linalg.svd(response, full_matrices=False)
+    reach = _reach(onsets, is_target, means)
+    wary = _wary(covariance, (maps * sizes)[:, :WAVES] @ courses[:WAVES], reach, xi)
+    wary /= xi * np.abs(wary @ reach.T).sum() or 1.0
     weights = np.zeros((2, *x.shape[1:]), np.float32)
     weights[:, channels] = np.stack((keen, wary)) @ means.T
-    return Filters(weights, -np.einsum("kct,ct->k", weights, x[~is_target].mean(0)))
+    scores = np.tensordot(x, weights, ((1, 2), (1, 2)))[~is_target]
+    return Filters(weights, -scores.mean(0), scores.std(0))
 
 
 def _best_channels(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
@@ -88,7 +93,7 @@ def _reach(onsets: np.ndarray, is_target: np.ndarray, means: np.ndarray) -> np.n
 
 def _wary(covariance: np.ndarray, response: np.ndarray, reach: np.ndarray, xi: float) -> np.ndarray:
     # Where a jammer can forge the whole response the best filter is zero, so keep to what it finds hardest.
-    xi = min(CAUTION * xi, np.abs(response).max() / 2)
+    xi = min(xi, np.abs(response).max() / 2)
     corner = SMOOTHING * np.abs(reach).max() * np.abs(response).max() / covariance.diagonal().mean()
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
