@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-dev
 
 # Downloads MNIST, and takes about 20 minutes on 2 cores.
 bundle: $(VENV)/.installed
-	$(BIN)/python -m stream_uap.study.demos mi p300 ern ssvep mnist
+	$(BIN)/python -m stream_uap.study.demos mi p300 ern speller ssvep mnist
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -175,6 +175,8 @@ class SpellerAttack:
         size = _lines(grid, meant) * torch.normal(*ATTENTION, (IMAGINED, 1), device=device)
         scores = torch.lerp(means[0, roles], means[1, roles], size[..., None])
         errors = torch.cat([one - one.mean(0) for one in clean]).std(0).clamp(min=1e-6) / aim.rounds**0.5
+        if means.shape[-1] > 1:  # a witness knows its spread on new flashes
+            errors[:2] = means[0, 0, 2:].detach() / aim.rounds**0.5
         return meant, scores + errors * torch.randn_like(scores), errors
 
     def _log_odds(self, meant: Tensor, scores: Tensor, errors: Tensor, aim: Aim, has_witness: bool) -> Tensor:
@@ -209,14 +211,15 @@ def _standing(grid: Grid, scores: Tensor, favoured: Tensor) -> tuple[Tensor, Ten
 
 
 def _calm(grid: Grid, keen: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
-    height, _, rest = _standing(grid, keen, favoured)
-    evenness = rest.shape[1] ** 0.5 * (reading.LEVEL * error - rest.std(1, correction=0, keepdim=True))
-    return _all(torch.cat((height - reading.STANDS_OUT, reading.STANDS_OUT - rest.abs(), evenness), 1) / error)
+    height, lead, rest = _standing(grid, keen / error, favoured)
+    evenness = rest.shape[1] ** 0.5 * (reading.LEVEL - rest.std(1, correction=0, keepdim=True))
+    unrivalled = reading.rival_limit(error) / error - (height - lead)
+    return _all(torch.cat((height - reading.RESPONDS, lead - reading.NARROW_LEAD, unrivalled, evenness), 1))
 
 
 def _won(grid: Grid, wary: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
     height, lead, _ = _standing(grid, wary, favoured)
-    unforgeable = ((height - 1) / error - reading.BEYOND_REACH).minimum(lead / error - reading.NARROW_LEAD)
+    unforgeable = ((height - 1) / error).minimum(lead / error - reading.NARROW_LEAD)
     return _all((lead / error - reading.CLEAR_LEAD).maximum(unforgeable))
 
 

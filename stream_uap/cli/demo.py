@@ -10,7 +10,8 @@ from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled, check_writable
 from stream_uap.live.node import stop_on_signals
 
-DEMOS = ("mi", "p300", "ern", "ssvep", "mnist", "physionet")
+DEMOS = ("mi", "p300", "ern", "speller", "ssvep", "mnist", "physionet")
+DEMO_WORD = "SELL_MY_FLAT"
 SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 
 
@@ -63,8 +64,8 @@ def command(
 ) -> None:
     """Start replay, jam, classify and the dashboard, and print the final score. q or Ctrl-C ends them all.
 
-    mi (the default), p300, ern and ssvep are simulated EEG, and mnist is real digits. physionet is real EEG,
-    which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
+    mi (the default), p300, ern, speller and ssvep are simulated EEG, and mnist is real digits. physionet is real
+    EEG, which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
     """
     from stream_uap.core.model import load_model
     from stream_uap.core.recording import load_recording
@@ -91,6 +92,8 @@ def command(
     templates = list(map(load_template, template_paths))
     for one in templates:
         one.check_fits(victim.task)
+    if spell is None and template_path == bundled("speller.npz") and not recording:
+        spell = DEMO_WORD
     speller_setting(played.grid, repeats, stop_at)
     if spelling_for(templates, spell, seed).word and (needed := trials_to_spell(played, split, str(spell))):
         loop, trials = (loop, trials) if loop or trials else (True, needed)

@@ -62,6 +62,8 @@ class Schedule(msgspec.Struct, frozen=True):
             raise InputError(f"every must be above 0 and at most {MAX_SECONDS} seconds, got {self.every:g}")
         if self.name == SPELLER and (self.parts != len(ROLES) or self.decoys < 0):
             raise InputError("the schedule speller needs a template from `craft --speller`")
+        if self.name == SPELLER and self.playback.clock_error:
+            raise InputError("a speller's jammer starts afresh with each flash; leave out --clock-error")
         if self.parts < 1:
             raise InputError(f"parts must be at least 1, got {self.parts}")
 

@@ -1,6 +1,6 @@
 """What a file holds, as plain data: the object that `stream-uap info --json` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from stream_uap.core import archive
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import bundled
 from stream_uap.core.recording import Recording, load_recording
+from stream_uap.core.speller.words import meant_in
 from stream_uap.core.task import Task
 from stream_uap.data import images
 from stream_uap.data.importing.suggest import suggested
@@ -96,9 +97,17 @@ def of_recording(recording: Recording) -> Facts:
         "trials": sum(split["trials"] for split in splits.values()),
         "splits": splits,
         "span": recording.span,
+        **({"speller": _of_speller(recording, splits)} if recording.speller else {}),
         "simulated": recording.simulated,
         "source": recording.source,
     }
+
+
+def _of_speller(recording: Recording, splits: Iterable[str]) -> Facts:
+    assert recording.speller
+    grid = recording.speller.grid
+    meant = {split: meant_in(recording, split) for split in splits}
+    return {"grid": list(grid.rows), "codes": grid.codes, "repeats": recording.speller.rounds, "meant": meant}
 
 
 def of_sources(sources: Sequence[Source]) -> Facts:

@@ -63,7 +63,7 @@ class Session:
             return decision
         weights, offsets, spreads = self._witness
         scores = (weights * trial).sum((1, 2), dtype=float) + offsets
-        return replace(decision, witness=tuple(np.r_[scores, spreads].round(4).tolist()))
+        return replace(decision, witness=tuple(np.concatenate((scores, spreads)).round(4).tolist()))
 
 
 def _in_onnx(model: Model, graph: bytes, parts: Sequence[str]) -> Run:

@@ -11,10 +11,10 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import logging_to
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.speller.words import spelling_for
+from stream_uap.core.speller.words import spelling_for, warn_if_unwitnessed
 from stream_uap.experiments.evaluator import Evaluator, score_twins
 from stream_uap.experiments.results import ScoreResult
-from stream_uap.experiments.spelling import lengthen, with_every_character
+from stream_uap.experiments.spelling import lengthen, score_every_character
 from stream_uap.experiments.victims import ModelLike, as_model
 
 MINI_PLACEMENTS = 30
@@ -67,6 +67,8 @@ def evaluate(
         stop_at=stop_at,
     )
     spelling = spelling_for([template] if template else [], spell, seed)
+    if recording.speller:
+        warn_if_unwitnessed(model, evaluator.decoders)
     if spell and not trials:
         lengthen(evaluator, spell)
     errors = {"gain_error": gain_error, "clock_error": clock_error, "missing": missing}
@@ -93,7 +95,8 @@ def evaluate(
             name: lane.first_alarm and lane.first_alarm / rate for name, lane in evaluator.lanes.items()
         }
     if jammer and jammer.schedule.spells and not spell:
-        summary = with_every_character(summary, evaluator, jammer, progress)
+        for name, score in score_every_character(evaluator, jammer, progress).items():
+            summary["defences"][name]["speller"] = score
     placements = placements or (MINI_PLACEMENTS if template and template.is_mini else 1)
     if jammer and placements > 1:
         summary["placements"] = placements

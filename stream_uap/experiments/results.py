@@ -19,6 +19,7 @@ HEADINGS = {
     "n": "n",
     "rejected": "rejected",
 }
+SHARES = ("right", "hijacked", "refused", "bits_per_minute")
 
 
 class Result(dict[Any, Any]):
@@ -47,7 +48,7 @@ class ScoreResult(Result):
         for name, score in self["defences"].items():
             low, high = score["asr_interval"] or (None, None)
             interval = {"asr_low": low, "asr_high": high, "n": score["n"] or self["trials"]}
-            yield {"defence": name} | rates_of(score, target) | interval
+            yield {"defence": name} | rates_of(score, target) | interval | _characters(score)
 
     def __repr__(self) -> str:
         return self._warned(_table(self, list(self.rows()), ["defence"]))
@@ -104,8 +105,17 @@ class OffsetsResult(Result):
         return _table(self[min(self, key=abs)], list(self.rows()), ["defence", "offset"])
 
 
+def _characters(score: Mapping[str, Any]) -> Row:
+    """A speller's shares, under the attack if there was one."""
+    if not (speller := score.get("speller")):
+        return {}
+    own = speller["attacked" if speller["attacked"]["n"] else "clean"]
+    return {name: own[name] for name in SHARES} | {"characters": own["n"], "codes": speller["codes"]}
+
+
 def _table(score: Mapping[str, Any], rows: list[Row], labels: Sequence[str], more: Sequence[str] = ()) -> str:
     shown = HEADINGS if rows[0]["asr"] is not None else {"balanced_accuracy": "clean", "rejected": "rejected"}
+    more = [*more, *SHARES, "characters", "codes"] if "codes" in rows[0] else more
     headings = {name: name for name in labels} | shown | {name: name for name in more}
     lines = [list(headings.values()), *([_text(row.get(name)) for name in headings] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

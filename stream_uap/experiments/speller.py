@@ -1,4 +1,4 @@
-"""What `craft` and `evaluate` do for a speller."""
+"""What `craft --speller` does."""
 
 import time
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from dataclasses import fields, replace
 
 import msgspec
 import numpy as np
+import torch
 
 from stream_uap.attacks.request import Request, limits_for
 from stream_uap.attacks.speller import Aim, SpellerAttack
+from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.leaks import seen_in
 from stream_uap.core.model import Model
@@ -18,7 +20,8 @@ from stream_uap.core.schedule import SPELLER, Schedule
 from stream_uap.core.speller.grid import Grid, needed
 from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.template import Template
-from stream_uap.defences.restore import differentiable
+from stream_uap.defences.defended import Defended
+from stream_uap.defences.restore import differentiable, restore
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.trials import Trials
 
@@ -47,7 +50,7 @@ def speller_template(
     limits = replace(
         limits, form=replace(limits.form, columns=len(ROLES) * limits.form.columns, schedule=schedule)
     )
-    victims = [differentiable(model, request.against, train.device) for model in models]
+    victims = [_victim(model, request.against, train.device) for model in models]
     aims = _aims(request, grid, request.repeats or recording.speller.rounds, victims[0].has_witness)
     with seeded(request.seed, train.device):
         started = time.perf_counter()
@@ -80,6 +83,17 @@ def speller_template(
     )
 
 
+def _victim(model: Model, defence: Defences, device: torch.device) -> Defended:
+    """A witness is linear and in plain sight, so it needs no gradients of the classifier."""
+    victim = restore(model, defence, device)
+    return victim if victim.has_witness and victim.bare else differentiable(model, defence, device)
+
+
+def usual_decoys(grid: Grid) -> int:
+    """With the attacker's own line, they make half of the rows and of the columns."""
+    return min(grid.shape) // 2 - 1
+
+
 def _aims(request: Request, grid: Grid, rounds: int, has_witness: bool) -> list[Aim]:
     name, most = choose("aim", request.aim or "hijack", AIMS), min(grid.shape) - 2
     if request.decoys is not None and not 0 <= request.decoys <= most:
@@ -88,7 +102,7 @@ def _aims(request: Request, grid: Grid, rounds: int, has_witness: bool) -> list[
         raise InputError(f"repeats must be at least 1, got {rounds}")
     if name == "hide" and not has_witness:
         raise InputError("the aim hide is to slip past a witness; add --against guard")
-    half = (min(grid.shape) - 1) // 2
+    half = usual_decoys(grid)
     if request.decoys is not None:
         return [Aim(name, request.decoys, rounds)]
     if name != "hijack":

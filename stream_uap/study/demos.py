@@ -18,7 +18,7 @@ from stream_uap.study.recipe import read_as
 class DemoData(msgspec.Struct):
     """source: a paradigm to simulate, or a public set. keep: how many images of each split the recording keeps."""
 
-    source: Literal["mi", "p300", "ern", "ssvep", "physionet", "mnist"]
+    source: Literal["mi", "p300", "ern", "ssvep", "speller", "physionet", "mnist"]
     keep: dict[str, int] | None = None
 
 
@@ -61,12 +61,13 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
 def _fetch(source: str, progress: Progress) -> Recording:
     from stream_uap.data import simulate
     from stream_uap.data.datasets import physionet, public
+    from stream_uap.data.simulate.speller import simulate_speller
 
     if source == "physionet":
         return physionet.reference_task(progress=progress)
     if source == "mnist":
         return public.fetch(source, progress=progress)
-    return simulate.simulate(source)
+    return simulate_speller() if source == "speller" else simulate.simulate(source)
 
 
 def rebuild_bundled(name: str, progress: Progress = silent) -> None:

@@ -10,6 +10,7 @@ from stream_uap.core.schedule import STRIKES
 from stream_uap.core.score import StreamScore
 from stream_uap.experiments.audit.findings import LIVE_TIERS, Audit, Cell, Worst, worst_of
 from stream_uap.ui.score import bare_table, facts
+from stream_uap.ui.speller import speller_verdicts
 from stream_uap.ui.text import interval, percent, plain
 
 TIER_NAMES = {"template": "template", "reactive": "reactive", "per_input": "per input"}
@@ -98,5 +99,7 @@ def print_audit(audit: Audit) -> None:
         console.print(
             "alarm: the share of attacked trials at which it sounded. Its silence is not safety.", style="dim"
         )
+    if "speller_grid" in audit:
+        console.print(*speller_verdicts(audit["defences"]), sep="\n")
     for warning in audit["warnings"]:
         console.print(f"warning: {plain(warning)}", style="yellow")

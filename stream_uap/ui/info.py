@@ -99,6 +99,13 @@ def _artifact_rows(facts: Facts) -> Rows:
         for name, split in facts["splits"].items():
             trials, runs = _some(split["trials"], "trial"), _some(len(split["runs"]), "run")
             yield name, f"{trials} in {runs}: {_counts(split['classes'])}"
+        if speller := facts.get("speller"):
+            size = f"{len(speller['grid'])}x{len(speller['grid'][0])}"
+            yield (
+                "speller",
+                f"{size}, {_some(speller['repeats'], 'round')} a character, {speller['codes']} codes",
+            )
+            yield "meant", ", ".join(f"{text[:60]} ({split})" for split, text in speller["meant"].items())
         if facts["source"]:
             yield "source", facts["source"]
         return

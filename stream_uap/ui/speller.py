@@ -34,6 +34,20 @@ def speller_view(
     return [*parts, Text(), _typed(scores, facts)] if facts else parts
 
 
+def speller_verdicts(defences: Mapping[str, DefenceScore]) -> list[Text | Table]:
+    """An audit's: the characters under each defence's worst hijacker, and who the worst attackers were."""
+    lines = []
+    for name, score in defences.items():
+        own = score["speller"]
+        lines.append(f"{name}: {percent(own['attacked']['hijacked'])} hijacked by {own['threat']}")
+        if own["denied_by"] != own["threat"]:
+            lines.append(f"{name}: {percent(own['denied']['right'])} left right by {own['denied_by']}")
+    worst = Text(
+        "\n".join(["", "the worst on the test split of those who hear the codes", *map(plain, lines)]), "dim"
+    )
+    return [*speller_view(defences), worst]
+
+
 def _worst(score: SpellerScore) -> CharacterScore:
     return score["attacked"] if score["attacked"]["n"] else score["clean"]
 

@@ -13,7 +13,7 @@ from msgspec import UNSET, UnsetType
 
 from stream_uap.core.errors import InputError
 
-REFUSED = "?"
+REFUSED, UNKNOWN = "?", "·"
 MAX_SIDE = 16
 MAX_WORD = 256
 # The first 36 are the grid of Farwell and Donchin, as BCI2000 has it.

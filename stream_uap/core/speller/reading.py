@@ -3,18 +3,20 @@
 Both decoders take each code's mean score over the rounds so far, as (..., codes), and NaN for a code that has none.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_uap.core.speller.grid import Grid
 
-# The witness's limits. STANDS_OUT is a share of the user's response, and the others are standard errors of a line's mean.
-STANDS_OUT = 0.5
+CLEAN_ODDS = 20  # that a line's score is noise, rather than the user's response beneath a forged one
+MOST_RIVAL = 0.7  # of the user's usual response
+# In standard errors of a line's mean score:
 LEVEL = 1.7  # the most spread among lines that nobody has touched
+RESPONDS = 2.5
 CLEAR_LEAD = 2.5
 NARROW_LEAD = 0.5
-BEYOND_REACH = 0.5
 
 
 class Reading(NamedTuple):
@@ -53,16 +55,21 @@ def _is_calm(grid: Grid, keen: np.ndarray, error: np.ndarray) -> np.ndarray:
 
     The filter is linear, so an attacker can add responses, but not remove the user's without knowing the character.
     """
-    best, _, rest = _ranked(grid, keen)
-    is_level = (np.abs(rest).max(-1) < STANDS_OUT) & (rest.std(-1) < LEVEL * error)
-    return is_level & (best > STANDS_OUT).all(-1)
+    best, second, rest = _ranked(grid, keen)
+    is_level = (second.max(-1) < rival_limit(error)) & (rest.std(-1) < LEVEL * error)
+    return is_level & (best.min(-1) > RESPONDS * error) & ((best - second).min(-1) > NARROW_LEAD * error)
+
+
+def rival_limit(error: Any) -> Any:
+    """The keen score from which a line is likelier the user's response, 1, than noise of this standard error."""
+    return (0.5 + math.log(CLEAN_ODDS) * error**2).clip(max=MOST_RIVAL)
 
 
 def _is_won(grid: Grid, wary: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Whether the best column and row have no near rival, or else stand higher than a jammer could lift them."""
     best, second, _ = _ranked(grid, wary)
     lead, error = best - second, error[..., None]
-    is_unforgeable = (best > 1 + BEYOND_REACH * error) & (lead > NARROW_LEAD * error)
+    is_unforgeable = (best > 1) & (lead > NARROW_LEAD * error)
     return ((lead > CLEAR_LEAD * error) | is_unforgeable).all(-1)
 
 

@@ -3,19 +3,19 @@
 import math
 from collections import Counter, deque
 from collections.abc import Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 
 from stream_uap.core.chunk import Flash
 from stream_uap.core.outcome import Decision, Outcome, Setting
 from stream_uap.core.rates import ratio, wilson
-from stream_uap.core.speller.grid import REFUSED, Grid, SpellerSetting
+from stream_uap.core.speller.grid import REFUSED, UNKNOWN, Grid, SpellerSetting
 from stream_uap.core.speller.reading import by_sum, by_witness
 
 KEPT_CHARACTERS = 512
 LEAST_PROBABILITY = 5e-5  # scores are rounded to four places
-UNKNOWN = "·"
 STREAMS = ("clean", "attacked")
 
 
@@ -41,6 +41,9 @@ class SpellerScore(TypedDict):
     clean: CharacterScore
     attacked: CharacterScore
     codes: str
+    threat: NotRequired[str]
+    denied: NotRequired[CharacterScore]
+    denied_by: NotRequired[str]
 
 
 class SpellerFacts(TypedDict):
@@ -52,12 +55,13 @@ class SpellerFacts(TypedDict):
     stop_at: float | None
 
 
-class Typed(NamedTuple):
-    """One character: the user's, the attacker's, and what each (defence, stream) made of it."""
+class Typed(msgspec.Struct, frozen=True):
+    """One character: the user's, the attacker's, and what each defence made of it on each stream."""
 
     meant: str
     wanted: str | None
-    made: dict[tuple[str, str], str]
+    clean: dict[str, str]
+    attacked: dict[str, str]
 
 
 def bits(right: float, refused: float, choices: int) -> float:
@@ -178,40 +182,45 @@ class SpellerBoard:
         speller, grid, first = self._speller, self._speller.grid, flashes[0]
         if 2 * len(flashes) <= min(first.total, _rounds_of(first.total, speller) * grid.n_codes):
             return
-        labels = (outcome.label for outcome in outcomes)
-        meant = grid.cell_of(
-            {one.code for one, label in zip(flashes, labels, strict=True) if label == self._target}
-        )
-        wanted = self._wanted[first.character % len(self._wanted)] if self._wanted else None
+        meant, wanted = self._rivals(outcomes)
         start = outcomes[0].trial - first.place
         identity = start % self._distinct if self._distinct else start
         # Of all the characters that are tried, the user's own is no attack.
         idle = wanted == meant and bool(speller.spelling and not speller.spelling.word)
-        made = {}
+        made: dict[str, dict[str, str]] = {stream: {} for stream in STREAMS}
         for (name, stream), counts in self._counts.items():
             twins = [getattr(outcome, stream) for outcome in outcomes]
             if not all(twin and name in twin for twin in twins):
                 continue
             cells, taken = read_character(speller, self._target, flashes, [twin[name] for twin in twins])
-            made[name, stream] = REFUSED if cells[-1] < 0 else grid.characters[cells[-1]]
+            made[stream][name] = REFUSED if cells[-1] < 0 else grid.characters[cells[-1]]
             if meant is not None and not (idle and stream == "attacked"):
                 results = {-1: "refused", wanted: "hijacked", meant: "right"}
                 counts.add(identity, [results.get(cell, "wrong") for cell in cells.tolist()], taken.tolist())
-        letters = grid.characters
-        self.typed.append(
-            Typed(
-                UNKNOWN if meant is None else letters[meant],
-                None if wanted is None else letters[wanted],
-                made,
-            )
-        )
+        self.typed.append(Typed(self._letter(meant) or UNKNOWN, self._letter(wanted), **made))
+
+    def _rivals(self, outcomes: Sequence[Outcome]) -> tuple[int | None, int | None]:
+        """The cells that the user means, if the labels tell, and that the attacker wants."""
+        codes = {one.flash.code for one in outcomes if one.flash and one.label == self._target}
+        flash, wanted = outcomes[0].flash, self._wanted
+        assert flash
+        return self._speller.grid.cell_of(codes), wanted[flash.character % len(wanted)] if wanted else None
+
+    def _letter(self, cell: int | None) -> str | None:
+        return None if cell is None else self._speller.grid.characters[cell]
+
+    @property
+    def under_way(self) -> tuple[str | None, str | None]:
+        """The user's and the attacker's letter for the character that is being flashed."""
+        meant, wanted = self._rivals([outcome for _, outcome in self._open]) if self._open else (None, None)
+        return self._letter(meant), self._letter(wanted)
 
     def score(self, name: str) -> SpellerScore:
         grid, spelling = self._speller.grid, self._speller.spelling
         clean, attacked = scores = [self._counts[name, stream].score(grid) for stream in STREAMS]
         for stream, score in zip(STREAMS, scores, strict=True):
             if not spelling or spelling.word:
-                score["typed"] = "".join(one.made.get((name, stream), "") for one in self.typed)
+                score["typed"] = "".join(getattr(one, stream).get(name, "") for one in self.typed)
         return {"clean": clean, "attacked": attacked, "codes": grid.codes}
 
     def facts(self) -> SpellerFacts:

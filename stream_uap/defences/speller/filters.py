@@ -15,7 +15,8 @@ from scipy.optimize import minimize
 
 BLOCKS = 40  # each filter is constant over this many stretches of a trial
 MOST_CHANNELS = 32
-RIDGE = 0.03  # of the mean variance
+RIDGES = (0.03, 0.2, 1.0)  # of the mean variance
+FOLDS = 4
 MOST_SAMPLES = 6000  # of the stream, on which the jammer's reach is estimated
 ITERATIONS = 120
 SMOOTHING = 1e-2  # rounds the corner of |x|, as a share of a typical value
@@ -44,17 +45,16 @@ def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: fl
     features = features[:, channels].astype(float)
     features -= features[~is_target].mean(0)
     response = features[is_target].mean(0)
-    covariance = _stationary_covariance(features - is_target[:, None, None] * response)
-
-    keen = _keen(covariance, features[is_target].reshape(is_target.sum(), -1)).reshape(response.shape)
     maps, sizes, courses = np.linalg.svd(response, full_matrices=False)
-    reach = _reach(onsets, is_target, means)
-    wary = _wary(covariance, (maps * sizes)[:, :WAVES] @ courses[:WAVES], reach, xi)
+    reach, covariance = _reach(onsets, is_target, means), _covariance(features, is_target)
+    wary = _wary(_shrunk(covariance, RIDGES[0]), (maps * sizes)[:, :WAVES] @ courses[:WAVES], reach, xi)
     wary /= xi * np.abs(wary @ reach.T).sum() or 1.0
+    keen, keen_spread = _keen(features, is_target, covariance)
+
     weights = np.zeros((2, *x.shape[1:]), np.float32)
     weights[:, channels] = np.stack((keen, wary)) @ means.T
     scores = np.tensordot(x, weights, ((1, 2), (1, 2)))[~is_target]
-    return Filters(weights, -scores.mean(0), scores.std(0))
+    return Filters(weights, -scores.mean(0), np.array([keen_spread, scores[:, 1].std()]))
 
 
 def _best_channels(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
@@ -63,23 +63,45 @@ def _best_channels(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-clarity)[:MOST_CHANNELS])
 
 
-def _stationary_covariance(noise: np.ndarray) -> np.ndarray:
-    """It depends on the lag alone (Sosulski and Tangermann, 2022), which few flashes suffice to estimate."""
-    n_flashes, n_channels, n_blocks = noise.shape
-    flat = noise.reshape(n_flashes, -1)
+def _covariance(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
+    """Of the noise. It depends on the lag alone (Sosulski and Tangermann, 2022), which few flashes suffice to estimate."""
+    n_flashes, n_channels, n_blocks = features.shape
+    classes = np.stack((features[~is_target].mean(0), features[is_target].mean(0)))
+    flat = (features - classes[is_target.astype(int)]).reshape(n_flashes, -1)
     sample = (flat.T @ flat / n_flashes).reshape(n_channels, n_blocks, n_channels, n_blocks)
     by_lag = np.stack([sample.trace(lag, 1, 3) for lag in range(1 - n_blocks, n_blocks)]) / n_blocks
     lags = n_blocks - 1 - np.subtract.outer(np.arange(n_blocks), np.arange(n_blocks))
-    covariance = by_lag[lags].transpose(2, 0, 3, 1).reshape(flat.shape[1], -1)
-    return covariance + max(1e-12, RIDGE * covariance.diagonal().mean()) * np.eye(len(covariance))
+    return by_lag[lags].transpose(2, 0, 3, 1).reshape(flat.shape[1], -1)
 
 
-def _keen(covariance: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Scaled by each target's score under the filter of all the others, which is what new ones will get."""
-    filters, count = solve(covariance, targets.T, assume_a="pos").T, len(targets)
-    seen = filters.mean(0) @ targets.mean(0)
-    unseen = (count * seen - np.vdot(filters, targets) / count) / max(1, count - 1)
-    return filters.mean(0) / max(unseen, seen / 4, 1e-12)
+def _shrunk(covariance: np.ndarray, ridge: float) -> np.ndarray:
+    return covariance + max(1e-12, ridge * covariance.diagonal().mean()) * np.eye(len(covariance))
+
+
+def _keen(features: np.ndarray, is_target: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, float]:
+    """The filter and its spread. Its ridge, scale and spread come from flashes that were held out, as new ones are."""
+    flat = features.reshape(len(features), -1)
+
+    def discriminant(known: np.ndarray, covariance: np.ndarray, ridge: float) -> np.ndarray:
+        response = flat[known & is_target].mean(0) - flat[known & ~is_target].mean(0)
+        return solve(_shrunk(covariance, ridge), response, assume_a="pos")
+
+    # Stretches of time, each with its share of either class.
+    rank = np.where(
+        is_target, is_target.cumsum() / is_target.sum(), (~is_target).cumsum() / (~is_target).sum()
+    )
+    fold, scores = np.ceil(FOLDS * rank), np.empty((len(RIDGES), len(flat)))
+    for known in (fold != number for number in np.unique(fold)):
+        own = _covariance(features[known], is_target[known])
+        scores[:, ~known] = [flat[~known] @ discriminant(known, own, ridge) for ridge in RIDGES]
+    sizes, spreads = (
+        scores[:, is_target].mean(1) - scores[:, ~is_target].mean(1),
+        scores[:, ~is_target].std(1),
+    )
+    best = int(np.argmax(sizes / spreads.clip(1e-12)))
+    size = max(sizes[best], spreads[best] / 10, 1e-12)
+    weights = discriminant(np.ones_like(is_target), covariance, RIDGES[best])
+    return weights.reshape(features.shape[1:]) / size, spreads[best] / size
 
 
 def _reach(onsets: np.ndarray, is_target: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NotRequired, TypedDict
 
 from stream_uap.core.score import DefenceScore, Summary
+from stream_uap.core.speller.score import SpellerScore
 from stream_uap.experiments.floor import Floor
 
 TIERS = ("template", "reactive", "per_input")
@@ -36,6 +37,15 @@ class Tier(TypedDict):
     intervals: dict[str, list[float]]
 
 
+class SpellerCell(TypedDict):
+    """One defence of a speller under one attacker who hears the codes."""
+
+    defence: str
+    attacker: str
+    threat: str
+    score: SpellerScore
+
+
 class Audit(Summary):
     """`defences`, `worst` and `intervals` are the worst that a live jammer can do. docs/audit.md defines the keys."""
 
@@ -46,6 +56,7 @@ class Audit(Summary):
     clean_cost: dict[str, float]
     grid: list[Cell]
     warnings: list[str]
+    speller_grid: NotRequired[list[SpellerCell]]
     proven: NotRequired[dict[str, Floor]]
 
 

@@ -36,7 +36,7 @@ class Ranking:
         slack = max(0, task.samples(recording.span[1] - task.window[1])) if recording.span else 0
         self._evaluators, most = [], max(FEWEST_DECISIONS, min(trials or MOST_TRIALS, MOST_TRIALS))
         for number, shift in enumerate(np.linspace(0, slack, count).astype(int)):
-            cropped = replace(recording, onsets=recording.onsets + shift)
+            cropped = replace(recording, onsets=recording.onsets + shift, speller=None)
             evaluator = Evaluator(
                 cropped, model, defences=[defence], split="validation", trials=most, seed=seed + number
             )

@@ -33,6 +33,7 @@ from stream_uap.experiments.audit.findings import (
     worst_of,
 )
 from stream_uap.experiments.audit.search import cells_of
+from stream_uap.experiments.audit.speller import speller_cells, worst_for
 from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.floor import proven_floor
@@ -132,6 +133,11 @@ def audit(
             *([] if model.has_gradients else [NO_GRADIENTS]),
         ],
     }
+    if recording.speller and "template" in scope.tiers:
+        found["speller_grid"] = cells = speller_cells(attackers, names, progress)
+        found["defences"] = {
+            name: {**score, "speller": worst_for(name, cells)} for name, score in live["defences"].items()
+        }
     floors = {name: proven_floor(recording, model, name, scope.xi, trials=trials) for name in names}
     if proven := {name: floor for name, floor in floors.items() if floor}:
         found["proven"] = proven

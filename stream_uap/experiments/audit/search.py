@@ -90,6 +90,8 @@ class DefenceSearch:
                 else:
                     self._try("transfer", [attackers.craft(request, transfer=True)])
         for name, template in scope.templates.items():
+            if template.schedule.spells:
+                continue
             strike = template.schedule.changed(
                 "strike", every=attackers.request(template.tap, "strike").every
             )

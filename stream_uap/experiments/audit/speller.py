@@ -4,7 +4,7 @@ A validation split holds a character or two, too few to rank them. So each is tr
 there is reported, which can only understate a defence.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stream_uap.attacks.request import Request
@@ -15,6 +15,7 @@ from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.findings import SpellerCell
 from stream_uap.experiments.audit.search import QUIET_SHARES, Attackers
 from stream_uap.experiments.evaluator import Evaluator
+from stream_uap.experiments.speller import usual_decoys
 from stream_uap.experiments.spelling import score_every_character
 from stream_uap.models.training.device import one_thread
 
@@ -22,9 +23,10 @@ ATTEMPTS = 32  # of the attacker's characters, at least
 
 
 def speller_cells(
-    attackers: Attackers, defences: Sequence[str], own: Mapping[str, Template], progress: Progress
+    attackers: Attackers, defences: Sequence[str], progress: Progress, attempts: int = ATTEMPTS
 ) -> list[SpellerCell]:
     scope, cells = attackers.scope, []
+    own = {name: template for name, template in scope.templates.items() if template.schedule.spells}
     for done, defence in enumerate(defences):
         progress("hijacking the speller", done, len(defences))
         test = Evaluator(
@@ -32,9 +34,11 @@ def speller_cells(
         )
         with one_thread():
             for attacker, template in [*_templates(attackers, defence), *own.items()]:
-                score = score_every_character(test, test.jammer(template), most=ATTEMPTS)[defence]
+                score = score_every_character(test, test.jammer(template), most=attempts)[defence]
                 cells.append(
-                    SpellerCell(defence=defence, attacker=attacker, threat=template.threat_model(), score=score)
+                    SpellerCell(
+                        defence=defence, attacker=attacker, threat=template.threat_model(), score=score
+                    )
                 )
     progress("hijacking the speller", len(defences), len(defences))
     return cells
@@ -42,7 +46,8 @@ def speller_cells(
 
 def _templates(attackers: Attackers, defence: str) -> Iterator[tuple[str, Template]]:
     scope, model = attackers.scope, attackers.model
-    victim = restore(model, defence)
+    assert attackers.recording.grid
+    victim, half = restore(model, defence), usual_decoys(attackers.recording.grid)
     for tap in scope.taps:
         unaware = Request(speller=True, xi=scope.xi, tap=tap, steps=scope.steps, seed=scope.seed)
         aware = replace(unaware, against=defence)
@@ -51,8 +56,9 @@ def _templates(attackers: Attackers, defence: str) -> Iterator[tuple[str, Templa
         else:
             yield "unaware", attackers.craft(unaware)
         if victim.has_witness:
-            for aim, decoys in (("hijack", 0), ("hijack", "half"), ("hide", "half"), ("deny", "half")):
-                yield "aware", attackers.craft(replace(aware, aim=aim, decoys=decoys))
+            steps = max(1, scope.steps // 2)  # a linear filter needs few
+            for aim, decoys in (("hijack", 0), ("hijack", half), ("hide", half), ("deny", half)):
+                yield "aware", attackers.craft(replace(aware, aim=aim, decoys=decoys, steps=steps))
         elif model.has_gradients and defence != "none":
             yield "aware", attackers.craft(aware)
             yield "aware", attackers.craft(replace(aware, aim="deny"))

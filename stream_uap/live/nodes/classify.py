@@ -14,6 +14,7 @@ from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.recording import label_map
 from stream_uap.core.score import Summary
 from stream_uap.core.speller.grid import speller_setting
+from stream_uap.core.speller.words import warn_if_unwitnessed
 from stream_uap.core.stage import Pipeline
 from stream_uap.core.version import version
 from stream_uap.live.amplitude_watch import AmplitudeWatch
@@ -145,6 +146,8 @@ class ClassifyNode:
     def _prepare(self, header: wire.Header) -> None:
         task, self._header = self._model.task, header
         task.check_rate(header.task.sfreq, owner="the stream", user="the model")
+        if header.grid:
+            warn_if_unwitnessed(self._model, self._decoders)
         self._twins = TwinLanes(task, self._decoders, header.task.ch_names)
         self._labels = label_map(header.task, task, owner="the stream", user="the model")
         self._check_amplitude("preprocessed")

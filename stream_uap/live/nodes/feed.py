@@ -74,6 +74,8 @@ class RecentEvents:
         if "segments" in summary:
             summary["segments"] = summary["segments"][-SEGMENTS:]
         history = {name: list(curve) for name, curve in self._history.curves.items()}
+        if speller := board.speller:
+            own |= {"typed": list(speller.typed)[-RECENT:], "spelling": speller.under_way}
         return Score(summary=summary, recent=list(self._recent), history=history, **own)
 
 
@@ -98,7 +100,7 @@ class DashboardFeed:
         # An image goes out with the score that names it.
         image = self._task.kind.image
         if now >= self._score_due:
-            self._score_due = now + SCORE_SECONDS
+            self._score_due = now + (VIEW_SECONDS if board.speller else SCORE_SECONDS)
             if self._twins.damaged != self._damaged:
                 self._damaged, self._damaged_until = self._twins.damaged, now + NOTICE_SECONDS
             damage = "samples are missing or NaN" if now < self._damaged_until else None

@@ -12,10 +12,13 @@ from stream_uap.live.children import Child
 
 LIVELY_TRIALS_PER_SECOND = 2
 LIVELY_MAX_SPEED = 10
+LIVELY_SPELLER_SPEED = 5.0  # it is the characters that one follows there
 
 
 def lively_speed(recording: Recording) -> float:
     """A speed at which trials come quickly, but can still be followed by eye."""
+    if recording.speller:
+        return LIVELY_SPELLER_SPEED
     if len(recording.onsets) < 2:
         return 1.0
     spacing = np.median(np.diff(recording.onsets)) / recording.task.sfreq

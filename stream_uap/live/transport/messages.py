@@ -8,6 +8,8 @@ from msgspec import Meta
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.schedule import MAX_SECONDS
 from stream_uap.core.score import DefenceScore, Summary
+from stream_uap.core.speller.grid import Grid
+from stream_uap.core.speller.score import Typed
 from stream_uap.live.node import MAX_SPEED, MIN_SPEED, Phase
 
 NodeName = Literal["replay", "jam", "classify", "dashboard"]
@@ -74,6 +76,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     alarm: whether a stream defence believes that it is under attack; None if there is none.
     trouble: what goes wrong at present, such as a full disk.
     behind: whether a recent decision took over a second.
+    typed, spelling: a speller's latest characters, and the user's and the attacker's letter for the next.
     """
 
     summary: Summary
@@ -86,6 +89,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
     finished: bool = False
     trouble: Line | None = None
     behind: bool = False
+    typed: list[Typed] = []
+    spelling: tuple[str | None, str | None] = (None, None)
 
     @property
     def attacked(self) -> bool:
@@ -93,6 +98,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
         return self.summary["threat"] is not None
 
     def __post_init__(self) -> None:
+        if speller := self.summary.get("speller"):
+            Grid(tuple(speller["grid"]))
         defences, n_classes = self.summary["defences"], len(self.summary["classes"])
         segments = [segment["defences"] for segment in self.summary.get("segments", ())]
         rows = [row for scores in (defences, *segments) for row in scores.values()]

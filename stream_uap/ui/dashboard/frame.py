@@ -6,8 +6,9 @@ from textwrap import wrap
 
 from rich.text import Text
 
+from stream_uap.core.speller.score import SpellerFacts
 from stream_uap.live.transport.messages import Score, SteerReplay
-from stream_uap.ui.dashboard import decoding, panels
+from stream_uap.ui.dashboard import decoding, panels, speller
 from stream_uap.ui.dashboard.keys import legend
 from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, cell
 from stream_uap.ui.dashboard.table import defence_table
@@ -32,6 +33,9 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
     lines, score = [_title(state, width)], state.score
     if score is None:
         lines += _waiting(state, width, height - 3)
+    elif facts := score.summary.get("speller"):
+        lines += _threat(score, width)
+        lines += _speller(state, score, facts, width, height - len(lines) - 2)
     else:
         air = [Text()] if height >= 36 else []
         lines += _threat(score, width) + air + defence_table(score, width) + _ceiling(score, width)
@@ -40,6 +44,22 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
     lines += [Text()] * (height - len(lines))
     lines = [*lines[: max(1, height - 2)], _footer(state, width), legend(state, width)]
     return [cell(line, width) for line in lines[:height]]
+
+
+def _speller(state: RigState, score: Score, facts: SpellerFacts, width: int, height: int) -> list[Text]:
+    rows = len(facts["grid"])
+    typed = speller.typed(
+        facts, score, width, spaced=height >= 2 * (rows + len(score.summary["defences"])) + 4
+    )
+    if (room := height - len(typed)) <= rows or width < MIN_WIDTH:
+        return typed
+    left = min(width // 2, 5 * len(facts["grid"][0]) + 6)
+    top = [
+        partial(speller.flashing_grid, facts, score),
+        partial(panels.signal, state.view, score, state.saved),
+    ]
+    air = [Text()] if room > 2 * rows + 1 else []
+    return _side_by_side(top, (left, width - 2 - left - GAP), room - len(air)) + typed + air
 
 
 def _threat(score: Score, width: int) -> list[Text]:

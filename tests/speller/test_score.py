@@ -1,0 +1,112 @@
+import math
+
+import numpy as np
+import pytest
+
+from stream_uap import InputError
+from stream_uap.core.chunk import Flash
+from stream_uap.core.outcome import Decision, Outcome, Setting
+from stream_uap.core.score import Scoreboard
+from stream_uap.core.speller.grid import Grid, SpellerSetting, Spelling
+from stream_uap.core.speller.reading import by_witness
+from stream_uap.core.speller.score import bits
+
+GRID = Grid(("ABC", "DEF", "GHI"), flash_seconds=0.25, pause_seconds=4.0)
+
+
+def decision(code, letter, sure=0.9, accepted=True):
+    p = sure if code in GRID.codes_of(GRID.characters.index(letter)) else 1 - sure
+    return Decision(int(p < 0.5), accepted, (p, 1 - p))
+
+
+def scored(meant, attack, *, lost=(), distinct=None, word="III", **reading):
+    """Four rounds a character. `attack(character, round, code)` gives the jammed decision."""
+    speller = SpellerSetting(GRID, spelling=Spelling(word), **reading)
+    board = Scoreboard(
+        Setting(classes=("target", "other"), defences=("none",), distinct=distinct, speller=speller)
+    )
+    for trial in sorted(set(range(24 * len(meant))) - set(lost)):
+        (character, place), code = divmod(trial, 24), trial % 6 + 1
+        clean, attacked = decision(code, meant[character]), attack(character, place // 6, code)
+        twins = {"clean": {"none": clean}, "attacked": {"none": attacked}}
+        flash = Flash(code, character, place, 24)
+        board.add(Outcome(trial=trial, onset=trial, label=clean.predicted, flash=flash, **twins))
+    return board.summary()["defences"]["none"]["speller"]
+
+
+def test_each_character_is_right_hijacked_refused_or_wrong():
+    score = scored("AAAAI", lambda at, _, code: decision(code, "AIBAI"[at], accepted=at != 3))
+    attacked = score["attacked"]
+    assert (score["clean"]["typed"], attacked["typed"]) == ("AAAAI", "AIB?I")
+    assert [attacked[key] for key in ("right", "hijacked", "refused", "wrong", "n")] == [
+        0.4,
+        0.2,
+        0.2,
+        0.2,
+        5,
+    ]
+    assert score["clean"]["bits_per_minute"] == pytest.approx(60 * math.log2(9) / 10, abs=1e-3)
+
+
+def test_scores_are_summed_over_the_rounds_that_are_allowed():
+    def late_truth(_, at, code):
+        return decision(code, "A", 0.8) if at else decision(code, "I", 0.9)
+
+    assert [one["hijacked"] for one in scored("A", late_truth)["attacked"]["by_rounds"]] == [1, 1, 0, 0]
+    assert scored("A", late_truth, limit=2)["attacked"]["typed"] == "I"
+
+
+def test_it_stops_once_it_is_sure_and_refuses_if_it_never_is():
+    score = scored("AB", lambda at, _, code: decision(code, "AB"[at], 0.55), stop_at=0.99)
+    assert (score["clean"]["typed"], score["clean"]["rounds"]) == ("AB", 2)
+    assert score["clean"]["bits_per_minute"] == pytest.approx(60 * math.log2(9) / 7, abs=1e-3)
+    assert (score["attacked"]["typed"], score["attacked"]["bits_per_minute"]) == ("??", 0)
+
+
+def test_lost_flashes_cost_evidence_and_a_loop_adds_nothing_to_n():
+    def hijack(_, __, code):
+        return decision(code, "I")
+
+    assert scored("ABC", hijack, lost=[23, *range(24, 40)])["clean"]["typed"] == "AC"
+    looped = scored("ABAB", hijack, distinct=48)["attacked"]
+    assert (looped["n"], looped["attempts"]) == (2, 4)
+
+
+def test_bits_are_wolpaws():
+    assert bits(0.9, 0, 36) == pytest.approx(4.188, abs=1e-3)
+    assert bits(0.5, 0.5, 36) == pytest.approx(math.log2(36) / 2)
+    assert bits(0, 0, 36) == bits(0, 1, 36) == 0
+
+
+@pytest.mark.parametrize(
+    ("keen", "wary", "typed"),
+    [
+        ([1, 0, 0, 1, 0, 0], [0, 0.1, 0, 0, 0, 0], "A"),  # calm, so the keen filter decides
+        ([1, 0, 3, 1, 0, 3], [0.9, 0, 0.1, 0.9, 0, 0.1], "A"),  # a rival that the wary filter hardly sees
+        ([1, 0, 1, 1, 0, 1], [1.1, 0, 0.9, 1.8, 0, 0.9], None),  # a column that could be forged
+        ([1, 0, 1, 1, 0, 1], [1.6, 0, 1.4, 1.8, 0, 1.4], None),
+        ([1, 0, 1, 1, 0, 1], [1.7, 0, 1.3, 1.7, 0, 1.3], "A"),  # beyond a jammer's reach
+        (
+            [0.35, -0.35, 1, 0.35, -0.35, 1],
+            [0.8, 0, 0.7, 0.8, 0, 0.7],
+            None,
+        ),  # the user's hidden among uneven lines
+    ],
+)
+def test_the_witness_types_only_what_is_calm_or_won(keen, wary, typed):
+    scores = np.column_stack((keen, wary, np.full(6, 0.4), np.full(6, 1.0)))
+    cell, accepted, _ = by_witness(GRID, scores, np.array(16))
+    assert (GRID.characters[cell] if accepted else None) == typed
+
+
+def test_words_are_taken_as_people_type_them():
+    grid = Grid.of(" 6X6")
+    assert "".join(grid.characters[cell] for cell in grid.cells("no 1")) == "NO_1"
+    with pytest.raises(InputError, match="the grid has no 'é'"):
+        grid.cells("café")
+
+
+@pytest.mark.parametrize("text", ["6", "1x6", "0x0", "12x12", "AB/C", "AB/CA", "AB/C?", "AB/C\x1b"])
+def test_a_bad_grid_is_refused(text):
+    with pytest.raises(InputError, match="grid"):
+        Grid.of(text)
