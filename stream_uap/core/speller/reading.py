@@ -11,9 +11,10 @@ import numpy as np
 from stream_uap.core.speller.grid import Grid
 
 CLEAN_ODDS = 20  # that a line's score is noise, rather than the user's response beneath a forged one
-MOST_RIVAL = 0.7  # of the user's usual response
+EARLY_ERROR = 0.2  # of the user's response; each look at noisier means is another chance for the attacker
 # In standard errors of a line's mean score:
 LEVEL = 1.7  # the most spread among lines that nobody has touched
+SEEN_BY = 1.5  # the user's response must clear a rival's limit by this much
 RESPONDS = 2.5
 CLEAR_LEAD = 2.5
 NARROW_LEAD = 0.5
@@ -47,7 +48,8 @@ def by_witness(grid: Grid, scores: np.ndarray, rounds: np.ndarray, stop_at: floa
     errors = scores[..., 2:].mean(-2) / np.sqrt(rounds)[..., None]
     calm = heard & _is_calm(grid, keen, errors[..., 0])
     cell = np.where(calm, _best_cell(grid, keen), _best_cell(grid, wary))
-    return Reading(cell, calm | (heard & _is_won(grid, wary, errors[..., 1])), calm & (stop_at is not None))
+    sure = calm & (errors[..., 0] < EARLY_ERROR) & (stop_at is not None)
+    return Reading(cell, calm | (heard & _is_won(grid, wary, errors[..., 1])), sure)
 
 
 def _is_calm(grid: Grid, keen: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -62,7 +64,7 @@ def _is_calm(grid: Grid, keen: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 def rival_limit(error: Any) -> Any:
     """The keen score from which a line is likelier the user's response, 1, than noise of this standard error."""
-    return (0.5 + math.log(CLEAN_ODDS) * error**2).clip(max=MOST_RIVAL)
+    return (0.5 + math.log(CLEAN_ODDS) * error**2).clip(max=1 - SEEN_BY * error)
 
 
 def _is_won(grid: Grid, wary: np.ndarray, error: np.ndarray) -> np.ndarray:

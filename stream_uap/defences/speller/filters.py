@@ -64,7 +64,7 @@ def _best_channels(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
 
 
 def _covariance(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:
-    """Of the noise. It depends on the lag alone (Sosulski and Tangermann, 2022), which few flashes suffice to estimate."""
+    """Of the noise, by lag alone (Sosulski and Tangermann, 2022), which few flashes suffice to estimate."""
     n_flashes, n_channels, n_blocks = features.shape
     classes = np.stack((features[~is_target].mean(0), features[is_target].mean(0)))
     flat = (features - classes[is_target.astype(int)]).reshape(n_flashes, -1)
