@@ -21,8 +21,8 @@ from stream_uap.core.progress import silent
 from stream_uap.core.rates import wilson
 from stream_uap.core.template import TAPS
 from stream_uap.data.splits import by_time
+from stream_uap.experiments.audit.attackers import USUAL_STEPS, Attackers, Scope
 from stream_uap.experiments.audit.findings import SpellerCell
-from stream_uap.experiments.audit.search import USUAL_STEPS, Attackers, Scope
 from stream_uap.experiments.audit.speller import speller_cells
 
 SUBJECTS, CHARACTERS = (1, 2, 3, 4), 5

@@ -12,8 +12,9 @@ from stream_uap.core.progress import Progress
 from stream_uap.core.speller.score import SpellerScore
 from stream_uap.core.template import Template
 from stream_uap.defences.restore import restore
+from stream_uap.experiments.audit.attackers import Attackers
 from stream_uap.experiments.audit.findings import SpellerCell
-from stream_uap.experiments.audit.search import QUIET_SHARES, Attackers
+from stream_uap.experiments.audit.search import QUIET_SHARES
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.speller import usual_decoys
 from stream_uap.experiments.spelling import score_every_character
