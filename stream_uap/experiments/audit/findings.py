@@ -55,7 +55,6 @@ class Audit(Summary):
     tiers: dict[str, Tier]
     clean_cost: dict[str, float]
     grid: list[Cell]
-    warnings: list[str]
     speller_grid: NotRequired[list[SpellerCell]]
     proven: NotRequired[dict[str, Floor]]
 
