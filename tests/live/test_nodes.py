@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
+from stream_uap.core.reactive import Reaction
 from stream_uap.core.schedule import Schedule
 from stream_uap.live.transport.wire import BOOKKEEPING, WINDOW
 from tests.live import kit
@@ -50,6 +51,17 @@ def test_real_time_with_the_jammer_last_equals_evaluate_and_trials_ends_the_rig(
 
 
 @posix
+def test_a_reactive_jammer_equals_evaluate_with_no_torch(rig):
+    draw, shapes = np.random.default_rng(0).normal, [(4, 3), (4, 9), (2, 5, 3), (2, 3), (2, 7), (3, 2)]
+    reaction = Reaction(0.04, *(draw(size=shape) for shape in shapes))
+    rig.use(kit.template(tap="raw", microvolts=20.0, reaction=reaction))
+    rig.start("replay", "--speed", "max").says("waiting for")
+    jam = rig.start("jam", python=["-X", "importtime"]).says("waiting for `stream-uap classify`")
+    assert rig.start("classify", "--grace", 60).summary()["defences"]["none"]["asr"] > 0.1
+    assert decisions(rig.log) == rig.offline()
+    assert "torch" not in re.findall(r"\| +([\w.]+)$", jam.ends().err, re.MULTILINE)
+
+
 def test_a_jammer_may_join_late_and_leave_and_a_signal_ends_the_rig(rig):
     rig.use(kit.template(0))
     replay = rig.start("replay", "--speed", 40, "--loop")
