@@ -25,7 +25,7 @@ from stream_uap.core.task import Task, channel_rows
 
 DEFAULT_LATENCY = 0.04
 MAX_LATENCY = 10.0
-MEMORY = 0.3  # time constant of the rhythms' power, as a share of a trial
+MEMORY = 0.12  # time constant of the rhythms' power, as a share of a trial
 SILENCE = 1e-12  # keeps the log of a flat channel finite
 PREFIX = "reaction."
 
