@@ -74,7 +74,7 @@ class Attacker:
     def undefended(self, electrode):
         """Each attack's name, and its scores on the test session, for every target."""
         for target in self.crafter.task.classes:
-            for where, channels in (("Oz", "Oz"), ("chosen", electrode), ("all", None)):
+            for where, channels in (("Oz", "Oz"), ("chosen", electrode), ("all", self.crafter.task.ch_names)):
                 for method in ("square", "tlm"):
                     template = self.craft(target, method=method, channels=channels)
                     yield f"{method}, {where}", self.score(template, "none")

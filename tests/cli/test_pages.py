@@ -31,7 +31,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["attacks.md", "defences.md", "audit.md"])
+@pytest.mark.parametrize("page", ["attacks.md", "defences.md", "ssvep.md", "audit.md"])
 def test_the_commands_run(cli, page):
     for line in blocks(page, "sh")[0].splitlines():
         words = shlex.split(line)[1:]

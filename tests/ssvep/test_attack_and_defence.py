@@ -25,6 +25,12 @@ def test_a_square_wave_is_the_targets_frequency_at_the_full_budget(square):
     assert np.fft.rfftfreq(len(wave), 1 / 128)[np.abs(np.fft.rfft(wave)).argmax()] == 17
 
 
+def test_a_square_wave_left_to_itself_takes_one_electrode(recording, model):
+    """CCA cancels what all electrodes share."""
+    template = stream_uap.craft(recording, model, method="square", device="cpu")
+    assert template.values.any(1).sum() == 1 and template.settings["validation_rate"] > 0.6
+
+
 def test_a_square_wave_needs_a_frequency(recording, model):
     for victim, options in (((recording, model), {"target": "rest"}), (("ern.rec.npz", "ern.model.npz"), {})):
         with pytest.raises(stream_uap.InputError, match="a target that is a frequency"):
@@ -87,3 +93,9 @@ def test_no_decision_or_alarm_depends_on_the_chunks(recording, model, square):
 
     whole = decisions(4096)
     assert whole == decisions(37) and whole[-1]["cancel"].alarm
+
+
+def test_the_audit_tries_the_square_wave(recording, model):
+    options = {"schedules": "loop", "tap": "raw", "tiers": "template", "steps": 1, "trials": 8, "workers": 0}
+    found = stream_uap.audit(recording, model, defences="none", device="cpu", **options)
+    assert {cell["attacker"]: cell["validation"] for cell in found["grid"]}["square"] < 0.4

@@ -15,7 +15,8 @@ from stream_uap.core.template import Template
 from stream_uap.experiments.crafter import Crafter
 from stream_uap.experiments.train import train
 
-SUBSTITUTES = {"eegnet": "shallow", "mnist": "fashion"}  # the others get the usual network for their data
+# The others get the usual victim for their data.
+SUBSTITUTES = {"eegnet": "shallow", "cca": "fbcca", "mnist": "fashion"}
 USUAL_STEPS, SUBSTITUTE_STEPS = 120, 400
 STRIKE_SPACINGS = 40  # where trials come fast, so many of them isolate a strike
 

@@ -92,7 +92,7 @@ class DashboardFeed:
     def start(self, model: Model, header: Header, twins: TwinLanes) -> None:
         self._task, self._header, self._twins, self._trained = model.task, header, twins, model.amplitude
         self._rows = channel_rows(model.task.ch_names, header.task.ch_names, owner="the stream")
-        self._damaged = twins.damaged
+        self._damaged, self._reached = twins.damaged, np.zeros(model.task.n_channels, bool)
 
     def step(self, board: Scoreboard, now: float, trouble: str | None) -> None:
         if not self._outbox.connected:
@@ -135,8 +135,12 @@ class DashboardFeed:
         clean, jammed = twins.latest_trial if image else twins.latest_samples()
         if clean is None:
             return None
-        shown = min(task.n_channels, 64 if image else TRACES)
-        rows = ((np.arange(shown) + 0.5) * task.n_channels / shown).astype(int)
+        if jammed is not None and not image:
+            self._reached |= (np.abs(jammed - clean) > 0).any(1)
+        # An attack on few channels would go unseen among the others.
+        rows = np.flatnonzero(self._reached) if self._reached.any() else np.arange(task.n_channels)
+        shown = min(len(rows), 64 if image else TRACES)
+        rows = rows[((np.arange(shown) + 0.5) * len(rows) / shown).astype(int)]
         stride = -(-clean.shape[1] // TRACE_POINTS)
 
         def listed(values: np.ndarray) -> list[list[float]]:
