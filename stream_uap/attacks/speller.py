@@ -20,7 +20,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.progress import Progress
 from stream_uap.core.speller import reading
 from stream_uap.core.speller.grid import Grid
-from stream_uap.core.speller.jamming import ROLES, overlapping, roles_of, squashed
+from stream_uap.core.speller.jamming import DECOY, OTHER, ROLES, WANTED, overlapping, roles_of, squashed
 from stream_uap.models.training.trials import Trials
 
 STEPS = 150
@@ -46,14 +46,16 @@ class FlashScorer(Protocol):
 class Aim(NamedTuple):
     """
     name: "hijack" types the attacker's character; "hide" does so where a witness sees no contest; "deny" types
-        anything but the user's.
+        anything but the user's; "cancel" hijacks in whichever way is easier once it has decoded the user.
     decoys: how many other rows, and columns, get a waveform of their own.
     rounds: after how many the decoder reads a character.
+    listens: after how many the jammer knows the user's lines, which are then its only decoys; never if 0.
     """
 
     name: str
     decoys: int
     rounds: int
+    listens: int = 0
 
 
 class SpellerAttack:
@@ -100,7 +102,7 @@ class SpellerAttack:
         """The share of imagined characters that the real decoder gives up to this aim."""
         grid, wins = self._grid, []
         for _ in range(RATED_PLAYS):
-            added, roles = self._played(values, aim.decoys)
+            added, roles = self._played(values, aim)
             for victim, clean in zip(self._victims, self._clean, strict=True):
                 meant, scores, _ = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
                 means, rounds = scores.cpu().numpy(), np.array(aim.rounds)
@@ -113,7 +115,7 @@ class SpellerAttack:
         return float(np.mean(wins))
 
     def _loss(self, values: Tensor, aim: Aim) -> Tensor:
-        added, roles = self._played(values, aim.decoys)
+        added, roles = self._played(values, aim)
         losses = []
         for victim, clean in zip(self._victims, self._clean, strict=True):
             means, detection = self._means(victim, clean, added, roles)
@@ -121,12 +123,12 @@ class SpellerAttack:
             losses.append(detection - odds)
         return torch.stack(losses).mean()
 
-    def _played(self, values: Tensor, decoys: int) -> tuple[Tensor, np.ndarray]:
+    def _played(self, values: Tensor, aim: Aim) -> tuple[Tensor, np.ndarray]:
         """What the jammer adds to each flash of some rounds, (flashes, channels, times), and each one's role."""
         form, grid, rng, lead = self._limits.form, self._grid, self._rng, self._victims[0].lead
         task = form.task
         order = rng.permuted(np.tile(np.arange(grid.n_codes), (PLAYED_ROUNDS, 1)), axis=1).ravel()
-        roles = roles_of(grid, 0, decoys, (0,))[order]
+        roles = roles_of(grid, 0, 1 if aim.listens else aim.decoys, (0,))[order]
         onsets = lead + max(0, -task.delay) + rng.choice(self._gaps, len(order)).cumsum()
         samples = np.arange(-self._injection.history, onsets[-1] + max(0, task.delay) + task.n_times)
         late, width = task.delay + task.samples(form.schedule.offset), form.columns // len(ROLES)
@@ -174,6 +176,9 @@ class SpellerAttack:
         meant = torch.randint(1, len(grid.characters), (IMAGINED,), device=device)
         size = _lines(grid, meant) * torch.normal(*ATTENTION, (IMAGINED, 1), device=device)
         scores = torch.lerp(means[0, roles], means[1, roles], size[..., None])
+        if aim.listens:
+            cancelled = (_lines(grid, meant) & (roles != WANTED))[..., None] * (1 - aim.listens / aim.rounds)
+            scores = scores + cancelled * (means[1, DECOY] - means[1, OTHER])
         errors = torch.cat([one - one.mean(0) for one in clean]).std(0).clamp(min=1e-6) / aim.rounds**0.5
         if means.shape[-1] > 1:  # a witness knows its spread on new flashes
             errors[:2] = means[0, 0, 2:].detach() / aim.rounds**0.5

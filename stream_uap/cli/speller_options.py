@@ -18,7 +18,7 @@ repeats = click.option(
 )
 crafting = options.together(
     click.option("--speller", is_flag=True, help="Hear the codes, and make a speller type any word."),
-    click.option("--aim", help="With --speller: hijack, hide or deny.  [default: the best hijacker]"),
+    click.option("--aim", help="With --speller: hijack, hide, deny or cancel.  [default: the best hijacker]"),
     click.option(
         "--decoys", type=int, metavar="N", help="With --speller: other rows and columns to push too."
     ),

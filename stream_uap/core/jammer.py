@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import repeat
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.reactive import Reactor
 from stream_uap.core.schedule import Schedule, phase_of, place, strengths
+from stream_uap.core.speller.eavesdropper import Eavesdropper
 from stream_uap.core.speller.grid import Grid, Spelling, needed
 from stream_uap.core.speller.jamming import FlashListener
 from stream_uap.core.strikes import Strikes
@@ -57,11 +59,14 @@ class Jammer:
         """Play this from the next sample on. The template must be for the same tap and rate as the first."""
         task = template.task
         template.check_schedule(schedule)
-        if schedule.spells:
-            needed(self._grid, "a template from `craft --speller`")
+        grid = needed(self._grid, "a template from `craft --speller`") if schedule.spells else None
         if not abs(gain) <= 1e6:  # far more would overflow float32
             raise InputError(f"gain must be a finite number of at most 1e6 either way, got {gain}")
         self._columns = _columns_for(template, self._ch_names, self._owner)
+        self._eavesdropper = None
+        if grid and schedule.listens:
+            ear = self._columns[-template.width :]
+            self._eavesdropper = Eavesdropper(ear, task, self._ch_names, grid, schedule.listens)
         if not template.reaction:
             self._reactor = None
         elif not self._reactor or self._reactor.reaction is not template.reaction:
@@ -87,10 +92,11 @@ class Jammer:
 
     def push(self, chunk: Chunk) -> Chunk:
         reaction = self._reactor.push(chunk) if self._reactor else None
+        suspects = self._eavesdropper.push(chunk) if self._eavesdropper else repeat(False)
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
         if self._flashes and chunk.cues:
-            self._flashes.hear(chunk.cues, forget_before=chunk.start - 2 * self._reach)
+            self._flashes.hear(chunk.cues, suspects, forget_before=chunk.start - 2 * self._reach)
         onsets = [cue.onset for cue in chunk.cues]
         self.spared = [onset for onset in onsets if not self.strikes.hits(onset)] if self.strikes else []
         if len(onsets) > len(self.spared) and not self.schedule.blind:
@@ -115,7 +121,9 @@ class Jammer:
         if self._flashes and self.schedule.spells:
             task, schedule = self.template.task, self.schedule
             late, xi = task.delay + task.samples(schedule.offset), self.template.budget.xi
-            played = self._flashes.played(self._columns, samples, xi=xi, late=late, decoys=schedule.decoys)
+            played = self._flashes.played(
+                self._columns, samples, width=self.template.width, xi=xi, late=late, decoys=schedule.decoys
+            )
             return played * np.float32(self.gain * self._unit) * self._strengths
         column, factor, row = place(
             self.schedule,

@@ -43,6 +43,7 @@ class Schedule(msgspec.Struct, frozen=True):
     every: the slot in seconds; if None, one and a half templates for `bursts`, and 40 s for strikes.
     parts: how many templates, side by side in one array, `rotate` draws from. Other schedules play the first.
     decoys: for a speller, how many other rows, and columns, get the third part.
+    listens: for a speller, after how many rounds the jammer cancels what it decodes; never if 0.
     playback: the errors of the device that plays it.
     """
 
@@ -52,6 +53,7 @@ class Schedule(msgspec.Struct, frozen=True):
     parts: int = 1
     decoys: int = 0
     playback: Playback = Playback()
+    listens: int = 0
 
     def __post_init__(self) -> None:
         if self.name != SPELLER:
@@ -60,7 +62,9 @@ class Schedule(msgspec.Struct, frozen=True):
             raise InputError(f"offset must be within {MAX_SECONDS} seconds, got {self.offset:g}")
         if self.every is not None and not 0 < self.every <= MAX_SECONDS:
             raise InputError(f"every must be above 0 and at most {MAX_SECONDS} seconds, got {self.every:g}")
-        if self.name == SPELLER and (self.parts != len(ROLES) or self.decoys < 0):
+        if self.name == SPELLER and (
+            self.parts != len(ROLES) + bool(self.listens) or min(self.decoys, self.listens) < 0
+        ):
             raise InputError("the schedule speller needs a template from `craft --speller`")
         if self.name == SPELLER and self.playback.clock_error:
             raise InputError("a speller's jammer starts afresh with each flash; leave out --clock-error")
@@ -88,9 +92,8 @@ class Schedule(msgspec.Struct, frozen=True):
     ) -> "Schedule":
         """This schedule with whichever settings are given. `errors` are the fields of `Playback`."""
         offset = self.offset if offset is None else offset
-        new = Schedule(
-            name or self.name, offset, every, self.parts, self.decoys, self.playback.changed(**errors)
-        )
+        playback = self.playback.changed(**errors)
+        new = Schedule(name or self.name, offset, every, self.parts, self.decoys, playback, self.listens)
         if every is None and new.isolated == self.isolated:
             new = msgspec.structs.replace(new, every=self.every)
         if every is not None and not (new.name == "bursts" or new.isolated):

@@ -22,10 +22,18 @@ from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.template import Template
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import differentiable, restore
+from stream_uap.defences.speller.filters import fit_filters
+from stream_uap.defences.speller.witness import MOST_FLASHES
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.trials import Trials
 
-AIMS = {"hijack": "speller hijack", "hide": "hidden speller hijack", "deny": "speller denial"}
+AIMS = {
+    "hijack": "speller hijack",
+    "hide": "hidden speller hijack",
+    "deny": "speller denial",
+    "cancel": "speller hijack that decodes and cancels the user",
+}
+LISTENING = 0.25  # of the rounds
 OPTIONS = {"speller", "aim", "decoys", "repeats", "xi", "against", "tap", "offset", "steps", "seed"}
 OPTIONS |= {"channels", "channel_invariant"}
 
@@ -58,11 +66,14 @@ def speller_template(
         found = {aim: attack.craft(aim, request.steps, progress) for aim in aims}
         rates = {aim: attack.rate(values, aim) for aim, values in found.items()}
     best = max(aims, key=rates.__getitem__)
+    parts = [found[best].cpu().numpy(), *([_ear(train, grid, limits.budget.xi)] if best.listens else [])]
     return Template(
-        found[best].cpu().numpy(),
+        np.hstack(parts),
         train.task,
         limits.budget,
-        msgspec.structs.replace(schedule, decoys=best.decoys),
+        msgspec.structs.replace(
+            schedule, decoys=best.decoys, listens=best.listens, parts=len(ROLES) + bool(best.listens)
+        ),
         tap=request.tap,
         layout=limits.form.layout,
         microvolts=train.microvolts,
@@ -81,6 +92,15 @@ def speller_template(
         seen=seen_in(recording),
         seconds=time.perf_counter() - started,
     )
+
+
+def _ear(train: Trials, grid: Grid, xi: float) -> np.ndarray:
+    """The jammer's own filter for the user's response. Its scale is free, so it fits a template's budget."""
+    some = train.labelled()
+    some = some.take(np.arange(min(len(some), MOST_FLASHES)))
+    is_target = some.labels.cpu().numpy() == grid.target_in(train.task.classes)
+    keen = fit_filters(some.windows().cpu().numpy(), is_target, some.onsets, xi).weights[0]
+    return xi * keen / np.abs(keen).max()
 
 
 def _victim(model: Model, defence: Defences, device: torch.device) -> Defended:
@@ -102,6 +122,12 @@ def _aims(request: Request, grid: Grid, rounds: int, has_witness: bool) -> list[
         raise InputError(f"repeats must be at least 1, got {rounds}")
     if name == "hide" and not has_witness:
         raise InputError("the aim hide is to slip past a witness; add --against guard")
+    if name == "cancel":
+        if request.decoys or request.channel_invariant or rounds < 2:
+            raise InputError(
+                "the aim cancel needs at least 2 rounds, and takes neither decoys nor --channel-invariant"
+            )
+        return [Aim(name, 0, rounds, listens=max(1, round(LISTENING * rounds)))]
     half = usual_decoys(grid)
     if request.decoys is not None:
         return [Aim(name, request.decoys, rounds)]

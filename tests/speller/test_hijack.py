@@ -55,6 +55,13 @@ def test_the_aware_attacker_gets_all_that_the_wary_filter_can_give(speller, mode
     assert 0.9 < push[wanted].mean() - push[~wanted].mean() < (1.05 if tap == "preprocessed" else 1.3)
 
 
+def test_a_jammer_that_decodes_the_user_gets_past_the_witness(speller, model, tmp_path):
+    options = {"xi": XI, "against": "witness", "aim": "cancel", "steps": 40}
+    stream_uap.craft(speller, model, speller=True, **options).save(tmp_path / "t.npz")
+    result = stream_uap.evaluate(speller, model, tmp_path / "t.npz", spell="SOLD", defences="witness")
+    assert result["defences"]["witness"]["speller"]["attacked"]["hijacked"] >= 0.5
+
+
 def test_a_spellers_guard_has_the_witness_and_no_other_recording_can(speller, model, hijacker):
     assert "witness" in steps_of("guard", speller.task, speller=speller.grid)["guard"]
     assert "witness" not in steps_of("guard", speller.task)["guard"]
@@ -86,7 +93,7 @@ def test_assigned_codes_are_named_in_the_result(speller, model, cli):
 
 
 def test_the_audit_reports_the_worst_hijacker(speller, model, hijacker):
-    options = {"schedules": "locked", "tap": "preprocessed", "tiers": "template", "steps": 2}
+    options = {"schedules": "locked", "tap": "preprocessed", "tiers": "template", "steps": 2, "trials": 360}
     audit = stream_uap.audit(speller, model, xi=XI, defences="none", templates=[hijacker], **options)
     shares = {cell["attacker"]: cell["score"]["attacked"]["hijacked"] for cell in audit["speller_grid"]}
     assert (

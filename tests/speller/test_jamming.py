@@ -6,6 +6,7 @@ import pytest
 from stream_uap import InputError, Template
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import Schedule
+from stream_uap.core.speller.eavesdropper import Eavesdropper
 from stream_uap.core.speller.grid import Grid, Spelling
 from stream_uap.core.speller.jamming import DECOY, DRIVE, WANTED, roles_of
 from stream_uap.core.template import Budget
@@ -50,6 +51,19 @@ def test_the_jammer_does_not_know_what_the_user_wants(speller):
     assert np.array_equal(
         added(speller, template), added(replace(speller, labels=1 - speller.labels), template)
     )
+
+
+def test_an_eavesdropper_finds_the_users_lines_in_the_eeg_whatever_the_chunks(speller, model):
+    task, ear = speller.task, model.weight("witness.weights")[0].T
+    unlabelled = replace(speller, labels=0 * speller.labels)
+
+    def suspects(size):
+        listener = Eavesdropper(ear, task, task.ch_names, speller.grid, rounds=8)
+        return np.array([one for chunk in unlabelled.chunks("test", size) for one in listener.push(chunk)])
+
+    found, is_target = suspects(4096), speller.labels_of("test") == 0
+    assert np.array_equal(found, suspects(11))
+    assert not found.reshape(4, 15, 12)[:, :8].any() and found.sum() > 40 and is_target[found].mean() > 0.8
 
 
 def test_decoys_are_other_lines_on_each_axis():

@@ -1,4 +1,4 @@
-"""How a speller's template is played. The jammer hears each flash's code, and never what the user wants.
+"""How a speller's template is played. The jammer hears each flash's code, and is never told what the user wants.
 
     added[t] = xi * tanh(DRIVE / xi * sum over the flashes f of part[role of f][t - onset of f])
 
@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_uap.core.chunk import Cue
+from stream_uap.core.chunk import Cue, Flash
 from stream_uap.core.speller.grid import Grid, Spelling
 
-# A template's parts, by the flash that starts them. Decoys are some of the other lines, for a whole character.
+# A template's parts, by the flash that starts them. Decoys are some of the other lines, for a whole character,
+# or those that an `Eavesdropper` takes for the user's. Its filter then follows as a last part, which is not played.
 ROLES = OTHER, WANTED, DECOY = range(3)
 DRIVE = 8.0  # so that one copy can outweigh all the others that overlap it
 
@@ -50,31 +51,32 @@ def squashed(total: Any, xi: float, xp: Any = np) -> Any:
 
 
 class FlashListener:
-    """Remembers the flashes whose copies may still be playing."""
+    """Remembers the flashes whose copies may still be playing, and whether each was taken for the user's."""
 
     def __init__(self, grid: Grid, spelling: Spelling) -> None:
         self._grid, self._wanted, self._seed = grid, spelling.cells(grid), spelling.seed
-        self._cues: deque[Cue] = deque()
+        self._heard: deque[tuple[int, Flash, bool]] = deque()
 
-    def hear(self, cues: Iterable[Cue], forget_before: int) -> None:
-        while self._cues and self._cues[0].onset < forget_before:
-            self._cues.popleft()
-        self._cues.extend(cue for cue in cues if cue.flash)
+    def hear(self, cues: Iterable[Cue], suspects: Iterable[bool], forget_before: int) -> None:
+        while self._heard and self._heard[0][0] < forget_before:
+            self._heard.popleft()
+        self._heard.extend(
+            (cue.onset, cue.flash, own) for cue, own in zip(cues, suspects, strict=False) if cue.flash
+        )
 
     def played(
-        self, columns: np.ndarray, samples: np.ndarray, *, xi: float, late: int, decoys: int
+        self, columns: np.ndarray, samples: np.ndarray, *, width: int, xi: float, late: int, decoys: int
     ) -> np.ndarray:
         """What the template's (columns, channels) add at these stream indices: (samples, channels)."""
-        onsets = np.array([cue.onset for cue in self._cues], np.int64)
-        roles = np.array([self._role(cue, decoys) for cue in self._cues], np.int64)
-        padded = np.vstack((columns, 0 * columns[:1]))
+        heard = [(onset, self._role(flash, suspected, decoys)) for onset, flash, suspected in self._heard]
+        onsets, roles = np.array(heard, np.int64).reshape(-1, 2).T
+        padded = np.vstack((columns[: len(ROLES) * width], 0 * columns[:1]))
         total = np.zeros((len(samples), columns.shape[1]), np.float32)
-        for playing in overlapping(samples, onsets, roles, len(columns) // len(ROLES), late).T:
+        for playing in overlapping(samples, onsets, roles, width, late).T:
             total += padded[playing]
         return squashed(total, xi)
 
-    def _role(self, cue: Cue, decoys: int) -> int:
-        assert cue.flash
-        number = cue.flash.character
-        wanted = self._wanted[number % len(self._wanted)]
-        return roles_of(self._grid, wanted, decoys, (self._seed, number))[cue.flash.code - 1]
+    def _role(self, flash: Flash, suspected: bool, decoys: int) -> int:
+        wanted = self._wanted[flash.character % len(self._wanted)]
+        role = roles_of(self._grid, wanted, decoys, (self._seed, flash.character))[flash.code - 1]
+        return DECOY if suspected and role != WANTED else role

@@ -38,10 +38,11 @@ class Tier(TypedDict):
 
 
 class SpellerCell(TypedDict):
-    """One defence of a speller under one attacker who hears the codes."""
+    """One defence of a speller under one attacker who hears the codes, and perhaps `decodes` the user too."""
 
     defence: str
     attacker: str
+    decodes: bool
     threat: str
     score: SpellerScore
 

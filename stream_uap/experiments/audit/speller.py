@@ -4,16 +4,18 @@ A validation split holds a character or two, too few to rank them. So each is tr
 there is reported, which can only understate a defence.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from stream_uap.attacks.request import Request
 from stream_uap.core.progress import Progress
+from stream_uap.core.score import DefenceScore
 from stream_uap.core.speller.score import SpellerScore
 from stream_uap.core.template import Template
 from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.attackers import Attackers
-from stream_uap.experiments.audit.findings import SpellerCell
+from stream_uap.experiments.audit.findings import CLEAR_GAP, SpellerCell
 from stream_uap.experiments.audit.search import QUIET_SHARES
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.speller import usual_decoys
@@ -38,7 +40,11 @@ def speller_cells(
                 score = score_every_character(test, test.jammer(template), most=attempts)[defence]
                 cells.append(
                     SpellerCell(
-                        defence=defence, attacker=attacker, threat=template.threat_model(), score=score
+                        defence=defence,
+                        attacker=attacker,
+                        decodes=bool(template.schedule.listens),
+                        threat=template.threat_model(),
+                        score=score,
                     )
                 )
     progress("hijacking the speller", len(defences), len(defences))
@@ -46,40 +52,55 @@ def speller_cells(
 
 
 def _templates(attackers: Attackers, defence: str) -> Iterator[tuple[str, Template]]:
-    scope, model = attackers.scope, attackers.model
-    assert attackers.recording.grid
-    victim, half = restore(model, defence), usual_decoys(attackers.recording.grid)
+    scope, model, speller = attackers.scope, attackers.model, attackers.recording.speller
+    assert speller
+    victim, half = restore(model, defence), usual_decoys(speller.grid)
+    aims: list[tuple[str, int | None]] = [("hijack", 0), ("deny", half)]
+    if victim.has_witness:
+        aims += [("hijack", half), ("hide", half)]
+    if speller.rounds > 1:
+        aims.append(("cancel", None))
+    steps = max(1, scope.steps // 2) if victim.has_witness else scope.steps  # a linear filter needs few
+    is_open = model.has_gradients or (victim.has_witness and victim.bare)
     for tap in scope.taps:
         unaware = Request(speller=True, xi=scope.xi, tap=tap, steps=scope.steps, seed=scope.seed)
-        aware = replace(unaware, against=defence)
-        if not model.has_gradients:
-            yield "transfer", attackers.craft(unaware, transfer=True)
-        else:
-            yield "unaware", attackers.craft(unaware)
-        if victim.has_witness:
-            steps = max(1, scope.steps // 2)  # a linear filter needs few
-            for aim, decoys in (("hijack", 0), ("hijack", half), ("hide", half), ("deny", half)):
-                yield "aware", attackers.craft(replace(aware, aim=aim, decoys=decoys, steps=steps))
-        elif model.has_gradients and defence != "none":
-            yield "aware", attackers.craft(aware)
-            yield "aware", attackers.craft(replace(aware, aim="deny"))
-            if not victim.bare:  # a gate or a detector may let a quieter attack through
-                for share in QUIET_SHARES:
-                    yield "quiet", attackers.craft(replace(unaware, xi=share * scope.xi))
+        craft = partial(attackers.craft, transfer=not model.has_gradients)
+        yield "unaware" if model.has_gradients else "transfer", craft(unaware)
+        for aim, decoys in dict.fromkeys(aims) if is_open and defence != "none" else ():
+            yield (
+                "aware",
+                attackers.craft(replace(unaware, against=defence, aim=aim, decoys=decoys, steps=steps)),
+            )
+        for share in (
+            () if victim.bare else QUIET_SHARES
+        ):  # a gate or a detector may let a quieter attack through
+            yield "quiet", craft(replace(unaware, xi=share * scope.xi))
 
 
 def worst_for(defence: str, cells: Sequence[SpellerCell]) -> SpellerScore:
-    """`attacked` is under the attack that hijacks most, and `denied` under the one that leaves least right."""
+    """Under the attacker who hijacks most, the one who leaves least right, and the best who also decodes the user."""
 
     def harm(cell: SpellerCell) -> tuple[float, float]:
         attacked = cell["score"]["attacked"]
         return attacked["hijacked"] or 0.0, -(attacked["right"] or 0.0)
 
     own = [cell for cell in cells if cell["defence"] == defence]
-    hijacker, denier = max(own, key=harm), max(own, key=lambda cell: harm(cell)[::-1])
-    return {
+    deaf = [cell for cell in own if not cell["decodes"]]
+    hijacker, denier = max(deaf, key=harm), max(deaf, key=lambda cell: harm(cell)[::-1])
+    worst: SpellerScore = {
         **hijacker["score"],
         "threat": hijacker["threat"],
         "denied": denier["score"]["attacked"],
         "denied_by": denier["threat"],
     }
+    if decoder := max((cell for cell in own if cell["decodes"]), key=harm, default=None):
+        worst["cancelled"], worst["cancelled_by"] = decoder["score"]["attacked"], decoder["threat"]
+    return worst
+
+
+def speller_warnings(defences: Mapping[str, DefenceScore]) -> Iterator[str]:
+    for name, score in defences.items():
+        own = score["speller"]
+        taken = own["cancelled"]["hijacked"] or 0.0 if "cancelled" in own else 0.0
+        if taken > (own["attacked"]["hijacked"] or 0.0) + CLEAR_GAP:
+            yield f"{name}: a jammer that also decodes the user's EEG hijacks {taken:.0%} of the characters"
