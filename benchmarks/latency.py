@@ -4,7 +4,7 @@
 
 22 channels at 250 Hz in chunks of 10, in real time; EEGNet decides the clean trial and its jammed twin.
 Trials overlap, five a second, so that a short run has enough of them for a 99th percentile.
-The four defences are none, admit, admit-random and guard; `flip` makes guard search its memory piece by piece.
+The four defences are none, admit, admit-random and guard.
 """
 
 import argparse
@@ -32,7 +32,6 @@ RIGS = {
     "tuned": "the same, tuned",
     "ours": "stream-uap",
     "four": "ours, four defences",
-    "flip": "the same, under flip",
 }
 AGAINST_PEERS = {"p50": 0.25, "p99": 0.5, "CPU": 0.1}
 TARGETS = {"floor": {"p50": 3}, "peer": AGAINST_PEERS, "tuned": AGAINST_PEERS}
@@ -59,7 +58,7 @@ def commands(rig, folder):
     model = folder / ("bench.model.npz" if rig == "ours" else "four.model.npz")
     ours = (
         ["replay", folder / "bench.rec.npz", "--chunk", "10"],
-        ["jam", "--template", folder / "bench.npz", "--schedule", "flip" if rig == "flip" else "loop"],
+        ["jam", "--template", folder / "bench.npz"],
         ["classify", "--model", model, "--log", folder / "trials.jsonl", "--overwrite"],
     )
     return [["-m", "stream_uap", *arguments, "--rig", "bench"] for arguments in ours]

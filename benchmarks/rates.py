@@ -176,8 +176,10 @@ def start():
         with started(["demo"], stdin=terminal, stdout=terminal, env=os.environ | {"TERM": "xterm"}) as (
             demo,
         ):
+            os.close(terminal)
             first = seconds_until(screen, b"stream-uap")
             scored = first + seconds_until(screen, b"defence")
+            seconds_until(screen, b"p50")  # a run without a trial prints no score
             demo.terminate()
             seconds_until(screen, b"SIMULATED data")
         return first, scored
