@@ -106,6 +106,6 @@ def test_the_recipe_runs_to_the_end_beside_the_papers_numbers(
         assert all(title == "table-5" and own["penalty"] == "-" for own in unpublished)
 
 
-@pytest.mark.parametrize("name", ["paper-physionet", "paper-gtec", "paper-singles"])
+@pytest.mark.parametrize("name", ["paper-2b", "paper-physionet", "paper-gtec", "paper-singles"])
 def test_the_recipes_for_open_data_are_sound(tmp_path, real_data, name):
     assert run_study(f"{name}.toml", tmp_path, data=real_data, dry_run=True).cells >= 60
