@@ -77,15 +77,17 @@ def output(out: str | None, source: str, suffix: str, *, overwrite: bool, inputs
 
 
 def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
-    """Click lets the last of two values win, and nobody would learn that the first was ignored."""
+    """Click lets the last of two different values win, and nobody would learn that the first was ignored."""
+    single = [
+        one for one in command.params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)
+    ]
+    collecting = click.Command(None, params=[click.Option(one.opts, multiple=True) for one in single])
+    lenient = click.Context(collecting, ctx, ignore_unknown_options=True)
     with suppress(click.UsageError):  # parsing proper will say it better
-        given = command.make_parser(click.Context(command, ctx)).parse_args(list(args))[2]
-        for option in given:
-            single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
-            if single and given.count(option) > 1:
-                raise InputError(
-                    f"{option.opts[0]} is given {given.count(option)} times, but takes one value"
-                )
+        given = collecting.make_parser(lenient).parse_args(list(args))[0]
+        for option in collecting.params:
+            if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
+                raise InputError(f"{option.opts[0]} takes one value, but is given {' and '.join(values)}")
 
 
 class Numbers(click.ParamType):

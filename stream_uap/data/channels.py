@@ -26,7 +26,7 @@ _NAMED = {
     "emg": r".*emg.*",
     "misc": r"time.*|t|secs?|seconds|ms|date|duration|elapsed|frames?|samples?|index|count(er)?|packet|epoch"
     r"|unnamed|aux.*|acc(el.*|[xyz])?|gyro.*|digital|analog|used|other|batt.*|valid.*|quality|ppg|gsr|resp.*"
-    r"|heart|pulse|temp.*|delta|theta|alpha|beta|gamma",
+    r"|heart|hr|pulse|s[ap]o|eda|photo.*|mag[xyz]?|imp(edance)?|rssi|temp.*|delta|theta|alpha|beta|gamma",
     "stim": r"(mark(er)?|trig(ger)?|trg|sti(m|mulus|mulation)?|(feedback)?event|label|class|annotation|element"
     r"|status|target|condition)s?",
 }
@@ -37,8 +37,8 @@ def numbered(count: int) -> list[str]:
 
 
 def words_in(name: str) -> list[str]:
-    """ "EEG.MarkerValueInt2" is eeg, marker, value, int."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
+    """ "EEG.MarkerValueInt2" is eeg, marker, value, int. The electrode T7 keeps its number, since t is time."""
+    return re.findall(r"t\d+|[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
 
 
 def is_electrode(name: str) -> bool:
@@ -54,7 +54,8 @@ def named_kind(name: str) -> str | None:
     if is_electrode(name):
         return "eeg"
     words = words_in(name)
-    return next((kind for kind, form in _NAMED.items() if any(re.fullmatch(form, w) for w in words)), None)
+    typed = "eeg" if name.casefold().startswith("eeg ") else None  # as EDF+ begins its labels
+    return next((kind for kind, form in _NAMED.items() if any(re.fullmatch(form, w) for w in words)), typed)
 
 
 def behaviour(values: np.ndarray) -> str | None:
@@ -67,7 +68,7 @@ def behaviour(values: np.ndarray) -> str | None:
     if not len(changes):
         return "flat"
     if len(changes) > FEW_VALUES and (
-        np.mean(changes > 0) > 0.9 or np.ptp(values) < 1e-4 * values.min() > 1e5
+        abs(np.sign(changes).mean()) > 0.8 or np.ptp(values) < 1e-4 * values.min() > 1e5
     ):
         return "counts"
     return "steps" if len(changes) < len(values) / 20 or len(np.unique(values)) <= FEW_VALUES else None
@@ -92,7 +93,8 @@ def kinds_of(
             kind = "misc"
         kinds.append(kind)
     plain = [not kind and bool(_NUMBERED.fullmatch(name)) for name, kind in zip(names, kinds, strict=True)]
-    if "eeg" not in kinds and not any(plain):
+    alive = [kind for kind, does in zip(kinds, behaviours or nothing, strict=True) if not does]
+    if "eeg" not in alive and not any(plain):
         return [kind or "eeg" for kind in kinds]
     # Among a few electrodes, such as a named reference, many numbered channels are the EEG.
     numbers_are_eeg = sum(plain) > kinds.count("eeg")

@@ -54,7 +54,11 @@ class Events:
         if empty.mean() > 0.5:
             onsets = np.flatnonzero(~empty & np.r_[True, values[1:] != values[:-1]])
             return cls.at(onsets, values[onsets])
-        found = Trigger().push(np.r_[np.nan_to_num(values), [math.nan] * Trigger.AHEAD])
+        values = np.nan_to_num(values)
+        if np.any(values % 1) and np.mean(np.diff(values) != 0) > 0.5:  # a voltage, and no codes
+            return cls.joined([])
+        ending = [math.nan] * Trigger.AHEAD
+        found = [event for lines in _ports(values) for event in Trigger().push(np.r_[lines, ending])]
         return cls.at([place for place, _ in found], [code for _, code in found])
 
     @classmethod
@@ -86,6 +90,17 @@ def _as_codes(values: np.ndarray) -> np.ndarray:
     return values.round(4) if np.any(np.abs(values - np.rint(values)) > 0.1) else np.rint(values)
 
 
+def _ports(values: np.ndarray) -> list[np.ndarray]:
+    """The upper lines apart from the lower eight if they hold keys, and so stay high as a usual code passes."""
+    if values.max(initial=0) < 256 or values.min() < 0 or np.any(values % 1):
+        return [values]
+    high, low = np.divmod(values, 256)
+    switches = np.flatnonzero(np.diff(low))
+    codes, held = np.maximum(low[switches], low[switches + 1]), np.minimum(high[switches], high[switches + 1])
+    alone = high[switches] + high[switches + 1] == 0
+    return [low, 256 * high] if np.isin(codes[held > 0], codes[alone]).any() else [values]
+
+
 def holds_codes(values: np.ndarray) -> bool:
     """A few whole numbers that seldom change."""
     values = np.nan_to_num(_as_codes(values))
@@ -101,12 +116,14 @@ class Trigger:
     A key that is pressed during a pulse does not repeat it: 0,1,1,9,9,1,1,0 is a 1 and a 9.
     """
 
-    AHEAD = 2  # samples that must follow an event before it is given
-    LONGEST_PULSE = 128
+    SETTLING = 2  # samples that the lines may take
+    AHEAD = 2 * SETTLING  # samples that must follow an event before it is given
+    LONGEST_PULSE = 512
 
     def __init__(self) -> None:
         self._kept, self._first = np.zeros(self.AHEAD), -self.AHEAD
-        self._code, self._pulse = 0.0, (0.0, 0)
+        self._code, self._pulse, self._settled_at = 0.0, (0.0, 0), 0
+        self._holds = False  # a code has lasted, so one that does not is no event
 
     def push(self, values: np.ndarray) -> list[tuple[int, float]]:
         """(sample since the first push, code). A missing value is taken for the one before it."""
@@ -114,24 +131,33 @@ class Trigger:
         values = values[np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))]
         found = []
         for at in np.flatnonzero(np.diff(values[: -self.AHEAD], prepend=0)).tolist():
-            if at < self.AHEAD or (code := self._settled(*values[at - 2 : at + 3].tolist())) == self._code:
-                continue
             place, (pulse, since) = self._first + at, self._pulse
+            if at < self.AHEAD or place < self._settled_at:
+                continue
+            wait = self._settling(
+                values[at - self.AHEAD : at].tolist(), values[at:][: self.AHEAD + 1].tolist()
+            )
+            code, self._settled_at = float(values[at + wait]), place + wait + 1
             if not self._code:
                 self._pulse = (code, place)
             resumed = code == pulse and place - since < self.LONGEST_PULSE and _within(code, self._code)
-            if code and not resumed:
+            if code and not resumed and code != self._code:
                 found.append((place, code))
+                self._holds |= values[at + wait + 1] == code
             self._code = code
         self._kept = values[-2 * self.AHEAD :]
         self._first += len(values) - len(self._kept)
         return found
 
-    @staticmethod
-    def _settled(earlier: float, before: float, now: float, after: float, later: float) -> float:
-        rising = now and after and after == later and _within(now, after, before)
-        falling = not after and before == earlier and _within(now, before)
-        return after if rising or falling else now
+    def _settling(self, past: list[float], ahead: list[float]) -> int:
+        """How many samples are on their way to or from a code that lasts longer than they do."""
+        for wait in range(self.SETTLING, 0, -1):
+            passing, code = ahead[:wait], ahead[wait]
+            lasting = ahead[wait : 2 * wait + 1] if code else past[-wait - 1 :]
+            sure = len(set(lasting)) == 1 or (self._holds and wait == 1)
+            if sure and passing[0] != code and all(one and _within(one, code, past[-1]) for one in passing):
+                return wait
+        return 0
 
 
 def _within(code: float, *others: float) -> bool:
@@ -271,6 +297,8 @@ def is_break(code: str) -> bool:
 def offer(found: Collection[str]) -> str:
     if not found:
         return "no events were found: name their channel, stream or side-car file with --triggers"
+    if list(found) == ["epoch"]:
+        return "the epochs have no labels: name their file or array, such as data.trialinfo.1, with --labels"
     shown = [repr(code[:40]) for code in list(found)[:12]]
     return f"the events are {', '.join(shown)}" + (
         " and more (see `stream-uap info`)" if len(found) > 12 else ""

@@ -117,16 +117,20 @@ def lost_by_clock(stamps: np.ndarray) -> np.ndarray:
     return lost
 
 
-def lost_by_counter(counter: np.ndarray) -> np.ndarray | None:
-    """The same by a counter, which may wrap; None if these values are no counter."""
+def steps_of_counter(counter: np.ndarray) -> np.ndarray | None:
+    """How many samples on each row is from the one before. None if these values count no samples."""
     steps = np.diff(counter)
     step = np.median(steps) if len(steps) else 0
     if not step >= 1 or step % 1 or np.mean(steps == step) < 0.8 or np.isnan(steps).any():
         return None
     around = np.ptp(counter) + step
-    if np.any(steps == step - around) and (np.sum(steps < 0) > 1 or np.log2(around) % 1 == 0):
+    odd = (steps != step) & (steps != step - around)
+    if odd.sum() > 1 and np.all(counter[1:][odd] == counter.min()):
+        return None  # it starts anew with each trial
+    round_number = np.log2(around) % 1 == 0 or around % 100 == 0
+    if np.any(steps == step - around) and (round_number or np.sum(steps < 0) > 1):
         steps %= around
-    return np.where(steps < 0, 1, np.maximum(0, steps // step - 1)).astype(np.int64)  # or it was set back
+    return (steps // step).astype(np.int64)
 
 
 def _smoothed(stamps: np.ndarray, period: float) -> np.ndarray:

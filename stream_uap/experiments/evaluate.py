@@ -53,6 +53,8 @@ def evaluate(
     spell: the word that a speller's template is to type; without one, every character is tried.
     repeats, stop_at: a speller reads each character after so many rounds, or as soon as it is this probable.
     """
+    if placements is not None and placements < 1:
+        raise InputError(f"placements must be 1 or more, got {placements}")
     recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed, progress=progress)
     template = None if template is None else as_template(template, model.task)

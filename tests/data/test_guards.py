@@ -183,8 +183,11 @@ def test_no_command_replaces_a_file_of_another_kind(cli, tmp_path, victim):
     ("words", "cause"),
     [
         ("import a.csv --events 1,2 --scaling inf", "scaling must be"),
-        ("import a.csv --events 1,2 --window 0,1 --window=0,2", "--window is given 2 times"),
-        ("evaluate mi.rec.npz --model mi.model.npz --model p300.model.npz", "--model is given 2 times"),
+        (
+            "import a.csv --events 1,2 --window 0,1 --window=0,2",
+            "--window takes one value, but is given 0,1 and 0,2",
+        ),
+        ("evaluate mi.rec.npz --model mi.model.npz --model p300.model.npz", "--model takes one value"),
         ("evaluate mi.rec.npz --model mi.model.npz --template mi.npz --gain 1e38", "gain must be"),
     ],
 )
@@ -192,3 +195,8 @@ def test_an_option_that_makes_no_sense_is_refused(cli, tmp_path, words, cause):
     (tmp_path / "a.csv").write_text(made.table())
     code, _, err = cli(*words.split())
     assert (code, cause in err) == (2, True)
+
+
+def test_a_negative_count_of_placements_is_refused():
+    with pytest.raises(InputError, match="placements must be 1 or more"):
+        stream_uap.evaluate("p300.rec.npz", "p300.model.npz", "p300.npz", placements=-1)

@@ -14,7 +14,7 @@ from stream_uap.core.recording import Recording, Run, Split
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.data import samples
 from stream_uap.data.buffer import disk_buffer
-from stream_uap.data.importing.trials import Found, span_of, trials_of
+from stream_uap.data.importing.trials import CutTrials, span_of, trials_of
 from stream_uap.data.readers.opening import explained
 from stream_uap.data.readers.source import Source
 
@@ -65,7 +65,7 @@ def assemble(
                     None if origin is None else task.samples(origin),
                 )
             )
-        trials = Found(*map(np.concatenate, zip(*found, strict=True)))
+        trials = CutTrials(*map(np.concatenate, zip(*found, strict=True)))
         simulated = any(part.source.simulated for part in parts)
         return Recording(
             task,

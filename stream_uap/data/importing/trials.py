@@ -15,7 +15,7 @@ from stream_uap.data.readers.source import Source
 CLOSEST_TRIALS = 0.012  # seconds; less than a screen's frame
 
 
-class Found(NamedTuple):
+class CutTrials(NamedTuple):
     """Trials: their samples, their classes, and how many seconds each event lasts."""
 
     onsets: np.ndarray
@@ -69,7 +69,7 @@ def trials_of(
     ratio: float,
     finite: np.ndarray,
     dropped: Counter[str],
-) -> Found:
+) -> CutTrials:
     """`finite` says for each sample, after resampling by `ratio`, whether every channel has a value."""
     events = chosen(source, classes)
     labels = np.array([task.classes.index(classes[code]) for code in events.codes], np.int64)
@@ -97,10 +97,10 @@ def trials_of(
     for reason, which in reasons.items():
         dropped[reason] += int((kept & which).sum())
         kept &= ~which
-    return Found(onsets[kept], labels[kept], events.seconds[kept])
+    return CutTrials(onsets[kept], labels[kept], events.seconds[kept])
 
 
-def span_of(trials: Found, task: Task) -> tuple[float, float] | None:
+def span_of(trials: CutTrials, task: Task) -> tuple[float, float] | None:
     """Imagery holds for as long as its annotation lasts, to the half second, and not into the next trial."""
     if task.kind.evoked or len(trials.onsets) < 2:
         return None

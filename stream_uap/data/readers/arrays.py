@@ -65,9 +65,10 @@ def flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
         elif all(isinstance(item, Mapping) and np.isscalar(item.get("labels")) for item in items):
             value = np.array([item["labels"] for item in items])  # EEGLAB's chanlocs
         elif _leaf(name) in ("trial", "time") and all(isinstance(item, np.ndarray) for item in items):
-            if len({item.shape for item in items}) > 1:
+            starts = [item.flat[0] for item in items] if _leaf(name) == "time" else [0]
+            if len({item.shape for item in items}) > 1 or not np.allclose(starts, starts[0], atol=1e-3):
                 raise InputError(
-                    f"the trials in {name} differ in length; cut them alike, as ft_redefinetrial does"
+                    f"the trials in {name} differ in length or start; cut them alike, as ft_redefinetrial does"
                 )
             value = np.stack(items, axis=-1)  # FieldTrip's
         else:
@@ -93,7 +94,9 @@ def of_arrays(found: Arrays, hints: Hints, name: str) -> Source:
     signal, matlab = signals[key], name.lower().endswith(".mat")
     # In a file of several runs, those arrays belong to the signal that lie in its struct.
     folder = key.rpartition(".")[0] + "."
-    others = dict(sorted(found.items(), key=lambda item: not item[0].startswith(folder)))
+    others = dict(
+        sorted(found.items(), key=lambda item: (not item[0].startswith(folder), item[0].count(".")))
+    )
     del others[key]
 
     listed = _first(others, r"(ch(an(nel)?)?s?|sensors|electrodes)_?(names|labels|locs)?|clab|label", "U")
@@ -139,7 +142,9 @@ def _epochs(
 ) -> tuple[np.ndarray, Cut, Events]:
     """The labels tell which axis counts the trials, and the names or the times which counts the channels."""
     if (info := next((key for key in others if _leaf(key) == "trialinfo"), None)) and others[info].ndim == 2:
-        others |= {f"{info}.{at}": column for at, column in enumerate(others.pop(info).T, 1)}
+        columns = {f"{info}.{at}": column for at, column in enumerate(others.pop(info).T, 1)}
+        classes = [own for own in columns.values() if 1 < len(set(own)) <= len(own) / 2]
+        others |= columns | ({info: classes[0]} if len(classes) == 1 else {})
     named, times = hints.labels or hints.triggers, _first(others, r"times?|t", "f")
     labels = others.get(named or "")
     if labels is None:

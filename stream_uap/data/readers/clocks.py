@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.channels import words_in
+from stream_uap.data.channels import behaviour, words_in
 from stream_uap.data.readers.source import Hints, Source
-from stream_uap.data.timeline import USUAL_RATES, Timeline, lost_by_clock, lost_by_counter, usual_period
+from stream_uap.data.timeline import USUAL_RATES, Timeline, lost_by_clock, steps_of_counter, usual_period
 
 DAY = 86400.0
 EEG_RATES = (16, 20_000)
+LARGEST_PACKET = 64  # samples
 _TICKS = {
     1.0: r"s|secs?|seconds?",
     1e-3: r"ms|msecs?|millis(ec.*)?",
@@ -23,6 +24,9 @@ _TICKS = {
     3600.0: r"h|hours?",
     DAY: r"days?",
 }
+_CLOCK = re.compile(
+    r"(eeg |lsl ?|unix ?|system |device )?(time|date)|(lsl|unix|elapsed|ts?|secs?|seconds|ms)\b"
+)
 
 
 def tick_in(title: str) -> float | None:
@@ -31,9 +35,14 @@ def tick_in(title: str) -> float | None:
     return next((tick for tick, form in _TICKS.items() if any(re.fullmatch(form, w) for w in words)), None)
 
 
+def unix_tick(stamp: float) -> float | None:
+    """The same for Unix time, which shows its unit by its size."""
+    return next((tick for tick in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 < stamp * tick < 4e9), None)
+
+
 def is_clock(title: str) -> bool:
-    first = [*words_in(title.rpartition(".")[2] or title), ""][0]
-    return bool(re.fullmatch(r"(lsl|unix|date)?time.*|lsl|unix|date|elapsed|t|secs?|seconds|ms", first))
+    """Such as "Time (s)" or "EEG.Timestamp", but not "response_time" or the electrode T7."""
+    return bool(_CLOCK.match(" ".join(words_in(title))))
 
 
 def seconds_of_day(cells: Sequence[str]) -> np.ndarray:
@@ -71,20 +80,22 @@ def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> T
     titles = [] if source.regular else list(filter(is_clock, [*source.arrays, *source.ch_names]))
     columns = {
         name: values.astype(float)
-        for name in [*titles, *counting]
+        for name in [*titles, *counting, *source.arrays]
         if (values := source.named(name)) is not None
         and values.shape == (source.n_samples,)
         and values.dtype.kind in "fiu"
+        and (name in titles or name in counting or behaviour(values) == "counts")
     }
-    clocks = [
-        name for name, own in columns.items() if not source.regular and (name in titles or _keeps_time(own))
-    ]
-    ticks = ((name, _tick(columns[name], name, sfreq, source)) for name in clocks)
+    clocks = [name for name, own in columns.items() if name in titles or tick_in(name) or _keeps_time(own)]
+    ticks = ((name, _tick(columns[name], name, sfreq, source)) for name in clocks if not source.regular)
     clock, tick = next(((name, tick) for name, tick in ticks if tick), (None, None))
     # A column of time that goes up by one is a counter, unless another clock or the format gives the time.
-    counters = [own for name, own in columns.items() if not (is_clock(name) and (tick or source.regular))]
-    losses = [(lost, own) for own in counters if (lost := lost_by_counter(own)) is not None]
-    lost, counter = max(losses, key=lambda pair: pair[0].any(), default=(None, np.empty(0)))
+    timing = {clock, *filter(is_clock, columns)} if clock or source.regular else ()
+    counters = [own for name, own in columns.items() if name not in timing]
+    counters = counters if clock else list(map(_by_sample, counters))
+    counted = [(steps, own) for own in counters if (steps := steps_of_counter(own)) is not None]
+    steps, counter = max(counted, key=lambda pair: np.any(pair[0] != 1), default=(None, np.empty(0)))
+    lost = None if steps is None else np.where(steps < 0, 1, np.maximum(0, steps - 1))
     counts = counter if lost is not None and np.all(np.diff(counter) >= 0) else None
 
     if clock and tick:
@@ -94,11 +105,22 @@ def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> T
             lost = timed
         elif counts is None:  # only the clock sees a gap that is longer than the counter's round
             lost = np.where(timed > len(np.unique(counter)) / 2, timed, lost)
-    elif lost is not None and sfreq:
-        stamps = np.r_[0, np.cumsum(1 + lost)] / sfreq
+    elif steps is not None and sfreq:
+        # A short step back is a packet that came twice, and a long one a restart.
+        stamps = np.r_[0, np.cumsum(np.where(steps < -sfreq, 2, steps))] / sfreq
     else:
         return None
     return replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts)
+
+
+def _by_sample(counter: np.ndarray) -> np.ndarray:
+    """A counter of packets, which all rows of a packet share, as one of samples."""
+    starts = np.flatnonzero(np.diff(counter)) + 1
+    sizes = np.diff(starts, prepend=0, append=len(counter))
+    if not np.median(sizes) == sizes.max() <= LARGEST_PACKET:
+        return counter
+    firsts = np.repeat(np.r_[sizes[0] - sizes.max(), starts], sizes)
+    return counter * sizes.max() + np.arange(len(counter)) - firsts
 
 
 def _keeps_time(values: np.ndarray) -> bool:
@@ -129,10 +151,8 @@ def _tick(stamps: np.ndarray, title: str, sfreq: float | None, source: Source) -
         return None
     if tick := tick_in(title):
         return tick
-    if stamps[0] > 1e9:  # Unix time, unless that makes a rate that no EEG has
-        unix = 1000.0 ** -round(np.log10(stamps[0] / 1.5e9) / 3)
-        if 0.1 < sfreq * unix * period < 10 if sfreq else 0.1 < 1 / (unix * period) < EEG_RATES[1]:
-            return unix
+    if (unix := unix_tick(stamps[0])) and 0.1 < 1 / (unix * period) < EEG_RATES[1]:
+        return unix
     rates = {tick: 1 / (period * tick) for tick in _TICKS}
     if sfreq:
         tick = min(rates, key=lambda tick: abs(math.log(rates[tick] / sfreq)))

@@ -7,6 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from stream_uap.core.errors import InputError
+from stream_uap.data.channels import words_in
 from stream_uap.data.markers import Events, code_name, is_blank
 from stream_uap.data.readers.clocks import is_clock, seconds_of_day, tick_in
 from stream_uap.data.readers.layout import EMPTY, layout_of
@@ -16,12 +17,13 @@ from stream_uap.data.readers.source import Source
 # Each by priority.
 _CODES = (
     r"trial[ _]?type",
-    r"labels?|class(es|label)?|prediction|y",
+    r"labels?|class(es|label)?|prediction|target|y",
     r"description|condition|marker.*|type|name|(event|trigger|stim)(?!.*(time|onset|sample|dur)).*|code|value",
 )
 _ONSET = r"onsets?(?!.*sample).*"
-_ONSETS = r".*onset(?!.*sample).*|start.*|(event|stim|marker)\w*.?time.*"
-_SAMPLES = r"(\w+[ _])?samples?([ _](index|number))?|latenc.*|pos(ition)?"
+_ONSETS = r".*onset(?!.*sample).*|(start|begin).*|(event|stim|marker|trig)\w*.?(time|start).*"
+_SAMPLES = r"(.+[ _(])?samples?([ _](index|idx|number)|\))?|latenc.*|pos(ition)?"
+_ENDS = {"end", "stop", "offset"}
 _TITLE_ROWS = 5
 
 
@@ -48,11 +50,21 @@ class EventTable:
             ]
             rows = own or rows
         self._rows = rows
-        clocks = [at for at, title in enumerate(self._titles) if is_clock(title)]
+        clocks = [
+            at for at, title in enumerate(self._titles) if is_clock(title) and not _ENDS & {*words_in(title)}
+        ]
         self._vague = [at for at in self._columns(_ONSETS) if at not in self._columns(_ONSET, _SAMPLES)]
-        self.timed = self._columns(_ONSET) + clocks + self._vague + self._columns(_SAMPLES)
+        self._unasked = self._columns("duration") + [
+            at for at in self._columns("latenc.*") if self._wanders(at)
+        ]
+        timed = self._columns(_ONSET) + clocks + self._vague + self._columns(_SAMPLES)
+        self.timed = [at for at in timed if at not in self._unasked]
         if not titles and 0 in layout.numeric and (layout.width > 1 or np.all(np.diff(self._numbers(0)) > 0)):
             self.timed = [0]
+        if onsets := [
+            at for at in self._columns(_ONSET) if at in layout.numeric
+        ]:  # it may be sorted by class
+            self._rows = [rows[at] for at in np.argsort(self._numbers(onsets[0]), kind="stable")]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -64,14 +76,27 @@ class EventTable:
             last = dict(pairs)
             mixed = {kind for kind, value in pairs if value != last[kind]}
             return np.array([v if is_blank(k) else f"{k}/{v}" if k in mixed else k for k, v in pairs])
-        others = [at for at in range(self._layout.width) if at not in self.timed + self._columns("duration")]
-        named = [at for at in self._columns(*_CODES) if at in others]
+        others = [at for at in range(self._layout.width) if at not in self.timed + self._unasked]
+        named = [at for at in dict.fromkeys(self._columns(*_CODES)) if at in others]
         # Codes differ and come again; a reaction time or a row number never does.
-        repeating = [at for at in named + others[::-1] if 1 < len(set(self._texts(at))) < len(self)]
-        if self._titles and not named and len(repeating) > 1:
-            self._ask(repeating[::-1], "codes", "label")
-        best = [at for at in named if at in repeating] or named or repeating or others[-1:]
-        return self._texts(best[0]) if best else np.full(len(self), "event")
+        repeating = [at for at in others if 1 < len(set(self._texts(at))) < len(self)]
+        if not named and len(repeating) > 1 and (self._titles or self._counts_rows()):
+            self._ask(repeating, "codes", "label")
+        best = [at for at in named if at in repeating] or named or repeating[-1:] or others[-1:]
+        codes = self._texts(best[0]) if best else np.full(len(self), "event")
+        # A number and a word for the same thing are both tags of the code, so --events takes either.
+        numbers = [self._texts(at) for at in best[1:] if at in self._layout.numeric]
+        if numbers and not kinds and best[0] in self._layout.worded:
+            tagged = np.array(list(map("{}/{}".format, numbers[0], codes)))
+            return tagged if len(set(tagged)) == len(set(codes)) == len(set(numbers[0])) else codes
+        return codes
+
+    def rises(self) -> bool:
+        """Whether some column might hold onsets, whatever its title."""
+        steps = (
+            np.diff(self._numbers(at)) for at in self._layout.numeric if at not in self._columns(*_CODES)
+        )
+        return any(np.all(own > 0) and np.any(own != 1) for own in steps)
 
     def events(self, source: Source, how: str | None) -> tuple[Events, list[str]]:
         """With a note, if rows were left out. Of several columns of time, the first that fits is taken."""
@@ -80,13 +105,18 @@ class EventTable:
             if at in self._vague and len(self._vague) > 1:
                 self._ask(self._vague, "onsets", "onset")
             title, first = self._titles[at] if self._titles else "onset", 0
-            if at in self._layout.worded and ":" in "".join(self._texts(at)):
+            if at in self._layout.worded and re.search(r"\d[-:/]\d|\.\d+\.", " ".join(self._texts(at))):
                 times, title = seconds_of_day(self._texts(at).tolist()), f"{title} (s)"
             else:
                 times = self._numbers(at)
-            if not self._titles and self._layout.width == 3 and set(self._texts(1)) == {"0"}:
+            if (
+                not self._titles
+                and self._layout.width == 3
+                and set(self._texts(1)) == {"0"}
+                and not any(times % 1)
+            ):
                 title, first = "sample", source.first_sample  # MNE's events
-            elif not self._titles and not how and times[0] <= 1 and np.all(np.diff(times) == 1):
+            elif not self._titles and not how and self._counts_rows():
                 raise InputError(
                     f"the first column of {path} counts its rows; give the file after --labels, or, "
                     "if those are seconds, add --onsets s"
@@ -107,8 +137,16 @@ class EventTable:
             raise refusals[0]
         return Events.joined([]), [f"{path.name} holds no events"]
 
+    def _counts_rows(self) -> bool:
+        return self.timed == [0] and self._numbers(0)[0] <= 1 and bool(np.all(np.diff(self._numbers(0)) == 1))
+
+    def _wanders(self, column: int) -> bool:
+        """Reaction times go up and down, and onsets do not."""
+        falls = np.sum(np.diff(self._numbers(column)) < 0) if column in self._layout.numeric else 0
+        return bool(max(2, len(self) / 5) < falls < 0.8 * len(self))
+
     def _ask(self, columns: list[int], what: str, title: str) -> NoReturn:
-        titles = " or ".join(self._titles[at] for at in columns)
+        titles = " or ".join(self._titles[at] if self._titles else f"column {at + 1}" for at in columns)
         raise InputError(
             f"the {what} in {self._layout.path} may be {titles}; head the right column `{title}`"
         )

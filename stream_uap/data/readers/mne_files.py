@@ -20,6 +20,7 @@ from stream_uap.data.units import MICROVOLTS
 
 # The formats that store each channel's type. For the others, "eeg" is only MNE's default.
 _TYPED = ("FIF", "Array")
+_READ_WHOLE = (".dat", ".nedf")  # MNE cannot read any part of these
 # The warnings of MNE's that concern the result.
 _NOTES = {
     "does not match the file size": "the file is not as long as its header says; read what is there",
@@ -32,7 +33,7 @@ def read(path: Path, hints: Hints) -> Source:
         return of_object(mne.read_epochs(path, verbose="error"), path.name)
     suffix = path.suffix.lower()
     header = edf.EdfHeader(path) if suffix in (".edf", ".bdf") else None
-    options: dict[str, Any] = {"encoding": "latin1"} if header else {"preload": suffix == ".dat"}
+    options: dict[str, Any] = {"encoding": "latin1"} if header else {"preload": suffix in _READ_WHOLE}
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(io.StringIO()):
         warnings.simplefilter("always")
         try:
@@ -114,10 +115,9 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Sou
         regular=True,
         first_sample=int(raw.first_samp),
     )
-    if kind == "BDF" and (row := source.row_of("Status")) is not None:
-        source = replace(
-            source, tracks={**source.tracks, **edf.status_tracks(source.columns([row])[0], raw.ch_names[row])}
-        )
+    for row in mne.pick_types(raw.info, stim=True).tolist() if kind == "BDF" else ():
+        ports = edf.status_tracks(source.columns([row])[0], raw.ch_names[row])
+        source = replace(source, tracks={**source.tracks, **ports})
     return header.with_pauses(source) if header else source
 
 

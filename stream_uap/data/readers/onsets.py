@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from stream_uap.core.errors import InputError, choose
-from stream_uap.data.readers.clocks import DAY, tick_in
+from stream_uap.data.readers.clocks import DAY, tick_in, unix_tick
 from stream_uap.data.readers.source import Source
 
 READINGS = {
@@ -34,11 +34,13 @@ def placed(
     found = {"s": from_start(times * (1 if how else tick or 1)), "ms": from_start(times / 1000)}
     found |= {"samples": stored(times - first_sample), "samples-from-1": stored(times - 1)}
     if line and line.tick:
-        seconds = times * (tick or line.tick)
+        seconds = times * (tick or unix_tick(times[0]) or line.tick)
         past_midnight = (seconds < line.stamps[0] - DAY / 2) & (line.stamps[0] < DAY < line.stamps[-1])
         found["clock"] = line.locate(seconds + DAY * past_midnight)
     if line and line.counts is not None:
         found["counter"] = np.interp(times, line.counts, line.places, -1, len(line))
+    elif source.first_sample > 1:  # a FIF's, from which MNE counts its events
+        found["counter"] = stored(times - source.first_sample)
     if how:
         return found[choose("--onsets", how, found)]
 

@@ -20,8 +20,13 @@ _MNE_EVENTS = ("-eve.fif", "_eve.fif", ".eve")
 
 
 def _bids(path: Path, kind: str) -> Path | None:
+    """The nearest that applies: a side-car may leave out the run or the subject, and then lie further up."""
     stem, found, _ = path.name.rpartition("_eeg.")
-    return beside if found and (beside := path.with_name(f"{stem}_{kind}.tsv")).is_file() else None
+    for folder in path.absolute().parents[:4] if found else ():
+        parts = {beside: set(beside.name.split("_")[:-1]) for beside in folder.glob(f"*_{kind}.tsv")}
+        if fitting := [beside for beside in parts if parts[beside] <= set(stem.split("_"))]:
+            return max(fitting, key=lambda beside: len(parts[beside]))
+    return None
 
 
 def with_types(source: Source, path: Path) -> Source:
@@ -79,7 +84,7 @@ def with_triggers(source: Source, name: str, how: str | None, *, beside: bool = 
     elif held.timed or not len(held):
         events, notes = held.events(source, how)
         source = replace(source, notes=[*source.notes, *notes])
-    elif len(every):
+    elif len(every) and not held.rises():
         return with_labels(source, name, how)
     else:
         raise InputError(f"{name} has no column of onsets; head one `onset` for seconds, or `sample`")
@@ -152,13 +157,14 @@ def _labelled(
                 return fitting[0][1], own
     counts = Events.joined(list(whole.values())).counts()
     found = ", ".join(f"{code} x{count}" for code, count in list(counts.items())[:12]) or "none"
-    raise InputError(
-        f"{have}, but the events of {owner} are: {found}; a table of onsets goes after --triggers"
-    )
+    advice = "a table of onsets goes after --triggers"
+    if str(labels[0]) == "0" and len(labels) - 1 in (*counts.values(), *map(len, whole.values())):
+        advice = "if its first line, 0, is the header that pandas writes, change that to `label`"
+    raise InputError(f"{have}, but the events of {owner} are: {found}; {advice}")
 
 
 def _load(path: Path, source: Source) -> EventTable | np.ndarray:
-    if path.name.lower().endswith((".fif", ".eve")):
+    if path.name.lower().endswith((".fif", ".fif.gz", ".eve")):
         import mne
 
         return mne.read_events(path, verbose="error")

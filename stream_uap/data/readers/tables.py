@@ -19,8 +19,10 @@ from stream_uap.data.readers.layout import COMMENTS, EMPTY, Layout, layout_of
 from stream_uap.data.readers.source import RATE_NAMES, Hints, Source, reader_of
 from stream_uap.data.units import unit_of
 
+# A bare "rate" after another word is a heart's or a port's. OpenViBE heads its clock "Time:128Hz".
 _STATED_RATE = re.compile(
-    rf"(?:\b(?:{RATE_NAMES})\b[^\w\n]*(?:hz[^\w\n]*|eeg_)?|time:)(\d+(?:\.\d+)?)", re.IGNORECASE
+    rf"(?:(?!(?<=[a-z] )rate)\b(?:{RATE_NAMES})[\W_]*(?:hz\W*|eeg_)?|time:(?=[\d.]+hz))(\d+(?:\.\d+)?) ?(khz)?",
+    re.IGNORECASE,
 )
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[_ ]([^\s()\[\]_]+)[)\]]?")
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -47,7 +49,7 @@ def read(path: Path, hints: Hints) -> Source:
     columns = sorted({*layout.numeric, *empty} - {*marked})
     if not (signals := set(columns) - set(clocks)) & set(layout.numeric):
         raise InputError(f"{path} has no columns of samples; a table of events goes after --triggers")
-    dates = [] if set(clocks) & set(columns) else [at for at in clocks if at in layout.worded][:1]
+    dates = [] if set(clocks) & set(columns) else [at for at in clocks if at in layout.worded]
     signal, exact, texts = _samples(layout, columns, [at in signals for at in columns], marked + dates)
 
     arrays = {names[columns[at]]: values for at, values in exact.items()}
@@ -57,14 +59,14 @@ def read(path: Path, hints: Hints) -> Source:
     tracks = {}
     for at in marked:
         tracks[names[at]], arrays[names[at]] = _markers(*texts[at], len(signal))
-    stated = _STATED_RATE.search(layout.preamble)
+    stated = next(filter(None, map(_STATED_RATE.search, layout.preamble.splitlines())), None)
     text = [names[at] for at in layout.worded if at not in texts and named_kind(names[at]) in (None, "eeg")]
     return Source(
         name=path.name,
         format="table",
         ch_names=[names[at] for at in columns],
         units=[units[at] for at in columns],
-        sfreq=float(stated[1]) if stated else None,
+        sfreq=float(stated[1]) * (1000 if stated[2] else 1) if stated else None,
         n_samples=len(signal),
         read=reader_of(signal),
         tracks=tracks,
@@ -190,6 +192,13 @@ def _spread(rows: np.ndarray, values: np.ndarray, count: int, nothing: object) -
     return column[:count]
 
 
+def _parts_of(cell: str, codes: np.ndarray) -> list[str]:
+    """The numbers that fell on one row, as in OpenViBE's 769:32779. A code such as 3:2 stays whole."""
+    parts = re.split(r" *[:;|+ ] *", cell)
+    joined = len(parts) > 1 and all(map(str.isdecimal, parts))
+    return parts if joined and any(len(part) > 2 or part in codes for part in parts) else [cell]
+
+
 def _markers(
     rows: np.ndarray, ids: np.ndarray, spellings: list[str], count: int
 ) -> tuple[Events, np.ndarray]:
@@ -202,14 +211,11 @@ def _markers(
     column = np.append(codes, "n/a").astype(object)[_spread(rows, ids, count, -1)]
     fresh = np.r_[True, (np.diff(ids) != 0) | (np.diff(rows) > 1)][: len(rows)]
     if len(rows) > count / 2:
-        if all(re.fullmatch(r"-?\d*", code) for code in codes):
+        if all(re.fullmatch(r"-?\d*\.?\d*(e-\d+)?", code) for code in codes):
             return Events.of_channel(
                 _spread(rows, np.array([float(c or 0) for c in codes])[ids], count, 0)
             ), column
         fresh &= (codes != "0")[ids]
-    # OpenViBE joins the codes that fall on one row with colons.
-    parts = [
-        code.split(":") if re.fullmatch(r"\d{3,}(:\d+)+|\d+(:\d{3,})+", code) else [code] for code in codes
-    ]
+    parts = [_parts_of(code, codes) for code in codes]
     onsets = np.repeat(rows[fresh], [len(parts[at]) for at in ids[fresh]])
     return Events.at(onsets, [code for at in ids[fresh] for code in parts[at]]), column

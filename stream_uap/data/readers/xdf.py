@@ -50,6 +50,10 @@ def read(path: Path, hints: Hints) -> Source:
         events = ",".join(f"{code}={title}" for code, title in enumerate(ours["task"]["classes"], 1))
         advice = {"paradigm": ours["task"]["paradigm"], "events": events}
     timeline = replace(Timeline.of(stamps, sfreq), tick=1.0)
+    markers: dict[str, list[Events]] = {}  # a stimulus program that was restarted makes a second stream
+    for own in (own for other, own in streams.items() if other not in signals):
+        events = _markers(own, timeline, _shift(own, streams[name], started))
+        markers.setdefault(_text(own["info"], "name"), []).append(events)
     return Source(
         name=path.name,
         format=f"XDF, stream {name}",
@@ -59,11 +63,7 @@ def read(path: Path, hints: Hints) -> Source:
         sfreq=nominal,
         n_samples=len(signal),
         read=reader_of(signal),
-        tracks={
-            other: _markers(own, timeline, _shift(own, streams[name], started))
-            for other, own in streams.items()
-            if other not in signals
-        },
+        tracks={title: Events.joined(parts) for title, parts in markers.items()},
         notes=["the file is cut off or damaged; read the parts that are whole"] if damage else [],
         rivals=likely if len(likely) > 1 and not hints.signal else (),
         timeline=timeline,
@@ -130,13 +130,12 @@ def _text(element: dict[str, Any], name: str) -> str:
 
 
 def _is_signal(stream: Stream) -> bool:
-    return (
-        _text(stream["info"], "channel_format") != "string"
-        and not is_marker_type(_text(stream["info"], "type"))
-        and float(_text(stream["info"], "nominal_srate")) > 0
-        and len(stream["time_stamps"]) > 1
-        and usual_period(stream["time_stamps"]) > 0
-    )
+    """One channel that does not keep its nominal rate holds markers, whatever its type."""
+    info, stamps = stream["info"], stream["time_stamps"]
+    if _text(info, "channel_format") == "string" or is_marker_type(_text(info, "type")) or len(stamps) < 2:
+        return False
+    slowness = usual_period(stamps) * float(_text(info, "nominal_srate"))
+    return 0 < slowness < (1.5 if _text(info, "channel_count") == "1" else math.inf)
 
 
 def _described(info: Stream, what: str) -> list[str]:
