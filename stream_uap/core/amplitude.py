@@ -5,7 +5,7 @@ A live node keeps its first two or three seconds, in the model's channels, and c
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import msgspec
@@ -14,15 +14,20 @@ import numpy as np
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording
-from stream_uap.core.task import Task
+from stream_uap.core.task import FILTER_ORDER, Task
 
 FARTHEST = 5.0  # people and sessions differ by less, and units by more
 SATURATING = 0.6  # of the clip: a tenth of the samples of such a signal lie beyond it
 MEASURED_TRIALS = 200
 
 
-def band_rms(windows: np.ndarray, sfreq: float, band: tuple[float, float] | None) -> np.ndarray:
-    """(windows, samples, channels) -> (windows, channels), without offset, drift and what is outside the band."""
+def band_rms(
+    windows: np.ndarray, sfreq: float, band: tuple[float, float] | None, *, hum: bool = False
+) -> np.ndarray:
+    """(windows, samples, channels) -> (windows, channels), without offset, drift and what is outside the band.
+
+    hum: at least half of what the band-pass lets through above the band, or strong hum would saturate the clip.
+    """
     n = windows.shape[1]
     ramp, taper = np.linspace(-1, 1, n)[:, None], np.hanning(n + 2)[1:-1, None]
     with np.errstate(invalid="ignore", over="ignore"):
@@ -32,9 +37,13 @@ def band_rms(windows: np.ndarray, sfreq: float, band: tuple[float, float] | None
             level -= ramp * (ramp.T @ level) / np.square(ramp).sum()
         power = np.square(np.abs(np.fft.rfft(level * taper, axis=1)))
     hz = np.fft.rfftfreq(n, 1 / sfreq)
-    if band and (inside := (hz >= band[0]) & (hz <= band[1])).any():
-        power = power[:, inside]
-    return np.sqrt(2 * power.sum(1) / n / np.square(taper).sum())
+    inside = (hz >= band[0]) & (hz <= band[1]) if band else hz < 0
+    total = power[:, inside if inside.any() else slice(None)].sum(1)
+    if band and hum:
+        low, high, above = (np.tan(np.pi * own / sfreq) for own in (*band, hz[hz > band[1]]))
+        passed = 1 / (1 + ((above - low * high / above) / (high - low)) ** (2 * FILTER_ORDER))
+        total = np.maximum(total, passed @ power[:, hz > band[1]] / 4)
+    return np.sqrt(2 * total / n / np.square(taper).sum())
 
 
 def typical(rms: np.ndarray) -> float:
@@ -47,7 +56,7 @@ def amplitude_in(signal: np.ndarray, task: Task) -> float:
     """The typical RMS of (samples, channels) in the task's band. 0 while there is no window of live signal."""
     whole = len(signal) // task.n_times * task.n_times
     windows = signal[:whole].reshape(-1, task.n_times, signal.shape[1])
-    return typical(band_rms(windows, task.sfreq, task.band))
+    return typical(band_rms(windows, task.sfreq, task.band, hum=True))
 
 
 def amplitude_of(recording: Recording, split: str = "train", rows: list[int] | None = None) -> float:
@@ -62,7 +71,7 @@ def amplitude_of(recording: Recording, split: str = "train", rows: list[int] | N
         starts, min(len(starts), 1 + len(starts) * task.n_times * task.n_channels // 2**18)
     ):
         windows = recording.signal[some[:, None] + np.arange(task.n_times)][..., rows or slice(None)]
-        found.append(band_rms(windows, task.sfreq, task.band))
+        found.append(band_rms(windows, task.sfreq, task.band, hum=True))
         archive.release(recording.signal)
     return recording.gain * typical(np.concatenate(found))
 
@@ -114,12 +123,11 @@ def checked_amplitude(
     return found or None
 
 
-def check_alike(recordings: Sequence[Recording]) -> None:
-    """Refuse to give one fixed scaling to recordings whose sizes say that they differ in unit."""
-    sizes = {one: size for one in recordings if one.task.fixed_unit and (size := amplitude_of(one))}
-    if sizes and max(sizes.values()) > 1.5 * FARTHEST * min(sizes.values()):
-        small, *_, large = sorted(sizes, key=lambda one: sizes[one])
+def check_alike(task: Task, sizes: Iterable[tuple[float, str]]) -> None:
+    """Refuse to give one fixed scaling to signals, each (size, name), whose sizes say that they differ in unit."""
+    alive = sorted(pair for pair in sizes if pair[0]) if task.fixed_unit else []
+    if alive and (times := alive[-1][0] / alive[0][0]) > 1.5 * FARTHEST:
         raise InputError(
-            f"{large.source} is {sizes[large] / sizes[small]:.0f} times larger than {small.source}, so one scaling "
-            "cannot serve both; import them with their --unit, or with --scaling running"
+            f"{alive[-1][1]} is {times:.0f} times larger than {alive[0][1]}, so one scaling cannot serve both; "
+            "import them in one unit, or with --scaling running"
         )

@@ -8,9 +8,8 @@ import numpy as np
 from scipy.signal import butter, lfilter, sosfilt, sosfilt_zi
 
 from stream_uap.core.chunk import Chunk
-from stream_uap.core.task import Task
+from stream_uap.core.task import FILTER_ORDER, Task
 
-FILTER_ORDER = 4
 MEMORY_SECONDS = 15
 EMS_DECAY = 0.999
 FLAT_POWER = 1e-6  # µV²; keeps a flat channel at zero instead of blowing up its rounding error

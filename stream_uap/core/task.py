@@ -10,6 +10,7 @@ import numpy as np
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.paradigms import PARADIGMS, Paradigm, Scaling
 
+FILTER_ORDER = 4  # of the Butterworth band-pass
 MAX_CHANNELS = 1024
 MAX_SFREQ = 20_000.0
 MAX_TRIAL_VALUES = 2**24

@@ -72,5 +72,5 @@ def pool(recordings: Sequence[Recording], roles: Sequence[str] | None = None) ->
         span=first.span if len({part.span for part in parts}) == 1 else None,
     )
     leaks.check_apart(whole)
-    amplitude.check_alike(parts)
+    amplitude.check_alike(first.task, ((amplitude.amplitude_of(part), part.source) for part in parts))
     return amplitude.remeasured(whole)

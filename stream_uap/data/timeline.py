@@ -6,6 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+Read = Callable[[Sequence[int], int, int], np.ndarray]
+"""(channel rows, start, stop) -> (samples, channels). Long files are read a block at a time."""
+
 USUAL_RATES = np.array([100, 125, 128, 160, 200, 220, 250, 256, 300, 500, 512, 1000, 1024, 1200, 2000, 2048])
 LONGEST_FILL = 5.0  # seconds; a longer pause is shortened to this
 SHORTEST_GAP = 0.002  # seconds; less cannot be told from timestamps rounded to milliseconds
@@ -60,9 +63,7 @@ class Timeline:
         inside = np.clip(rows, 0, len(self.places) - 1).astype(int)
         return self.places[inside] + rows - inside
 
-    def filling(
-        self, read: Callable[[Sequence[int], int, int], np.ndarray]
-    ) -> Callable[[Sequence[int], int, int], np.ndarray]:
+    def filling(self, read: Read) -> Read:
         def filled(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
             low, high = np.searchsorted(self.places, (start, stop))
             if high - low == stop - start:
@@ -130,7 +131,7 @@ def steps_of_counter(counter: np.ndarray) -> np.ndarray | None:
     round_number = np.log2(around) % 1 == 0 or around % 100 == 0
     if np.any(steps == step - around) and (round_number or np.sum(steps < 0) > 1):
         steps %= around
-    return (steps // step).astype(np.int64)
+    return np.rint(steps / step).astype(np.int64)
 
 
 def _smoothed(stamps: np.ndarray, period: float) -> np.ndarray:

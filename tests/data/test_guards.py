@@ -70,6 +70,14 @@ def test_millivolts_under_mains_hum():
     np.testing.assert_allclose(import_recording(found, **made.OPTIONS).signal, made.SIGNAL + hum, atol=1e-3)
 
 
+def test_hum_that_passes_the_filter_does_not_saturate_the_clip():
+    found = arrays(SESSIONS[0])
+    found["y"] = found["y"] + 2000 * np.sin(2 * np.pi * 50 / 128 * np.arange(len(found["y"])))[:, None]
+    assert np.mean(np.abs(imported(found).trials("train")[0]) >= 5) < 0.01
+    with pytest.raises(InputError, match="clips about"):
+        imported(found, scaling=10)
+
+
 def test_microvolts_are_shown_only_where_the_unit_is_known(cli, tmp_path, victim):
     for name, own in zip(("a.rec.npz", "a.model.npz", "a.npz"), victim, strict=True):
         own.save(tmp_path / name)

@@ -58,6 +58,8 @@ def test_other_sensors_among_channels_without_electrodes_names():
     ("column", "rows"),
     [
         ({"Packet": (STEPS + 4) // 4 % 256}, KEPT),
+        ({"SourceTime": np.rint(STEPS // 6 * 25.2) % 2**16}, STEPS),
+        ({"Zeit": np.rint(STEPS * 1000 / 256)}, STEPS),
         ({"N": (8000 + STEPS) % 10_000}, KEPT),
         ({"N": STEPS}, np.r_[:344, 332 : len(SIGNAL)]),
         ({"millis": np.rint(STEPS * 1000 / SFREQ)}, KEPT),
@@ -69,7 +71,15 @@ def test_other_sensors_among_channels_without_electrodes_names():
             STEPS,
         ),
     ],
-    ids=["of packets", "wraps once", "a packet twice", "milliseconds", "starts anew"],
+    ids=[
+        "of packets",
+        "a packet's time",
+        "uneven steps",
+        "wraps once",
+        "a packet twice",
+        "milliseconds",
+        "starts anew",
+    ],
 )
 def test_counters(tmp_path, events, column, rows):
     path = made.csv(tmp_path / "a.csv", {name: own[rows] for name, own in (EEG | column).items()})

@@ -97,6 +97,12 @@ def test_the_reference_tasks(real_data, monkeypatch):
     assert (counts(p300), p300.task.paradigm) == ([720, 109, 360], "p300")
 
 
+def test_a_speller_with_a_value_for_each_sample(real_data):
+    options = {"triggers": "Flashing", "labels": "StimulusType", "events": "1,0", "split": "test"}
+    recording = import_recording(real_data / "p300_bcic2_iib/AAS010R01.mat", sfreq=240, **options)
+    assert (len(recording.signal), np.bincount(recording.labels).tolist()) == (26328, [90, 450])
+
+
 @pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
 def test_the_image_sets_match_their_digests(real_data, name):
     folder = real_data / name if name == "mnist" else Path("/usr/share/datasets", name)

@@ -55,16 +55,8 @@ def assemble(
                 )
             trials = trials_of(source, classes, task, float(ratio), np.concatenate(finite), dropped)
             found.append(trials._replace(onsets=trials.onsets + start))
-            runs.append(
-                Run(
-                    source.name,
-                    start,
-                    signal.n_rows,
-                    split,
-                    "",
-                    None if origin is None else task.samples(origin),
-                )
-            )
+            cut_at = None if origin is None else task.samples(origin)
+            runs.append(Run(source.name, start, signal.n_rows, split, "", cut_at))
         trials = CutTrials(*map(np.concatenate, zip(*found, strict=True)))
         simulated = any(part.source.simulated for part in parts)
         return Recording(

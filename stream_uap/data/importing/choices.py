@@ -163,24 +163,10 @@ def task_of(
         one.unit.known or (implied and 4 * USUAL_SIZE[0] < one.size * one.unit.microvolts < USUAL_SIZE[1] / 2)
         for one in sources
     )
-    usual: dict[str, Any] = {
-        "band": band,
-        "clip": None
-        if scaling == "none"
-        else kind.clip,  # it is in normalised units, and would flatten microvolts
-        "unit_known": known,
-    }
+    clip = None if scaling == "none" else kind.clip  # it is in normalised units, and would flatten microvolts
+    usual: dict[str, Any] = {"band": band, "clip": clip, "unit_known": known}
     if kind.measured or sources[0].cut:  # an epoch is too short for a running scaler
         usual |= {"scaling": 1.0, "measured": True}
     return Task.of(
         paradigm, ch_names=ch_names, sfreq=sfreq, classes=list(dict.fromkeys(classes)), **usual
     ).changed(**own)
-
-
-def check_alike(sources: Sequence[Source], task: Task) -> None:
-    sizes = sorted((one.size * one.unit.microvolts, one.name) for one in sources if one.size)
-    if task.fixed_unit and sizes and (times := sizes[-1][0] / sizes[0][0]) > UNLIKE / 2:
-        raise InputError(
-            f"{sizes[-1][1]} is {times:.0f} times larger than {sizes[0][1]}, so one scaling cannot serve both; "
-            "save them in one unit, or give --scaling running"
-        )

@@ -134,8 +134,7 @@ def import_recording(
     task = choices.task_of(paradigm, sources, ch_names, rate, list(classes.values()), note, **own)
     if span and not span[0] <= task.window[0] < task.window[1] <= span[1] < math.inf:
         raise InputError(f"the span must contain the window {task.window[0]:g},{task.window[1]:g}")
-
-    choices.check_alike(sources, task)
+    amplitude.check_alike(task, ((one.size * one.unit.microvolts, one.name) for one in sources))
 
     dropped = Counter[str]()
     recording = assemble(parts, classes, task, dropped, progress)

@@ -174,13 +174,9 @@ def _epochs(
     tmin = _first(others, r"tmin|xmin", "fiu")
     if tmin is None and times is not None and times.ndim and np.ptp(times) < data.shape[1] / 16:  # in seconds
         tmin = times
-    origins = _first(others, "sampleinfo", "fiu")
-    known = origins is not None and origins.shape == (len(data), 2)
-    cut = Cut(
-        data.shape[1],
-        None if tmin is None else float(tmin.flat[0]),
-        origins[:, 0] if known and origins is not None else None,
-    )
+    bounds = _first(others, "sampleinfo", "fiu")
+    origins = bounds[:, 0] if bounds is not None and bounds.shape == (len(data), 2) else None
+    cut = Cut(data.shape[1], None if tmin is None else float(tmin.flat[0]), origins)
     return data.reshape(-1, data.shape[2]), cut, Events.at(cut.n_times * np.arange(len(data)), codes)
 
 

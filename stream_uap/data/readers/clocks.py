@@ -64,8 +64,7 @@ def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
             )
         notes.append(f"taken as {sfreq:g} Hz, although it states {stated:g} Hz")
     if not source.timeline and not source.cut:
-        source = replace(source, timeline=_timeline(source, counting, sfreq))
-        source = replace(source, tracks={name: source.placed(own) for name, own in source.tracks.items()})
+        source = source.on(_timeline(source, counting, sfreq))
     if not (line := source.timeline):
         return replace(source, sfreq=sfreq, notes=notes)
     if abs(line.measured / line.sfreq - 1) > 0.1 and not (stated and hints.sfreq):
@@ -117,7 +116,8 @@ def _by_sample(counter: np.ndarray) -> np.ndarray:
     """A counter of packets, which all rows of a packet share, as one of samples."""
     starts = np.flatnonzero(np.diff(counter)) + 1
     sizes = np.diff(starts, prepend=0, append=len(counter))
-    if not np.median(sizes) == sizes.max() <= LARGEST_PACKET:
+    by_one = np.sum(counter[starts] == counter[starts - 1] + 1) > 0.8 * len(starts)  # unlike a clock
+    if not (by_one and np.median(sizes) == sizes.max() <= LARGEST_PACKET):
         return counter
     firsts = np.repeat(np.r_[sizes[0] - sizes.max(), starts], sizes)
     return counter * sizes.max() + np.arange(len(counter)) - firsts

@@ -51,7 +51,7 @@ class EdfHeader:
         stamps = (starts[:, None] + np.arange(length) / source.rate()).ravel()
         lost = np.rint(np.diff(stamps) * source.rate() - 1).clip(0).astype(np.int64)
         line = Timeline.of(stamps, source.rate(), lost)
-        source = replace(source, timeline=line)
+        source = source.on(line)
         marks = [
             (float(time), text.decode(errors="replace"), float(lasting or 0))
             for own in tals
@@ -59,11 +59,8 @@ class EdfHeader:
             for text in filter(None, texts.split(b"\x14"))
         ]
         times, codes, durations = np.array(marks, object).reshape(-1, 3).T
-        tracks = {name: source.placed(events) for name, events in source.tracks.items()}
-        return replace(
-            source,
-            tracks=tracks | {"annotations": Events.at(line.locate(times.astype(float)), codes, durations)},
-        )
+        annotations = Events.at(line.locate(times.astype(float)), codes, durations)
+        return replace(source, tracks={**source.tracks, "annotations": annotations})
 
 
 def status_tracks(values: np.ndarray, name: str) -> dict[str, Events]:

@@ -20,6 +20,8 @@ from stream_uap.data.units import MICROVOLTS
 
 # The formats that store each channel's type. For the others, "eeg" is only MNE's default.
 _TYPED = ("FIF", "Array")
+_UNITS = {"EEGLAB": "uV", "GDF": "uV", "BCI2k": None}
+_BY_RANGE = {1e-6: "uV", 1e-3: "mV", 1e-9: "nV"}
 _READ_WHOLE = (".dat", ".nedf")  # MNE cannot read any part of these
 # The warnings of MNE's that concern the result.
 _NOTES = {
@@ -80,16 +82,11 @@ def _kinds(info: mne.Info, typed: bool) -> list[str]:
 def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Source:
     """MNE turns all into volts. That is undone, since --unit and a trigger's codes mean the file's numbers."""
     kind, sfreq = type(raw).__name__.removeprefix("Raw") or "FIF", raw.info["sfreq"]
-    units: list[str | None] = [{"EEGLAB": "uV", "GDF": "uV", "BCI2k": None}.get(kind, "V")] * len(
-        raw.ch_names
-    )
-    if kind == "BrainVision":
-        units = [
-            {1e-6: "uV", 1e-3: "mV", 1e-9: "nV"}.get(float(own["range"]), "V") for own in raw.info["chs"]
-        ]
-    scaled = units
-    if header:
-        units, scaled = header.units, header.scaled_by_mne
+    units: list[str | None] = [
+        _BY_RANGE.get(float(own["range"]), "V") if kind == "BrainVision" else _UNITS.get(kind, "V")
+        for own in raw.info["chs"]
+    ]
+    units, scaled = (header.units, header.scaled_by_mne) if header else (units, units)
     factors = np.array([MICROVOLTS["V"] / MICROVOLTS[unit or "V"] for unit in scaled])
     factors[np.array(raw.get_channel_types()) == "stim"] = 1
 

@@ -84,10 +84,10 @@ def _with_channels(source: Source, hints: Hints) -> Source:
     """Settle each channel's name and type, and then read time and events from those that hold them."""
     count = len(source.ch_names)
     probe = np.nan_to_num(source.probe(range(count)).reshape(-1, count), posinf=0, neginf=0)
-    does = [channels.behaviour(values) for values in probe.T]
-    for row, name in enumerate(source.ch_names):
-        if source.arrays.get(name, probe).shape == (source.n_samples,):  # in full precision
-            does[row] = channels.behaviour(source.arrays[name])
+    exact = {name: own for name, own in source.arrays.items() if own.shape == (source.n_samples,)}
+    does = [
+        channels.behaviour(exact.get(name, own)) for name, own in zip(source.ch_names, probe.T, strict=True)
+    ]
     kinds = channels.kinds_of(source.ch_names, source.kinds)
     # A probe may miss every event, so what stands still there is looked at whole.
     calm = [
@@ -115,7 +115,7 @@ def _with_channels(source: Source, hints: Hints) -> Source:
     tracks = dict(source.tracks)
     for row in marked if not source.cut else ():
         kinds[row] = "stim"
-        if names[row] not in tracks and np.mean(np.diff(np.nan_to_num(whole[row])) != 0) < 0.5:
+        if names[row] not in tracks and np.mean(np.diff(np.nan_to_num(whole[row]).round()) != 0) < 0.5:
             tracks[names[row]] = source.placed(Events.of_channel(whole[row]))
     return replace(source, kinds=kinds, tracks=tracks)
 

@@ -1,5 +1,6 @@
 """What is kept apart from the signal, in a file or in another array: events, labels and channel types."""
 
+import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import find
 from stream_uap.core.task import channel_key
-from stream_uap.data.markers import Events, is_blank, is_break
+from stream_uap.data.markers import Events, is_break
 from stream_uap.data.readers import arrays
 from stream_uap.data.readers.event_tables import EventTable
 from stream_uap.data.readers.onsets import placed
@@ -33,18 +34,22 @@ def with_types(source: Source, path: Path) -> Source:
     """BIDS keeps the types in `_channels.tsv`, with the bad channels and the units that a format may lack."""
     if not (beside := _bids(path, "channels")):
         return source
-    titles, *rows = (line.split("\t") for line in beside.read_text("utf-8-sig").splitlines() if line.strip())
-    listed = {channel_key(row[0]): dict(zip(map(str.casefold, titles), row, strict=False)) for row in rows}
-    kinds, units, nothing = [], [], [""] * len(source.ch_names)
-    for name, kind, unit in zip(
-        source.ch_names, source.kinds or nothing, source.units or nothing, strict=True
-    ):
-        said = {
-            key: text.strip() for key, text in listed.get(channel_key(name), {}).items() if not is_blank(text)
-        }
-        kinds.append("bad" if said.get("status", "").casefold() == "bad" else said.get("type", kind))
-        units.append(unit or unit_of(said.get("units", "")))
+    titles, *lines = beside.read_text("utf-8-sig").splitlines()
+    rows = csv.DictReader(lines, titles.casefold().split("\t"), delimiter="\t", restval="")
+    listed = {channel_key(row["name"]): row for row in rows}
+    said = [listed.get(channel_key(name), {}) for name in source.ch_names]
+    nothing = [""] * len(said)
+    kinds = [_kind(own) or kind for own, kind in zip(said, source.kinds or nothing, strict=True)]
+    units = [
+        unit or unit_of(own.get("units", "")) for own, unit in zip(said, source.units or nothing, strict=True)
+    ]
     return replace(source, kinds=kinds, units=units)
+
+
+def _kind(row: dict[str, str]) -> str:
+    return (
+        "bad" if row.get("status", "").strip().casefold() == "bad" else row.get("type", "").replace("n/a", "")
+    )
 
 
 def events_beside(path: Path, source: Source) -> str | None:
@@ -158,7 +163,10 @@ def _labelled(
     counts = Events.joined(list(whole.values())).counts()
     found = ", ".join(f"{code} x{count}" for code, count in list(counts.items())[:12]) or "none"
     advice = "a table of onsets goes after --triggers"
-    if str(labels[0]) == "0" and len(labels) - 1 in (*counts.values(), *map(len, whole.values())):
+    if list(map(str, labels[:1])) == ["0"] and len(labels) - 1 in (
+        *counts.values(),
+        *map(len, whole.values()),
+    ):
         advice = "if its first line, 0, is the header that pandas writes, change that to `label`"
     raise InputError(f"{have}, but the events of {owner} are: {found}; {advice}")
 

@@ -1,7 +1,7 @@
 """What every reader gives: one file's signal and events, before any choice is made about them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,14 +9,11 @@ from stream_uap.core.archive import release
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import channel_key
 from stream_uap.data.markers import Events
-from stream_uap.data.timeline import Timeline
+from stream_uap.data.timeline import Read, Timeline
 from stream_uap.data.units import MICROVOLTS, Unit
 
 Note = Callable[[str], None]
 """Told, in a line, what was dropped, changed or inferred."""
-
-Read = Callable[[Sequence[int], int, int], np.ndarray]
-"""(channel rows, start, stop) -> (samples, channels). Long files are read a block at a time."""
 
 BLOCK_VALUES = 2**21
 PROBES = 12
@@ -123,19 +120,19 @@ class Source:
 
     def placed(self, events: Events) -> Events:
         """Events by stored sample, as events on the timeline."""
-        return (
-            Events(self.timeline.place(events.onsets), events.codes, events.seconds)
-            if self.timeline
-            else events
-        )
+        return replace(events, onsets=self.timeline.place(events.onsets)) if self.timeline else events
+
+    def on(self, timeline: Timeline | None) -> "Source":
+        """The source with this timeline, and its tracks placed on it."""
+        timed = replace(self, timeline=timeline)
+        return replace(timed, tracks={name: timed.placed(own) for name, own in self.tracks.items()})
 
 
 def reader_of(signal: np.ndarray) -> Read:
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         release(signal)
         adjacent = len(rows) and list(rows) == list(range(rows[0], rows[-1] + 1))
-        return signal[
-            start:stop, slice(rows[0], rows[-1] + 1) if adjacent else rows
-        ]  # a slice copies nothing
+        columns = slice(rows[0], rows[-1] + 1) if adjacent else rows  # a slice copies nothing
+        return signal[start:stop, columns]
 
     return read

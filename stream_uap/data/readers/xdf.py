@@ -52,8 +52,8 @@ def read(path: Path, hints: Hints) -> Source:
     timeline = replace(Timeline.of(stamps, sfreq), tick=1.0)
     markers: dict[str, list[Events]] = {}  # a stimulus program that was restarted makes a second stream
     for own in (own for other, own in streams.items() if other not in signals):
-        events = _markers(own, timeline, _shift(own, streams[name], started))
-        markers.setdefault(_text(own["info"], "name"), []).append(events)
+        placed = _markers(own, timeline, _shift(own, streams[name], started))
+        markers.setdefault(_text(own["info"], "name"), []).append(placed)
     return Source(
         name=path.name,
         format=f"XDF, stream {name}",

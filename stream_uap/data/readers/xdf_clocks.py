@@ -24,10 +24,6 @@ def unix_less_lsl(started: str, first_offset_at: float, hosts: set[str]) -> floa
     if sys.platform == "linux" and hosts == {socket.gethostname()}:
         ahead = time.time() - time.monotonic()
         with suppress(ValueError):
-            if (
-                0
-                < first_offset_at + ahead - datetime.fromisoformat(started).timestamp()
-                < FIRST_OFFSET_SECONDS
-            ):
-                return ahead
+            wait = first_offset_at + ahead - datetime.fromisoformat(started).timestamp()
+            return ahead if 0 < wait < FIRST_OFFSET_SECONDS else None
     return None
