@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_uap.core.chunk import UNLABELLED
+from stream_uap.core.chunk import UNLABELLED, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.data import samples
 from stream_uap.data.readers.source import Source, reader_of
@@ -49,7 +49,7 @@ def adapt(sfreq=100, size=10, *, late=0.0, stamps=None, keep=slice(None), data=N
     )
 
 
-CUES = [(at, round(100 * time), at % 3) for at, time in enumerate(TIMES)]
+CUES = [Cue(at, round(100 * time), at % 3) for at, time in enumerate(TIMES)]
 
 
 def jittery(sfreq, packet=12, seed=0):
@@ -80,7 +80,7 @@ def test_a_marker_that_comes_after_its_trial_leaves_its_number_unused():
 
 
 def test_markers_from_before_the_stream_are_no_trials():
-    assert adapt(times=[-3, 2])[1:] == ([(0, 200, 1)], [])
+    assert adapt(times=[-3, 2])[1:] == ([Cue(0, 200, 1)], [])
 
 
 UNIX = 1.7e9
@@ -220,14 +220,14 @@ def test_a_trigger_channel_marks_each_step_once(size):
     data[:, 3] = 0
     data[300:320, 3], data[320:330, 3], data[900, 3], data[1000, 3] = 7, 8, 9, 7
     _, cues, said = adapt(200, size, data=data, times=[], trigger=3, events="7=feet,8=8")
-    assert cues == [(0, 150, 2), (1, 160, UNLABELLED), (2, 500, 2)] and said == [
+    assert cues == [Cue(0, 150, 2), Cue(1, 160, UNLABELLED), Cue(2, 500, 2)] and said == [
         "the marker '9' is not a trial"
     ]
 
 
 def test_without_markers_windows_slide_and_numbers_can_continue():
     _, cues, _ = adapt(256, times=[], hop=0.5, start=1000, trials=7)
-    assert cues == [(7 + at, 1000 + 50 * at, UNLABELLED) for at in range(24)]
+    assert cues == [Cue(7 + at, 1000 + 50 * at, UNLABELLED) for at in range(24)]
 
 
 def test_markers_are_named_as_in_import():
