@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_uap.core.archive import digest
 from stream_uap.core.recording import Recording, Run, Split
+from stream_uap.core.speller.words import character_lengths
 
 IN_ORDER: tuple[Split, ...] = ("train", "validation", "test")
 SHARES = (0.6, 0.7)
@@ -51,13 +52,19 @@ def by_time(
     return replace(recording, runs=runs, onsets=recording.onsets[kept], labels=recording.labels[kept])
 
 
+def _between_characters(recording: Recording, share: float) -> float:
+    """For a speller, the nearest share of the trials at which a character begins."""
+    lengths = character_lengths(recording, "all") if recording.speller else []
+    starts = np.cumsum(lengths[:-1]) / max(1, sum(lengths))
+    return min(starts.tolist(), key=lambda start: abs(start - share), default=share)
+
+
 def with_validation(recording: Recording) -> Recording:
     """Where some runs train and all others test, the end of the training trials validates."""
     if {run.split for run in recording.runs} != {"train", "test"}:
         return recording
-    fitted = by_time(
-        replace(recording, runs=tuple(recording.runs_of("train"))), (KEPT_FOR_TRAINING,), IN_ORDER[:2]
-    )
+    training = replace(recording, runs=tuple(recording.runs_of("train")))
+    fitted = by_time(training, (_between_characters(training, KEPT_FOR_TRAINING),), IN_ORDER[:2])
     tests, kept = recording.runs_of("test"), np.isin(recording.onsets, fitted.onsets)
     for run in tests:
         kept[recording.trials_in(run)] = True

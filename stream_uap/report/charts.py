@@ -12,8 +12,8 @@ import numpy as np
 from stream_uap.core.microvolts import MICROVOLTS
 from stream_uap.core.score import Summary, rates_of
 from stream_uap.report.statistics import roc
-from stream_uap.report.table import NOT_RUN, Line, Picture, Table, number, places
-from stream_uap.study.design import METRICS, heading
+from stream_uap.report.table import NOT_RUN, TITLES, Line, Picture, Table, number, places
+from stream_uap.study.design import heading
 from stream_uap.ui.text import plain
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anch
 WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate")
 CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
 MANY_REJECTED = 0.1
-NUMERIC = ("xi", "offset", "gain", "robust_xi", "gain_error", "clock_error", "missing")
+NUMERIC = ("xi", "offset", "gain", "robust_xi", "gain_error", "clock_error", "missing", "rounds")
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
     "trials": "training trials",
@@ -114,12 +114,12 @@ def scores(table: Table) -> Picture:
                 (handles["chance"],) = axes.plot((chance, chance), (y - 0.5, y + 0.5), **CHANCE)
         names = [wrapped(heading([*table.rows, *table.columns], own.row + own.column), 44) for own in lines]
         axes.set_yticks(range(len(lines)), names)
-        axes.set(xlabel=METRICS[metric], ylim=(len(lines) - 0.5, -0.5))
+        axes.set(xlabel=TITLES[metric], ylim=(len(lines) - 0.5, -0.5))
         axes.set_xlim(None if metric == "spr_db" else (0, 1))
         figure.legend(handles.values(), handles, loc="outside upper right", ncols=3)
 
     return Picture(
-        "scores", f"The {METRICS[metric]} of each condition." + first_of(len(table.lines), MOST_ROWS), draw
+        "scores", f"The {TITLES[metric]} of each condition." + first_of(len(table.lines), MOST_ROWS), draw
     )
 
 
@@ -141,7 +141,7 @@ def curve(table: Table) -> Picture:
         handles: dict[str, Any] = {}
         for axes, (title, series) in zip(_panels(figure, len(panels), 3.6, 3), panels.items(), strict=False):
             handles |= _curves(axes, series, names, metric, along)
-            axes.set(title=wrapped(title), ylabel=METRICS[metric])
+            axes.set(title=wrapped(title), ylabel=TITLES[metric])
             axes.set_ylim(None if metric == "spr_db" else (-0.02, 1.02))
         handles.pop("", None)
         if handles:
@@ -152,7 +152,7 @@ def curve(table: Table) -> Picture:
                 ncols=2 * min(2, len(panels)),
             )
 
-    caption = f"Mean {METRICS[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}, with 95% intervals."
+    caption = f"Mean {TITLES[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}, with 95% intervals."
     if not all(line.trials for line in table.lines):
         caption += " A gap is a condition that was not run."
     return Picture("curve", caption + first_of(len(panels)), draw)
@@ -195,7 +195,7 @@ def grid(table: Table) -> Picture:
     metric = table.metrics[0]
     lines = {(line.row, line.column): line for line in table.lines if line.trials}
     rows, columns = places(table)
-    caption = f"Mean {METRICS[metric]} of each condition"
+    caption = f"Mean {TITLES[metric]} of each condition"
     if any(line.attacked and line.values[metric].clean is not None for line in lines.values()):
         caption += ", above the same victim's clean score"
     caption += "." + first_of(max(len(rows), len(columns)), MOST_ROWS)
@@ -219,7 +219,7 @@ def grid(table: Table) -> Picture:
         across = [wrapped(heading(table.columns, column)) for column in columns]
         axes.set_xticks(range(len(columns)), across, **SLANTED)
         axes.set_yticks(range(len(rows)), [wrapped(heading(table.rows, row), 44) for row in rows])
-        bar, chances = figure.colorbar(image, label=METRICS[metric]), _chances(metric, table.lines)
+        bar, chances = figure.colorbar(image, label=TITLES[metric]), _chances(metric, table.lines)
         for chance in chances:
             bar.ax.axhline(chance, **CHANCE)
         if chances:
@@ -255,7 +255,7 @@ def timeline(points: Sequence[Summary]) -> Picture:
         for axes, metric in zip(figure.subplots(1, 3), ("balanced_accuracy", "asr", "rejected"), strict=True):
             rates = [[rates_of(point["defences"][name])[metric] for name in names] for point in points]
             handles = axes.plot(trials, np.array(rates, float))
-            axes.set(xlabel="trials so far", ylabel=METRICS[metric], ylim=(-0.02, 1.02))
+            axes.set(xlabel="trials so far", ylabel=TITLES[metric], ylim=(-0.02, 1.02))
         axes.legend(handles, map(wrapped, names), loc="center left", bbox_to_anchor=(1, 0.5))
 
     return Picture("timeline", "Each defence's scores as the run went on.", draw)

@@ -11,6 +11,7 @@ from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Outcome, Setting
 from stream_uap.core.score import DefenceScore, Scoreboard, Summary, rates_of, stream_of
 from stream_uap.report import charts
+from stream_uap.report.speller import speller_sections
 from stream_uap.report.statistics import counts_of, over_trials
 from stream_uap.report.table import Labels, Line, Picture, Report, Section, Table
 from stream_uap.ui.score import ceiling_note
@@ -80,6 +81,7 @@ def score_report(title: str, written: Any, timeline: Picture | None = None) -> R
     sections = list(_segments(summary)) or [_defences(summary, audit)]
     if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
         sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
+    sections += speller_sections(summary)
     sections += [_tiers(summary, audit)] if audit.tiers else []
     sections += [_grid(summary, audit)] if audit.grid else []
     return Report(title, list(_facts(summary)), summary["simulated"], sections, headline(summary))

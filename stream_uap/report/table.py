@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 SIGNIFICANT = 0.01  # the attack paper's level
 MOST_COLUMNS = 8
 NOT_RUN = "not run"
+TITLES = METRICS | {
+    "right": "share right",
+    "hijacked": "share hijacked",
+    "refused": "share refused",
+    "bits_per_minute": "bits a minute",
+}
 Labels = tuple[str, ...]
 
 
@@ -142,7 +148,7 @@ def pivot(table: Table) -> Pivot:
     across = len(columns) * len(table.metrics) <= MOST_COLUMNS
     groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
     titles = [
-        ": ".join(filter(None, (heading(table.columns, column), METRICS[metric] if across else "")))
+        ": ".join(filter(None, (heading(table.columns, column), TITLES[metric] if across else "")))
         for column in columns
         for metric in groups[0]
     ]
@@ -150,6 +156,6 @@ def pivot(table: Table) -> Pivot:
     for row in rows:
         own = [lines.get((row, column)) for column in columns]
         for group in groups:
-            labels = [*row, sample(filter(None, own))] + ([] if across else [METRICS[group[0]]])
+            labels = [*row, sample(filter(None, own))] + ([] if across else [TITLES[group[0]]])
             body.append((labels, [texts(metric, line) for line in own for metric in group]))
     return Pivot(([*table.rows, "n"] + ([] if across else ["metric"]), titles), body)

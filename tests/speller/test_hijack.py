@@ -12,6 +12,7 @@ from stream_uap.core.score import Scoreboard
 from stream_uap.defences.catalogue import steps_of
 from stream_uap.live.nodes.feed import RecentEvents
 from stream_uap.live.transport.messages import Score
+from stream_uap.report.of_run import score_report
 from stream_uap.ui.dashboard.frame import frame
 from stream_uap.ui.dashboard.watch import RigState
 from tests.live.kit import decisions
@@ -89,7 +90,9 @@ def test_assigned_codes_are_named_in_the_result(speller, model, cli):
     model.save("m.model.npz")
     command = ("evaluate", "r.rec.npz", "--model", "m.model.npz", "--trials", 180)
     assert "ASSIGNED" in cli(*command)[1]
-    assert json.loads(cli(*command, "--json")[1])["defences"]["none"]["speller"]["codes"] == "assigned"
+    summary = json.loads(cli(*command, "--json")[1])
+    assert summary["defences"]["none"]["speller"]["codes"] == "assigned"
+    assert "ASSIGNED" in score_report("", summary).sections[-1].table.notes[-1]
 
 
 def test_the_audit_reports_the_worst_hijacker(speller, model, hijacker):

@@ -36,6 +36,12 @@ def test_assigned_codes_agree_with_the_labels_and_say_so(arrays):
     assert len(meant := meant_in(found, "all")) == 11 and set(meant) <= set(found.grid.characters)
 
 
+def test_whole_characters_of_the_training_files_validate(arrays):
+    other = arrays | {"eeg": arrays["eeg"][::-1].copy()}
+    found = imported([arrays, other], codes="code", split="train,test")
+    assert [meant_in(found, split) for split in ("train", "validation")] == ["QUICKJUHE", "LP"]
+
+
 def test_pooling_keeps_the_characters_apart(arrays):
     one = imported(arrays, codes="code")
     other = imported(arrays | {"eeg": arrays["eeg"][::-1].copy()})

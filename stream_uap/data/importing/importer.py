@@ -177,7 +177,7 @@ def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[st
         split = splits.by_time(whole, shares_by_character(whole) if whole.speller else splits.SHARES)
     else:
         split = replace(whole, runs=splits.runs_over(whole.signal, whole.runs))
-    if not (of_epochs or whole.speller):
+    if not of_epochs:
         split = splits.with_validation(split)
     dropped["in the gap between two splits"] += len(whole.onsets) - len(split.onsets)
     # Between files, a few epochs may be copies. Many are a file that was given twice.
