@@ -224,7 +224,7 @@ def _calm(grid: Grid, keen: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
 
 def _won(grid: Grid, wary: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
     height, lead, _ = _standing(grid, wary, favoured)
-    unforgeable = ((height - 1) / error).minimum(lead / error - reading.NARROW_LEAD)
+    unforgeable = ((height - 1) / error - reading.BEYOND_REACH).minimum(lead / error - reading.NARROW_LEAD)
     return _all((lead / error - reading.CLEAR_LEAD).maximum(unforgeable))
 
 

@@ -99,7 +99,7 @@ def _ear(train: Trials, grid: Grid, xi: float) -> np.ndarray:
     some = train.labelled()
     some = some.take(np.arange(min(len(some), MOST_FLASHES)))
     is_target = some.labels.cpu().numpy() == grid.target_in(train.task.classes)
-    keen = fit_filters(some.windows().cpu().numpy(), is_target, some.onsets, xi).weights[0]
+    keen = fit_filters(some.windows().cpu().numpy(), is_target, some.onsets, xi, train.task).weights[0]
     return xi * keen / np.abs(keen).max()
 
 

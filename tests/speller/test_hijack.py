@@ -46,14 +46,14 @@ def test_without_a_word_every_character_is_tried(speller, model, hijacker):
 
 @pytest.mark.parametrize("tap", ["preprocessed", "raw"])
 def test_the_aware_attacker_gets_all_that_the_wary_filter_can_give(speller, model, tap, tmp_path):
-    """The filter is scaled so that the most which any jammer at the preprocessed tap can add is 1."""
+    """The filter is scaled so that the most which any jammer can add, at the better of the taps, is 1."""
     options = {"xi": XI, "against": "witness", "decoys": 0, "steps": 40, "tap": tap}
     template = stream_uap.craft(speller, model, speller=True, **options)
     stream_uap.evaluate(speller, model, template, spell="A", log=tmp_path / "log")
     _, *trials = read_log(tmp_path / "log")
     push = np.array([one.attacked["witness"].witness[1] - one.clean["witness"].witness[1] for one in trials])
     wanted = np.array([one.flash.code in (1, 7) for one in trials])
-    assert 0.9 < push[wanted].mean() - push[~wanted].mean() < (1.05 if tap == "preprocessed" else 1.3)
+    assert 0.85 < push[wanted].mean() - push[~wanted].mean() < 1.05
 
 
 def test_a_jammer_that_decodes_the_user_gets_past_the_witness(speller, model, tmp_path):

@@ -18,6 +18,7 @@ SEEN_BY = 1.5  # the user's response must clear a rival's limit by this much
 RESPONDS = 2.5
 CLEAR_LEAD = 2.5
 NARROW_LEAD = 0.5
+BEYOND_REACH = 0.25
 
 
 class Reading(NamedTuple):
@@ -71,7 +72,7 @@ def _is_won(grid: Grid, wary: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Whether the best column and row have no near rival, or else stand higher than a jammer could lift them."""
     best, second, _ = _ranked(grid, wary)
     lead, error = best - second, error[..., None]
-    is_unforgeable = (best > 1) & (lead > NARROW_LEAD * error)
+    is_unforgeable = (best > 1 + BEYOND_REACH * error) & (lead > NARROW_LEAD * error)
     return ((lead > CLEAR_LEAD * error) | is_unforgeable).all(-1)
 
 

@@ -4,7 +4,7 @@
     wary:  minimise  w'Sw / 2 - w'd + xi * |sum over the flashes f of c[f] * w(t - onset[f])|_1
 
 c[f] takes the mean of the targets less that of the others. The last term is then exactly the most that a jammer
-within xi can add to one line's lead, where flashes overlap as they do.
+within xi can add to one line's lead, where flashes overlap as they do. It is averaged over the two taps.
 """
 
 from typing import NamedTuple
@@ -13,11 +13,14 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.optimize import minimize
 
+from stream_uap.core.preprocess import BandPass
+from stream_uap.core.task import Task
+
 BLOCKS = 40  # each filter is constant over this many stretches of a trial
 MOST_CHANNELS = 32
 RIDGES = (0.03, 0.2, 1.0)  # of the mean variance
 FOLDS = 4
-MOST_SAMPLES = 6000  # of the stream, on which the jammer's reach is estimated
+MOST_SAMPLES = 5000  # of the stream, on which the jammer's reach is estimated
 ITERATIONS = 120
 SMOOTHING = 1e-2  # rounds the corner of |x|, as a share of a typical value
 WAVES = 2  # in the response that the wary filter looks for; the rest of a mean is mostly noise
@@ -26,7 +29,7 @@ WAVES = 2  # in the response that the wary filter looks for; the rest of a mean 
 class Filters(NamedTuple):
     """weights: (2, channels, times), keen and wary. offsets: (2,), which put a flash without a response at 0.
 
-    A keen score of 1 is the user's usual response, and a wary score of 1 the most that a jammer can add to a lead.
+    A keen score of 1 is the user's usual response, and a wary score of 1 the most that a jammer can add at either tap.
     spreads: (2,), the standard deviation of a flash's scores.
     """
 
@@ -35,7 +38,7 @@ class Filters(NamedTuple):
     spreads: np.ndarray
 
 
-def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: float) -> Filters:
+def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: float, task: Task) -> Filters:
     """x: (flashes, channels, times), in the order of `onsets`."""
     n_times = x.shape[2]
     block = np.arange(n_times) * min(BLOCKS, n_times) // n_times
@@ -46,9 +49,9 @@ def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: fl
     features -= features[~is_target].mean(0)
     response = features[is_target].mean(0)
     maps, sizes, courses = np.linalg.svd(response, full_matrices=False)
-    reach, covariance = _reach(onsets, is_target, means), _covariance(features, is_target)
+    reach, covariance = _reach(onsets, is_target, means, task), _covariance(features, is_target)
     wary = _wary(_shrunk(covariance, RIDGES[0]), (maps * sizes)[:, :WAVES] @ courses[:WAVES], reach, xi)
-    wary /= xi * np.abs(wary @ reach.T).sum() or 1.0
+    wary /= xi * np.abs(reach @ wary.T).sum((1, 2)).max() or 1.0
     keen, keen_spread = _keen(features, is_target, covariance)
 
     weights = np.zeros((2, *x.shape[1:]), np.float32)
@@ -104,18 +107,22 @@ def _keen(features: np.ndarray, is_target: np.ndarray, covariance: np.ndarray) -
     return weights.reshape(features.shape[1:]) / size, spreads[best] / size
 
 
-def _reach(onsets: np.ndarray, is_target: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """(samples, blocks): times a channel's filter, it gives each sample's weight in the lead of the targets."""
+def _reach(onsets: np.ndarray, is_target: np.ndarray, means: np.ndarray, task: Task) -> np.ndarray:
+    """(taps, samples, blocks): times a channel's filter, it gives each added sample's weight in the targets' lead."""
     covered = np.unique(onsets[:, None] + np.arange(len(means)))
     some = np.random.default_rng(0).permutation(covered)[:MOST_SAMPLES]
     contrast = np.zeros(covered[-1] + len(means))
     contrast[onsets] = np.where(is_target, 1 / is_target.sum(), -1 / (~is_target).sum())
-    return contrast[some[:, None] - np.arange(len(means))] @ means * len(covered) / len(some)
+    taps = [contrast]
+    if task.band:  # what is added at the raw tap may come out of the band-pass larger than it went in
+        taps.append(BandPass(task.band, task.sfreq).push(contrast[::-1, None])[::-1, 0])
+    return np.stack(taps)[:, some[:, None] - np.arange(len(means))] @ means * len(covered) / len(some)
 
 
 def _wary(covariance: np.ndarray, response: np.ndarray, reach: np.ndarray, xi: float) -> np.ndarray:
     # Where a jammer can forge the whole response the best filter is zero, so keep to what it finds hardest.
     xi = min(xi, np.abs(response).max() / 2)
+    reach = np.concatenate(reach) / len(reach)
     corner = SMOOTHING * np.abs(reach).max() * np.abs(response).max() / covariance.diagonal().mean()
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:

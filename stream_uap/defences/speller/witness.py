@@ -37,7 +37,7 @@ class Witness(Defence):
         )
         onsets = np.r_[splits[0].onsets, len(splits[0].stream) + splits[1].onsets]
         rarest = np.bincount(labels).argmin()
-        filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"])
+        filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"], training.task)
         self.weights, self.offsets, self.spreads = (self.weights.new_tensor(array) for array in filters)
 
     def scores(self, x: Tensor) -> Tensor:
