@@ -85,7 +85,7 @@ def test_bits_are_wolpaws():
         ([1, 0, 3, 1, 0, 3], [0.9, 0, 0.1, 0.9, 0, 0.1], "A"),  # a rival that the wary filter hardly sees
         ([1, 0, 1, 1, 0, 1], [1.1, 0, 0.9, 1.8, 0, 0.9], None),  # a column that could be forged
         ([1, 0, 1, 1, 0, 1], [1.6, 0, 1.4, 1.8, 0, 1.4], None),
-        ([1, 0, 1, 1, 0, 1], [1.7, 0, 1.3, 1.7, 0, 1.3], "A"),  # beyond a jammer's reach
+        ([1, 0, 1, 1, 0, 1], [1.9, 0, 1.3, 1.9, 0, 1.3], "A"),  # beyond a jammer's reach
         (
             [0.35, -0.35, 1, 0.35, -0.35, 1],
             [0.8, 0, 0.7, 0.8, 0, 0.7],

@@ -102,20 +102,17 @@ def _characters(onsets: np.ndarray, n_codes: int, repeats: int | None) -> np.nda
 def _recorded(source: Source, events: Events, name: str, grid: Grid) -> np.ndarray:
     """From a track of events, or an array or channel with a value for each sample or each flash."""
     track = next((one for key, one in source.tracks.items() if key.casefold() == name.casefold()), None)
-    if track is not None:
-        track = track.only(np.array([code.isdecimal() for code in track.codes], bool))
     if track:
-        slack = np.median(np.diff(events.onsets)) / 4 if len(events) > 1 else 1
-        values = np.r_[0, track.codes.astype(float)][
-            np.searchsorted(track.onsets, events.onsets + slack, "right")
-        ]
+        values = _in_force(track, events)
     elif (array := source.named(name)) is None or array.dtype.kind not in "fiu":
         known = ", ".join([*dict.fromkeys([*source.tracks, *source.arrays])][:30]) or "none"
         raise InputError(f"{source.name} has no numbers called {name!r} for --codes; it has {known}")
     elif array.shape == (len(events),):
         values = array
-    elif array.shape == (source.n_samples,) and not source.timeline:
+    elif array.shape == (source.n_samples,):
         values = array[np.rint(events.onsets).astype(int).clip(0, len(array) - 1)]
+    elif array.ndim == 1 and source.timeline and len(array) > len(events):  # a value for each stored sample
+        values = _in_force(source.placed(Events.of_channel(array)), events)
     else:
         raise InputError(
             f"{name} in {source.name} must hold a code for each sample, or each of {len(events)} flashes"
@@ -128,6 +125,15 @@ def _recorded(source: Source, events: Events, name: str, grid: Grid) -> np.ndarr
             f"{source.name}, {name} takes {len(np.unique(values))} value(s) from {values.min():g} to {values.max():g}"
         )
     return values.astype(np.int64)
+
+
+def _in_force(track: Events, flashes: Events) -> np.ndarray:
+    """The track's latest number at each flash. A marker may come a little after its flash."""
+    numbers = track.only(np.array([code.isdecimal() for code in track.codes], bool))
+    slack = np.median(np.diff(flashes.onsets)) / 4 if len(flashes) > 1 else 1
+    return np.r_[0, numbers.codes.astype(float)][
+        np.searchsorted(numbers.onsets, flashes.onsets + slack, "right")
+    ]
 
 
 def _check_targets(
