@@ -25,7 +25,8 @@ from stream_uap.core.task import Task, channel_rows
 
 DEFAULT_LATENCY = 0.04
 MAX_LATENCY = 10.0
-MEMORY = 0.12  # time constant of the rhythms' power, as a share of a trial
+# Time constants of the rhythms' power, as shares of a trial. The short one follows a new trial, the long one is surer.
+MEMORIES = (0.12, 0.3)
 SILENCE = 1e-12  # keeps the log of a flat channel finite
 PREFIX = "reaction."
 
@@ -58,7 +59,7 @@ class Reaction:
     mixing, taps: (sources, channels) and (sources, lags).
     output: (beliefs, sources + 1, channels); the last source is the constant 1.
     rhythm_mixing, rhythm_taps: the same for the rhythms that the belief rests on. There may be none.
-    weights: (rhythms + 1, beliefs); the last row is the bias.
+    weights: (memories * rhythms + 1, beliefs); the last row is the bias.
     """
 
     latency: float
@@ -78,7 +79,7 @@ class Reaction:
             (self.output, (max(1, beliefs), sources + 1, n_channels)),
             (self.rhythm_mixing, (rhythms, n_channels)),
             (self.rhythm_taps, (rhythms, max(1, self.rhythm_taps.shape[-1]))),
-            (self.weights, (rhythms + 1, beliefs)),
+            (self.weights, (len(MEMORIES) * rhythms + 1, beliefs)),
         )
         if not all(array.shape == shape and np.isfinite(array).all() for array, shape in shapes):
             raise InputError(f"a reactive jammer's filters must be finite and fit {n_channels} channels")
@@ -109,16 +110,18 @@ class SourceFilter:
 
 
 class RhythmMeter:
-    """(samples, channels) in and (samples, rhythms) out: the log of each one's recent power."""
+    """(samples, channels) in and (samples, memories * rhythms) out: the log of each one's recent power."""
 
     def __init__(self, mixing: np.ndarray, taps: np.ndarray, task: Task) -> None:
-        self._rhythms, self._state = SourceFilter(mixing, taps), np.zeros((1, len(taps)))
-        self._rate = 1 / max(1, MEMORY * task.n_times)
+        self._rhythms, self._states = SourceFilter(mixing, taps), np.zeros((len(MEMORIES), 1, len(taps)))
+        self._rates = [1 / max(1, memory * task.n_times) for memory in MEMORIES]
 
     def push(self, samples: np.ndarray) -> np.ndarray:
-        squares = np.square(self._rhythms.push(samples))
-        power, self._state = lfilter([self._rate], [1, self._rate - 1], squares, axis=0, zi=self._state)
-        return np.log(power + SILENCE)
+        squares, powers = np.square(self._rhythms.push(samples)), []
+        for rate, state in zip(self._rates, self._states, strict=True):
+            power, state[:] = lfilter([rate], [1, rate - 1], squares, axis=0, zi=state)
+            powers.append(power)
+        return np.log(np.hstack(powers) + SILENCE)
 
 
 def beliefs_from(log_powers: np.ndarray, weights: np.ndarray) -> np.ndarray:

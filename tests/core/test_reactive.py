@@ -17,7 +17,7 @@ taps = st.sampled_from(["raw", "preprocessed"])
 
 def reactive(tap="raw", latency=0.04, rhythms=3):
     draw = np.random.default_rng(0).normal
-    shapes = [(5, 4), (5, 9), (2, 6, 4), (rhythms, 4), (rhythms, 7), (rhythms + 1, 2)]
+    shapes = [(5, 4), (5, 9), (2, 6, 4), (rhythms, 4), (rhythms, 7), (2 * rhythms + 1, 2)]
     reaction = Reaction(latency, *(draw(0, 0.5, shape) for shape in shapes))
     return Template(np.full((4, 80), 0.2), TASK, Budget(0.2), tap=tap, microvolts=5.0, reaction=reaction)
 

@@ -52,7 +52,7 @@ def test_real_time_with_the_jammer_last_equals_evaluate_and_trials_ends_the_rig(
 
 @posix
 def test_a_reactive_jammer_equals_evaluate_with_no_torch(rig):
-    draw, shapes = np.random.default_rng(0).normal, [(4, 3), (4, 9), (2, 5, 3), (2, 3), (2, 7), (3, 2)]
+    draw, shapes = np.random.default_rng(0).normal, [(4, 3), (4, 9), (2, 5, 3), (2, 3), (2, 7), (5, 2)]
     reaction = Reaction(0.04, *(draw(size=shape) for shape in shapes))
     rig.use(kit.template(tap="raw", microvolts=20.0, reaction=reaction))
     rig.start("replay", "--speed", "max").says("waiting for")
