@@ -115,6 +115,12 @@ def test_slow_lines_short_pulses_and_a_key_that_is_held(values, found):
     assert dict(zip(events.onsets, events.codes, strict=True)) == found
 
 
+def test_a_label_on_every_row_keeps_two_trials_of_one_class_apart(tmp_path):
+    numbers = np.cumsum(TRIGGERS > 0)
+    columns = EEG | {"Trial": numbers, "Label": np.r_[0, CODES][numbers]}
+    assert_is_the_original(imported(made.csv(tmp_path / "a.csv", columns), sfreq=SFREQ))
+
+
 def test_a_trigger_with_noise_on_it(tmp_path):
     path = made.csv(
         tmp_path / "a.csv", {"time": TIMES} | EEG | {"Trigger": (PULSES + SIGNAL[:, 0] / 1e3).round(3)}
@@ -226,6 +232,12 @@ def test_enobio(tmp_path):
     recording = imported(path)
     np.testing.assert_allclose(recording.signal, SIGNAL[:count], atol=0.03)
     assert recording.onsets.tolist() == ONSETS.tolist()
+
+
+def test_info_suggests_no_import_of_a_table_of_events(cli, tmp_path):
+    made.csv(tmp_path / "e.csv", {"timestamp": 1.7e9 + SECONDS, "latency": SECONDS, "marker": CODES})
+    code, _, err = cli("info", "e.csv")
+    assert not code and "next:" not in err
 
 
 def test_the_same_value_twice_is_no_conflict(cli, tmp_path):

@@ -9,6 +9,7 @@ from stream_uap.core.paradigms import PARADIGMS, Paradigm
 from stream_uap.data.channels import is_electrode, named_kind, words_in
 from stream_uap.data.importing.trials import codes_in
 from stream_uap.data.markers import is_blank, is_break
+from stream_uap.data.readers.clocks import EEG_RATES
 from stream_uap.data.readers.source import Source
 
 MOST_CLASSES = 4
@@ -35,6 +36,8 @@ def suggested(sources: Sequence[Source]) -> dict[str, str]:
     first, every = sources[0], codes_in(sources)
     options = {"signal": first.rivals[0]} if first.rivals else {}
     options |= {} if first.sfreq else {"sfreq": "HZ"}
+    if first.sfreq and first.sfreq < EEG_RATES[0]:  # such as a table of events
+        return options
     if not every or list(every) == ["epoch"]:
         return options | {"labels" if first.cut else "triggers": "FILE"}
     tracks = {name: _classes(codes_in(sources, name)) for source in sources for name in source.tracks}

@@ -117,7 +117,22 @@ def _with_channels(source: Source, hints: Hints) -> Source:
         kinds[row] = "stim"
         if names[row] not in tracks and np.mean(np.diff(np.nan_to_num(whole[row]).round()) != 0) < 0.5:
             tracks[names[row]] = source.placed(Events.of_channel(whole[row]))
-    return replace(source, kinds=kinds, tracks=tracks)
+    return replace(
+        source, kinds=kinds, tracks={name: _by_trial(source, name, own) for name, own in tracks.items()}
+    )
+
+
+def _by_trial(source: Source, name: str, events: Events) -> Events:
+    """A label that fills its trial's rows hides where two trials of a class meet; a trial number shows it."""
+    numbers = source.named("trial")
+    if numbers is None or numbers.shape != (source.n_samples,) or (labels := source.named(name)) is None:
+        return events
+    starts = np.flatnonzero(np.r_[True, numbers[1:] != numbers[:-1]])
+    if len(starts) > len(numbers) / 4 or labels.shape != numbers.shape:
+        return events
+    trials = source.placed(Events.at(starts, labels[starts]))
+    trials = trials.only(~np.isin(trials.codes, ("0", "n/a", "nan")))
+    return trials if len(trials) > len(events) and trials.near(events.onsets).all() else events
 
 
 def _names(source: Source, hints: Hints, kinds: list[str]) -> list[str]:
