@@ -95,7 +95,10 @@ def channels_of(sources: Sequence[Source], wanted: Names | None, note: Note) -> 
         )
     for reason in dict.fromkeys(reasons.values()):
         left = [name for name, why in reasons.items() if why == reason]
-        note(f"left out {len(left)} channel(s), {reason}: {', '.join(left[:8] + ['...'][: len(left[8:])])}")
+        note(
+            f"left out {len(left)} channel(s), {reason}: {', '.join(left[:8])}"
+            + (", ..." if left[8:] else "")
+        )
     if flat:
         note(f"flat, but kept: {', '.join(dict.fromkeys(flat))}")
     return names
