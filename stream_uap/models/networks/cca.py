@@ -40,14 +40,18 @@ def squared_correlations(x: Tensor, references: Tensor) -> Tensor:
     x = x - x.mean(-1, keepdim=True)
     x = x / (x.square().sum((-2, -1), keepdim=True) + 1e-30).sqrt()
     identity = torch.eye(int(x.shape[-2]), dtype=x.dtype, device=x.device)
-    covariance = (x @ x.transpose(-2, -1) + JITTER * identity).unsqueeze(-3)
-    cross = (x @ references.flatten(1)).reshape(*x.shape[:-1], n_sets, n_waves).transpose(-3, -2)
+    covariance = x @ x.transpose(-2, -1) + JITTER * identity
+    cross = x @ references.flatten(1)
 
     inverse, fixed = identity, covariance.detach()
     for _ in range(NEWTON_STEPS):
         inverse = inverse @ (2 * identity - fixed @ inverse)
     filters = inverse @ cross.detach()
-    explained = filters.transpose(-2, -1) @ (2 * cross - covariance @ filters)
+    left, right = (
+        each.reshape(*x.shape[:-1], n_sets, n_waves).transpose(-3, -2)
+        for each in (filters, 2 * cross - covariance @ filters)
+    )
+    explained = left.transpose(-2, -1) @ right
 
     top = explained.detach()
     for _ in range(SQUARINGS):
