@@ -23,7 +23,7 @@ from stream_uap.core.speller.grid import Grid
 from stream_uap.core.speller.jamming import DECOY, OTHER, ROLES, WANTED, overlapping, roles_of, squashed
 from stream_uap.models.training.trials import Trials
 
-STEPS = 150
+STEPS, WITNESS_STEPS = 150, 60  # a linear filter needs few
 LEARNING_RATE = 0.04  # of the budget
 PLAYED_ROUNDS = 8
 RATED_PLAYS = 8
@@ -83,7 +83,7 @@ class SpellerAttack:
             self._clean = [[self._scores(victim, pool)[0] for pool in self._pools] for victim in victims]
 
     def craft(self, aim: Aim, steps: int | None, progress: Progress) -> Tensor:
-        form, steps = self._limits.form, steps or STEPS
+        form, steps = self._limits.form, steps or (WITNESS_STEPS if self._victims[0].has_witness else STEPS)
         values = torch.zeros(form.rows, form.columns, device=self._trials.device, requires_grad=True)
         rate = LEARNING_RATE * self._limits.budget.xi
         optimiser = torch.optim.Adam([values], rate, betas=(0.8, 0.95), eps=1e-12)
