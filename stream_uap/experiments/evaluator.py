@@ -202,7 +202,7 @@ class Evaluator:
         for jammer, verdicts in played:
             board = board or Scoreboard(self.setting(jammer))
             board.add(self.setting(jammer))
-            twins: Iterable[Verdict | None] = verdicts or repeat(None)
+            twins: Iterable[Verdict | None] = repeat(None) if verdicts is None else verdicts
             for clean, attacked in zip(self._clean, twins, strict=False):
                 board.add(paired(clean, attacked))
         assert board

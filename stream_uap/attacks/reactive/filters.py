@@ -16,7 +16,7 @@ WHITENED_WINDOWS = 128
 SHARPNESS = 8.0  # the drive's RMS as it is played: the tanh is nearly a sign, and spends the whole budget
 
 
-class Heard(NamedTuple):
+class Earshot(NamedTuple):
     """What the jammer knows at each sample that it adds to some windows.
 
     samples: (windows, channels, lags - 1 + times). beliefs: (windows, beliefs, times).
@@ -35,10 +35,10 @@ class Hearing:
         self._lead = before + lags_of(trials) - 1
         self._times = torch.arange(-before, trials.task.n_times, device=trials.device)
 
-    def __call__(self, starts: Tensor) -> Heard:
+    def __call__(self, starts: Tensor) -> Earshot:
         starts = starts - self._delay
         beliefs = self._beliefs[(starts[:, None] + self._times).clamp(min=0)]
-        return Heard(self._trials.windows(starts, self._lead), beliefs.mT)
+        return Earshot(self._trials.windows(starts, self._lead), beliefs.mT)
 
 
 def lags_of(trials: Trials) -> int:
@@ -70,7 +70,7 @@ def _inverse_root(covariance: Tensor) -> Tensor:
     return vectors * (values + 0.01 * values.mean() + 1e-12).rsqrt() @ vectors.T
 
 
-class Filters:
+class ReactionFilters:
     """A reaction's filters as `parameters`. Their scale does not matter, since each channel's drive is normalised."""
 
     def __init__(self, whitening: Whitening, n_beliefs: int) -> None:
@@ -89,7 +89,7 @@ class Filters:
         mixing, taps = self.parameters[:2]
         return normalize(mixing) @ self._whitening.channels, normalize(taps) @ self._whitening.lags
 
-    def _drive(self, heard: Heard) -> Tensor:
+    def _drive(self, heard: Earshot) -> Tensor:
         (mixing, taps), (output, offset) = self._sources(), self.parameters[2:]
         length = heard.samples.shape[-1]
         n = -(-length // 64) * 64
@@ -97,14 +97,14 @@ class Filters:
         gated = heard.beliefs[:, :, None] * sources[:, None, :, taps.shape[1] - 1 : length]
         return output @ gated.flatten(1, 2) + offset @ heard.beliefs
 
-    def learning(self, heard: Heard, sharpness: float) -> Tensor:
+    def learning(self, heard: Earshot, sharpness: float) -> Tensor:
         """The reaction, (windows, channels, times), with a softer tanh that lets more gradient through."""
         drive = self._drive(heard)
         rms = (drive.square().mean((0, 2)) + 1e-12).sqrt()[:, None]
         self._rms = rms.detach()
         return torch.tanh(drive * (sharpness / rms))
 
-    def played(self, heard: Heard) -> Tensor:
+    def played(self, heard: Earshot) -> Tensor:
         """What `reaction` will give on the stream."""
         return torch.tanh(self._drive(heard) * (SHARPNESS / self._rms))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stream_uap.attacks.problem import Problem
 from stream_uap.attacks.reactive.belief import Belief, fit_belief
-from stream_uap.attacks.reactive.filters import Filters, Hearing, Whitening
+from stream_uap.attacks.reactive.filters import Hearing, ReactionFilters, Whitening
 from stream_uap.attacks.validator import Goal, Standing
 from stream_uap.core.chunk import UNLABELLED
 from stream_uap.core.reactive import Reaction
@@ -52,7 +52,7 @@ class ReactiveSearch:
         self._chances = 1 / torch.bincount(self.labels)[self.labels]
         self._landings = batches.landings(rng, self._size)
 
-    def loss(self, values: Tensor, filters: Filters, goal: Goal, sharpness: float) -> Tensor:
+    def loss(self, values: Tensor, filters: ReactionFilters, goal: Goal, sharpness: float) -> Tensor:
         """On a batch in which all classes are equally likely."""
         batches, index = self.problem.batches, torch.multinomial(self._chances, self._size, replacement=True)
         batch = batches.prepare(batches.trials.starts[index], self.labels[index], predict=False)
@@ -77,7 +77,7 @@ class ReactiveDescent:
 
     def __init__(self, search: ReactiveSearch, steps: int) -> None:
         self._search, self._most, problem = search, steps, search.problem
-        self.filters = Filters(search.whitening, search.belief.weights.shape[1])
+        self.filters = ReactionFilters(search.whitening, search.belief.weights.shape[1])
         self._full = problem.project(problem.zeros() + problem.limits.amplitude)
         self._level = torch.full_like(self._full[:, :1], QUIET_START if problem.batches.detects else 1.0)
         self._moving = list(self.filters.parameters)
