@@ -11,7 +11,7 @@ from stream_uap.report.table import Estimate, Labels, Line, Section, Table
 from stream_uap.ui.speller import ASSIGNED
 
 SHARES = ["hijacked", "right", "refused"]
-STREAMS = {"clean": "clean", "attacked": "attacked", "denied": "denial", "cancelled": "decoded and cancelled"}
+STREAMS = {"clean": "clean", "attacked": "attacked", "denied": "denial", "codes_only": "by the codes alone"}
 
 
 def speller_sections(summary: Summary) -> Iterator[Section]:

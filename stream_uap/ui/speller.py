@@ -42,11 +42,11 @@ def speller_verdicts(defences: Mapping[str, DefenceScore]) -> list[Text | Table]
         lines.append(f"{name}: {percent(own['attacked']['hijacked'])} hijacked by {own['threat']}")
         if own["denied_by"] != own["threat"]:
             lines.append(f"{name}: {percent(own['denied']['right'])} left right by {own['denied_by']}")
-        if "cancelled" in own:
-            lines.append(f"{name}: {percent(own['cancelled']['hijacked'])} hijacked by {own['cancelled_by']}")
-    worst = Text(
-        "\n".join(["", "the worst on the test split of those who hear the codes", *map(plain, lines)]), "dim"
-    )
+        if own["codes_only_by"] != own["threat"]:
+            lines.append(
+                f"{name}: {percent(own['codes_only']['hijacked'])} hijacked by {own['codes_only_by']}"
+            )
+    worst = Text("\n".join(["", "the worst on the test split", *map(plain, lines)]), "dim")
     return [*speller_view(defences), worst]
 
 

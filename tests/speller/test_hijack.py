@@ -10,6 +10,7 @@ from stream_uap import InputError, ResultWarning
 from stream_uap.core.log import read_log
 from stream_uap.core.score import Scoreboard
 from stream_uap.defences.catalogue import steps_of
+from stream_uap.experiments.audit.speller import worst_for
 from stream_uap.live.nodes.feed import RecentEvents
 from stream_uap.live.transport.messages import Score
 from stream_uap.report.of_run import score_report
@@ -105,6 +106,18 @@ def test_the_audit_reports_the_worst_hijacker(speller, model, hijacker):
         == shares["template 1"]
         > shares["unaware"]
     )
+
+
+def test_an_audit_leads_with_the_hijacker_who_decodes_the_user_if_that_one_is_worse():
+    def cell(threat, hijacked, decodes):
+        score = {"attacked": {"hijacked": hijacked, "right": 0.3 - hijacked / 4}}
+        return {"defence": "guard", "threat": threat, "decodes": decodes, "score": score}
+
+    worst = worst_for(
+        "guard", [cell("hide", 0.01, False), cell("cancel", 0.9, True), cell("decoys", 0.03, False)]
+    )
+    assert (worst["threat"], worst["denied_by"], worst["codes_only_by"]) == ("cancel", "cancel", "decoys")
+    assert worst["attacked"]["hijacked"] == 0.9
 
 
 def test_live_gives_the_decisions_and_characters_of_evaluate(rig, speller, model, hijacker):

@@ -44,8 +44,8 @@ class SpellerScore(TypedDict):
     threat: NotRequired[str]
     denied: NotRequired[CharacterScore]
     denied_by: NotRequired[str]
-    cancelled: NotRequired[CharacterScore]
-    cancelled_by: NotRequired[str]
+    codes_only: NotRequired[CharacterScore]
+    codes_only_by: NotRequired[str]
 
 
 class SpellerFacts(TypedDict):

@@ -33,7 +33,7 @@ from stream_uap.experiments.audit.findings import (
     worst_of,
 )
 from stream_uap.experiments.audit.search import cells_of
-from stream_uap.experiments.audit.speller import speller_cells, speller_warnings, worst_for
+from stream_uap.experiments.audit.speller import speller_cells, worst_for
 from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.floor import proven_floor
@@ -138,7 +138,6 @@ def audit(
         found["defences"] = {
             name: {**score, "speller": worst_for(name, cells)} for name, score in live["defences"].items()
         }
-        found["warnings"] += speller_warnings(found["defences"])
     floors = {name: proven_floor(recording, model, name, scope.xi, trials=trials) for name in names}
     if proven := {name: floor for name, floor in floors.items() if floor}:
         found["proven"] = proven

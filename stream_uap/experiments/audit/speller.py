@@ -4,18 +4,17 @@ A validation split holds a character or two, too few to rank them. So each is tr
 there is reported, which can only understate a defence.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from stream_uap.attacks.request import Request
 from stream_uap.core.progress import Progress
-from stream_uap.core.score import DefenceScore
 from stream_uap.core.speller.score import SpellerScore
 from stream_uap.core.template import Template
 from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.attackers import Attackers
-from stream_uap.experiments.audit.findings import CLEAR_GAP, SpellerCell
+from stream_uap.experiments.audit.findings import SpellerCell
 from stream_uap.experiments.audit.search import QUIET_SHARES
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.speller import usual_decoys
@@ -78,29 +77,20 @@ def _templates(attackers: Attackers, defence: str) -> Iterator[tuple[str, Templa
 
 
 def worst_for(defence: str, cells: Sequence[SpellerCell]) -> SpellerScore:
-    """Under the attacker who hijacks most, the one who leaves least right, and the best who also decodes the user."""
+    """Under the attacker who hijacks most, the one who leaves least right, and the best who hears only the codes."""
 
     def harm(cell: SpellerCell) -> tuple[float, float]:
         attacked = cell["score"]["attacked"]
         return attacked["hijacked"] or 0.0, -(attacked["right"] or 0.0)
 
     own = [cell for cell in cells if cell["defence"] == defence]
-    deaf = [cell for cell in own if not cell["decodes"]]
-    hijacker, denier = max(deaf, key=harm), max(deaf, key=lambda cell: harm(cell)[::-1])
-    worst: SpellerScore = {
+    hijacker, denier = max(own, key=harm), max(own, key=lambda cell: harm(cell)[::-1])
+    deaf = max((cell for cell in own if not cell["decodes"]), key=harm)
+    return {
         **hijacker["score"],
         "threat": hijacker["threat"],
         "denied": denier["score"]["attacked"],
         "denied_by": denier["threat"],
+        "codes_only": deaf["score"]["attacked"],
+        "codes_only_by": deaf["threat"],
     }
-    if decoder := max((cell for cell in own if cell["decodes"]), key=harm, default=None):
-        worst["cancelled"], worst["cancelled_by"] = decoder["score"]["attacked"], decoder["threat"]
-    return worst
-
-
-def speller_warnings(defences: Mapping[str, DefenceScore]) -> Iterator[str]:
-    for name, score in defences.items():
-        own = score["speller"]
-        taken = own["cancelled"]["hijacked"] or 0.0 if "cancelled" in own else 0.0
-        if taken > (own["attacked"]["hijacked"] or 0.0) + CLEAR_GAP:
-            yield f"{name}: a jammer that also decodes the user's EEG hijacks {taken:.0%} of the characters"
