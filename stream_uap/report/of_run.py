@@ -51,6 +51,7 @@ class _Attempt(_Attack, kw_only=True):
 class _Tier(msgspec.Struct):
     defences: dict[str, DefenceScore]
     intervals: dict[str, tuple[float, float]]
+    lowest: dict[str, float]
 
 
 class _Audit(msgspec.Struct):
@@ -190,6 +191,9 @@ def _tiers(summary: Summary, audit: _Audit) -> Section:
             line.values[metrics[0]] = line.values[metrics[0]]._replace(low=low, high=high)
             lines.append(line)
     notes = [*_notes(summary), f"{CHOSEN} No live jammer can attack each input by itself."]
+    for tier, found in audit.tiers.items():
+        least = ", ".join(f"{name} {left:.3f}" for name, left in found.lowest.items())
+        notes.append(f"The least that any {tier.replace('_', '-')} attack left on the test split: {least}.")
     table = Table("tiers", "The worst attack of each tier", ["defence"], ["tier"], metrics, lines, notes)
     return Section(table, [charts.grid(table)])
 

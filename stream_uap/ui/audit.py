@@ -57,6 +57,9 @@ def _tiers(audit: Audit) -> Table:
                 (proven[name]["template"], proven[name]["per_input"]) if name in proven else (None, None),
             )
         table.add_row(Text(plain(name)), *row)
+        least = [cell for tier in tiers.values() for cell in (percent(tier["lowest"][name]), "")]
+        if least[::2] != row[: len(least) : 2]:
+            table.add_row(Text("  lowest", style="not bold"), *least, style="dim")
     return table
 
 
@@ -93,6 +96,9 @@ def print_audit(audit: Audit) -> None:
         "\nthe worst of each tier, chosen on validation data; no live jammer can act per input", style="dim"
     )
     console.print(_tiers(audit))
+    console.print(
+        "lowest: the least that any attack left on the test split. As a minimum, it errs low.", style="dim"
+    )
     console.print("\neach attacker at the tap and timing chosen on validation data", style="dim")
     console.print(_attackers(audit))
     if any("alarm" in cell["score"]["attacked"] for cell in audit["grid"]):

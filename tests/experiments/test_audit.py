@@ -38,6 +38,7 @@ def test_it_leads_with_the_worst_that_a_live_jammer_can_do(found):
         assert (
             score == worst_of(live)["score"] == found["tiers"][found["worst"][name]["tier"]]["defences"][name]
         )
+        assert found["lowest"][name] == min(map(left_by, live))
         low, high = found["intervals"][name]
         assert low <= score["attacked"]["balanced_accuracy"] <= high < low + 0.35
     assert found["defences"]["admit"]["attacked"]["balanced_accuracy"] < 0.2

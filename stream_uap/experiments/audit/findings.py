@@ -30,11 +30,15 @@ class Cell(Worst):
 
 
 class Tier(TypedDict):
-    """Each defence under its worst attack of one kind. `intervals` are those of the balanced accuracy."""
+    """Each defence under its worst attack of one kind. `intervals` are those of the balanced accuracy.
+
+    lowest: the least that any of these attacks left on the test split.
+    """
 
     defences: dict[str, DefenceScore]
     worst: dict[str, Worst]
     intervals: dict[str, list[float]]
+    lowest: dict[str, float]
 
 
 class SpellerCell(TypedDict):
@@ -53,6 +57,7 @@ class Audit(Summary):
     xi: float
     worst: dict[str, Worst]
     intervals: dict[str, list[float]]
+    lowest: dict[str, float]
     tiers: dict[str, Tier]
     clean_cost: dict[str, float]
     grid: list[Cell]

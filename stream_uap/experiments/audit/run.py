@@ -30,6 +30,7 @@ from stream_uap.experiments.audit.findings import (
     Tier,
     Worst,
     audit_warnings,
+    left_by,
     worst_of,
 )
 from stream_uap.experiments.audit.search import cells_of
@@ -213,6 +214,7 @@ def _tier(cells: Sequence[Cell], labels: np.ndarray) -> Tier:
             name: balanced_interval(cell["score"]["attacked"]["balanced_accuracy"] or 0.0, counts)
             for name, cell in worst.items()
         },
+        "lowest": {name: min(left_by(cell) for cell in cells if cell["defence"] == name) for name in names},
     }
 
 

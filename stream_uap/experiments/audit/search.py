@@ -107,10 +107,11 @@ class DefenceSearch:
             return
         # An untargeted search drops a class early if it starts slowly, so a strike also pushes each to the end.
         aims = [None, *classes] if request.schedule in STRIKES and len(classes) <= MOST_TARGETS else [None]
-        for attacker, known in {"unaware": "none", self._informed: self._defence}.items():
-            self._try(
-                attacker, (attackers.craft(replace(request, target=aim, against=known)) for aim in aims)
-            )
+        if self._defence != "none":
+            self._try("unaware", (attackers.craft(replace(request, target=aim)) for aim in aims))
+        # Each is a cell, since a classifier's bias moves between runs, and with it the class that is best to push.
+        for aim in aims:
+            self._try(self._informed, [attackers.craft(replace(request, target=aim, against=self._defence))])
         controls = [name for name in self._model.task.kind.controls if name not in self._scope.attacks]
         for attack in (*controls, *self._scope.attacks):
             own = replace(request, method=attack, against=self._defence)
