@@ -9,7 +9,7 @@ from stream_uap import evaluate, load_model, load_recording, load_template
 from stream_uap.core.migrations import upgraded_from_1
 from stream_uap.defences.restore import restore
 
-V1 = Path(__file__).with_name("v1")
+V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
 
 def decisions(log, defence):
@@ -31,6 +31,17 @@ def test_version_1_files_still_give_their_decisions(model, log, tmp_path):
         assert all(list(restore(victim, name).parameters()) for name in victim.defences)
 
 
+@pytest.mark.parametrize(("name", "options"), [("mi", {}), ("speller", {"spell": "XY"})])
+def test_version_2_files_still_give_their_decisions(name, options, tmp_path):
+    """`mi` has a reactive jammer and a user's defence, and `speller` the codes, a hijacker and the witness."""
+    recording, model, template = (V2 / f"{name}{end}" for end in (".rec.npz", ".model.npz", ".npz"))
+    score = evaluate(recording, model, template, log=tmp_path / "log", **options)
+    assert len(score["defences"]) > 1 and score["defences"]["none"]["asr"] > 0
+    for defence in score["defences"]:
+        assert decisions(tmp_path / "log", defence) == decisions(V2 / f"{name}.jsonl", defence) != []
+        assert list(restore(load_model(model), defence).parameters())
+
+
 def test_a_version_1_guard_leaves_no_trial_to_the_plain_classifier():
     model = load_model(V1 / "ern.model.npz")
     assert model.defences == ("none", "admit-random", "guard") and model.parts["guard"] == (
@@ -41,6 +52,7 @@ def test_a_version_1_guard_leaves_no_trial_to_the_plain_classifier():
     assert (parts["guard"], graphs["guard"]) == (("cancel", "robust"), b"robust")
 
 
-def test_a_version_1_log_still_plays(cli):
-    code, out, _ = cli("dashboard", "--log", V1 / "run.jsonl", "--speed", "max", "--json")
-    assert (code, json.loads(out)["trials"]) == (0, 16)
+@pytest.mark.parametrize(("log", "trials"), [(V1 / "run.jsonl", 16), (V2 / "speller.jsonl", 48)])
+def test_a_log_still_plays(cli, log, trials):
+    code, out, _ = cli("dashboard", "--log", log, "--speed", "max", "--json")
+    assert (code, json.loads(out)["trials"]) == (0, trials)
