@@ -7,10 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/stream-uap demo
 
-# The live tests mostly wait for their nodes, so three files run at a time.
+# The live tests mostly wait for their nodes, so three files run at a time on two cores.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --ignore tests/live
-	$(BIN)/pytest --numprocesses 3 --dist loadfile tests/live
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -43,7 +43,6 @@ def test_a_wrong_argument_is_named(call, message):
 @pytest.mark.parametrize(
     ("verb", "part", "message"),
     [
-        (evaluate, "cancel.", "lacks the weight cancel"),
         (evaluate, "reconstructor.", "defence admit is damaged"),
         (craft, "plain.", "lacks the weight plain"),
     ],
@@ -54,6 +53,12 @@ def test_a_model_without_a_weight_is_refused_in_one_line(verb, part, message):
     with pytest.raises(InputError, match=message) as refusal:
         verb(FILES[0], replace(model, weights=kept))
     assert "\n" not in str(refusal.value)
+
+
+def test_a_stream_defence_without_its_weights_is_refused(tiny_recording, tiny_model):
+    kept = {name: array for name, array in tiny_model.weights.items() if not name.startswith("cancel.")}
+    with pytest.raises(InputError, match="lacks the weight cancel"):
+        evaluate(tiny_recording, replace(tiny_model, weights=kept))
 
 
 def test_a_model_of_other_shapes_or_without_defences_is_refused(tmp_path):
@@ -68,6 +73,6 @@ def test_a_model_of_other_shapes_or_without_defences_is_refused(tmp_path):
 def test_a_log_never_replaces_an_artifact(tmp_path):
     load_template(FILES[2]).save(path := tmp_path / "own.npz")
     before = path.read_bytes()
-    with pytest.raises(InputError, match="another file for the log"):
+    with pytest.raises(InputError, match="is no log of stream-uap"):
         evaluate(*FILES[:2], path, log=path, overwrite=True, trials=1)
     assert path.read_bytes() == before
