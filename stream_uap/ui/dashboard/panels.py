@@ -66,7 +66,8 @@ def _traces(view: View, width: int, height: int) -> Panel:
         jammed = np.array(view.jammed)
         peak = float(np.abs(jammed - clean).max())
         layers += [("jammed", JAMMED, jammed, reach), ("added", ADDED, jammed - clean, peak or 1.0)]
-        title.append(f"  added is magnified to ±{peak:.2g}" if width > 60 else f"  added ±{peak:.2g}", FAINT)
+        if peak:
+            title.append(f"  added {'is magnified to ' if width > 60 else ''}±{peak:.2g}", FAINT)
     shown = min(len(clean), max(1, height // (3 * len(layers) - 1)))
     lines: list[Text] = []
     for place, row in enumerate(((np.arange(shown) + 0.5) * len(clean) / shown).astype(int)):
