@@ -11,7 +11,7 @@ import numpy as np
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.core.reactive import Reactor
+from stream_uap.core.reactor import Reactor
 from stream_uap.core.schedule import Schedule, phase_of, place, strengths
 from stream_uap.core.speller.eavesdropper import Eavesdropper
 from stream_uap.core.speller.grid import Grid, Spelling, needed

@@ -9,25 +9,19 @@ multiplies a template, so the template's budget holds whatever the stream does.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import lfilter
-from scipy.special import softmax
 
-from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
-from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.schedule import Schedule
-from stream_uap.core.task import Task, channel_rows
+from stream_uap.core.task import Task
 
 DEFAULT_LATENCY = 0.04
 MAX_LATENCY = 10.0
 # Time constants of the rhythms' power, as shares of a trial. The short one follows a new trial, the long one is surer.
 MEMORIES = (0.12, 0.3)
-SILENCE = 1e-12  # keeps the log of a flat channel finite
 PREFIX = "reaction."
 
 
@@ -94,61 +88,3 @@ def stored_reaction(arrays: Mapping[str, np.ndarray]) -> Reaction | None:
         return None
     latency, *filters = (arrays[PREFIX + field.name].astype(float) for field in fields(Reaction))
     return Reaction(float(latency), *filters)
-
-
-class SourceFilter:
-    """(samples, channels) in and (samples, sources) out. Before its first sample the stream was silent."""
-
-    def __init__(self, mixing: np.ndarray, taps: np.ndarray) -> None:
-        self._mixing, self._taps = mixing.astype(float), np.ascontiguousarray(taps[:, ::-1], float)
-        self._past = np.zeros((len(taps), taps.shape[1] - 1))
-
-    def push(self, samples: np.ndarray) -> np.ndarray:
-        mixed = np.hstack((self._past, self._mixing @ samples.T))
-        self._past = mixed[:, len(samples) :]
-        return np.einsum("stk,sk->ts", sliding_window_view(mixed, self._taps.shape[1], axis=1), self._taps)
-
-
-class RhythmMeter:
-    """(samples, channels) in and (samples, memories * rhythms) out: the log of each one's recent power."""
-
-    def __init__(self, mixing: np.ndarray, taps: np.ndarray, task: Task) -> None:
-        self._rhythms, self._states = SourceFilter(mixing, taps), np.zeros((len(MEMORIES), 1, len(taps)))
-        self._rates = [1 / max(1, memory * task.n_times) for memory in MEMORIES]
-
-    def push(self, samples: np.ndarray) -> np.ndarray:
-        squares, powers = np.square(self._rhythms.push(samples)), []
-        for rate, state in zip(self._rates, self._states, strict=True):
-            power, state[:] = lfilter([rate], [1, rate - 1], squares, axis=0, zi=state)
-            powers.append(power)
-        return np.log(np.hstack(powers) + SILENCE)
-
-
-def beliefs_from(log_powers: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return softmax(log_powers @ weights[:-1] + weights[-1], axis=1)
-
-
-class Reactor:
-    """Takes the clean raw stream, whose channels are `ch_names`, and gives the reaction: float32 (samples, channels).
-
-    It reads neither onsets nor labels, and hears a damaged sample as silence.
-    """
-
-    def __init__(self, reaction: Reaction, task: Task, ch_names: Sequence[str]) -> None:
-        self._rows = channel_rows(task.ch_names, ch_names, owner="the stream")
-        self.reaction, self._preprocessor = reaction, Preprocessor(task)
-        self._sources = SourceFilter(reaction.mixing, reaction.taps)
-        self._meter = RhythmMeter(reaction.rhythm_mixing, reaction.rhythm_taps, task)
-        self._on_the_way = np.zeros((latency_samples(reaction.latency, task), task.n_channels))
-
-    def push(self, chunk: Chunk) -> np.ndarray:
-        reaction = np.zeros(chunk.data.shape, np.float32)
-        if not (count := len(reaction)):
-            return reaction
-        data = self._preprocessor.push(chunk.holding(chunk.data[:, self._rows])).data
-        queue = np.vstack((self._on_the_way, np.where(np.isfinite(data), data, 0)))
-        heard, self._on_the_way = queue[:count], queue[count:]
-        output, beliefs = self.reaction.output, beliefs_from(self._meter.push(heard), self.reaction.weights)
-        drives = self._sources.push(heard) @ output[:, :-1] + output[:, -1:]
-        reaction[:, self._rows] = np.tanh(np.einsum("tk,ktc->tc", beliefs, drives))
-        return reaction

@@ -1,1 +1,1 @@
-"""Crafting the reactive jammer, which `core.reactive` plays."""
+"""Crafting the reactive jammer, which `core.reactor` plays."""

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.signal import firwin
 from torch import Tensor
 
-from stream_uap.core.reactive import RhythmMeter, beliefs_from
+from stream_uap.core.reactor import RhythmMeter, beliefs_from
 from stream_uap.models.training.trials import Trials
 
 BANDS = ((4, 8), (8, 14), (14, 21), (21, 32))  # Hz

@@ -1,4 +1,4 @@
-"""`core.reactive` in torch, in a form that gradient descent finds easy."""
+"""`core.reactor` in torch, in a form that gradient descent finds easy."""
 
 from typing import NamedTuple
 
