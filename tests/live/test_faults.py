@@ -166,9 +166,12 @@ def test_closed_terminals_end_only_what_they_should(rig):
         screen, terminal = os.openpty()
         command = [sys.executable, "-m", "stream_uap", *map(str, args), "--rig", rig.name]
         environment = rig.environment | {"TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
-        popen = subprocess.Popen(
-            command, cwd=rig.folder, env=environment, preexec_fn=lambda: os.login_tty(terminal)
-        )
+
+        def log_in():
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+            os.login_tty(terminal)
+
+        popen = subprocess.Popen(command, cwd=rig.folder, env=environment, preexec_fn=log_in)
         os.close(terminal)
         rig.processes.append(SimpleNamespace(popen=popen))
         return screen, popen
