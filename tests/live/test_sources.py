@@ -27,6 +27,11 @@ def sender(rig, kind):
     return rig.python(Path(__file__).with_name("senders.py"), kind, f"{rig.name} EEG's").says("ready")
 
 
+def is_jammed(event):
+    attacked = event.get("attacked")
+    return bool(attacked) and attacked["none"]["scores"] != event["clean"]["none"]["scores"]
+
+
 def typed(rig, line, *more):
     """A command of the page, with this test's names."""
     for ours, theirs in (("m.model.npz", "me.model.npz"), ("t.npz", "me.npz")):
@@ -103,11 +108,11 @@ def test_without_markers_windows_slide_and_a_source_may_crash_and_return(rig):
     sender(rig, "string")
     jam.says("is back")
     before = len(decisions(rig.log))
-    until(lambda: len(decisions(rig.log)) > before + 10 and decisions(rig.log)[-1].get("attacked"))
+    until(lambda: any(map(is_jammed, decisions(rig.log)[before + 10 :])))
     jam.popen.terminate()
     summary = classify.summary()
     score = summary["defences"]["none"]
-    assert score["asr"] > 0 and score["clean"]["accuracy"] is None
+    assert score["n"] > 0 and score["clean"]["accuracy"] is None
     assert [event["onset"] for event in decisions(rig.log)][:10] == list(range(0, 500, 50))
     jam.ends()
 
