@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -27,6 +28,11 @@ def choose(what: str, value: str, choices: Collection[str]) -> str:
     near = get_close_matches(folded, by_folded, n=1)
     hint = f" (did you mean {by_folded[near[0]]!r}?)" if near else ""
     raise InputError(f"unknown {what} {value!r}{hint}; choose from {', '.join(choices)}")
+
+
+def as_list(given: Any) -> list[Any]:
+    """One thing, or a list or tuple of them."""
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def names_in(value: str | Iterable[str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stream_uap.core.arguments import as_stored_model
 from stream_uap.core.defence_names import Defences
+from stream_uap.core.errors import as_list
 from stream_uap.core.files import PathLike
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
@@ -33,5 +34,5 @@ def as_models(
     defences: Defences | None,
     **training: Any,
 ) -> list[Model]:
-    several: Any = models if isinstance(models, list | tuple) else [models]
+    several = as_list(models)
     return [as_model(recording, one, defences, **training) for one in several]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stream_uap.core.errors import InputError
+from stream_uap.core.errors import InputError, as_list
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.progress import Progress, silent
 from stream_uap.experiments.results import ScoreResult
@@ -64,7 +64,7 @@ img { max-width: 100% }
 
 
 def read_report(source: Source | Sequence[Source]) -> Report:
-    several = source if isinstance(source, list | tuple) else [source]
+    several = as_list(source)
     reports = dict(_named(one, number) for number, one in enumerate(several, 1))
     if not reports:
         raise InputError("source must name at least one study's folder, score file or log")

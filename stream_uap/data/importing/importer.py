@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stream_uap.core import amplitude, archive, leaks
-from stream_uap.core.errors import InputError, choose
+from stream_uap.core.errors import InputError, as_list, choose
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.paradigms import MI, P300, PARADIGMS, Scaling
 from stream_uap.core.progress import Progress, silent
@@ -77,7 +77,7 @@ def import_recording(
     The other options are those of `stream-uap import`; None takes the paradigm's or the file's value.
     `note` hears what was dropped or inferred, and why.
     """
-    items = list(files) if isinstance(files, list | tuple) else [files]
+    items = as_list(files)
     items = [find(item) if isinstance(item, str | os.PathLike) else item for item in items]
     if not items:
         raise InputError("name at least one file to import")

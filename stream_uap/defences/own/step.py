@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stream_uap.core.errors import as_list
 from stream_uap.core.model import OwnStep
 from stream_uap.core.task import Task
 from stream_uap.defences.defence import Defence, Output, trials_in
@@ -66,7 +67,7 @@ class OwnDefence(Defence):
 
 
 def _as_tensors(made: object) -> Output:
-    several = made if isinstance(made, list | tuple) else [made]
+    several = as_list(made)
     trials, *scores = (
         one.float() if isinstance(one, Tensor) else torch.tensor(np.array(one, np.float32)) for one in several
     )

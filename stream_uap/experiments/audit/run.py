@@ -11,7 +11,7 @@ import numpy as np
 from stream_uap.attacks.request import Request
 from stream_uap.core.arguments import TemplateLike, as_recording, as_template, verb
 from stream_uap.core.defence_names import Defences
-from stream_uap.core.errors import InputError, choose, names_in
+from stream_uap.core.errors import InputError, as_list, choose, names_in
 from stream_uap.core.files import PathLike
 from stream_uap.core.microvolts import Xi
 from stream_uap.core.model import Model
@@ -94,7 +94,7 @@ def audit(
         tiers=[
             choose("tier", name.replace("-", "_"), usual_tiers) for name in names_in(tiers or usual_tiers)
         ],
-        attacks=[Request(method=one).method for one in _several(attacks)],
+        attacks=[Request(method=one).method for one in as_list(attacks)],
         templates=_named(templates, model),
         steps=Request(steps=steps).steps or USUAL_STEPS,
         trials=trials,
@@ -145,14 +145,10 @@ def audit(
     return AuditResult(found)
 
 
-def _several(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
-
-
 def _named(templates: Any, model: Model) -> dict[str, Template]:
     """By the names of their rows."""
     if not isinstance(templates, Mapping):
-        several = _several(templates)
+        several = as_list(templates)
         names = [
             Path(one).name if isinstance(one, str | os.PathLike) else f"template {n}"
             for n, one in enumerate(several, 1)

@@ -12,7 +12,7 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from stream_uap.core.errors import InputError
+from stream_uap.core.errors import InputError, as_list
 from stream_uap.core.model import Model
 from stream_uap.core.own import Own, Ports
 from stream_uap.models.external.onnx_file import OnnxFile
@@ -29,9 +29,7 @@ def outputs_of(inner: Inner, x: Tensor) -> list[Tensor]:
     if isinstance(inner, OnnxFile):
         return [torch.tensor(array, device=x.device) for array in inner(x.detach().cpu().numpy())]
     made: Any = inner(x.contiguous() if isinstance(inner, Interpreter) else x.contiguous().clone())
-    several = (
-        made.values() if isinstance(made, Mapping) else made if isinstance(made, list | tuple) else [made]
-    )
+    several = made.values() if isinstance(made, Mapping) else as_list(made)
     return [one for one in several if isinstance(one, Tensor)]
 
 

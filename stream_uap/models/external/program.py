@@ -12,7 +12,7 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from stream_uap.core.errors import InputError
+from stream_uap.core.errors import InputError, as_list
 
 CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 ON_SIZES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
@@ -163,9 +163,7 @@ class Interpreter(nn.Module):
             if self.training and step.operator.endswith("dropout.default") and len(positional) == 3:
                 positional[2] = True
             made = operator_for(step.operator)(*positional, **named)
-            results.update(
-                zip(step.results, made if isinstance(made, list | tuple) else [made], strict=False)
-            )
+            results.update(zip(step.results, as_list(made), strict=False))
         return [results[name] for name in self.program.outputs]
 
 
