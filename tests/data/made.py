@@ -8,15 +8,22 @@ from datetime import UTC, datetime
 import mne
 import numpy as np
 
+from stream_uap import import_recording
+
 SFREQ = 128
 NAMES = ["Fz", "Cz", "Pz"]
 ONSETS = 200 + 150 * np.arange(20)
 CODES = np.tile([1, 2, 2, 1, 2], 4)
 SIGNAL = np.random.default_rng(0).normal(0, 10, (3456, 3)).round(2)
 TRIGGERS = np.bincount(ONSETS, CODES, len(SIGNAL)).astype(int)
-TIMES = 1000 + np.arange(len(SIGNAL)) / SFREQ
+STEPS = np.arange(len(SIGNAL))
+TIMES = 1000 + STEPS / SFREQ
 EEG = dict(zip(NAMES, SIGNAL.T, strict=True))
 OPTIONS = {"paradigm": "p300", "events": "1=target,2=other", "split": "test"}
+
+
+def imported(files, **options):
+    return import_recording(files, **OPTIONS | options)
 
 
 def raw(signal=SIGNAL, *, first_samp=0):

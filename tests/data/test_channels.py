@@ -8,7 +8,7 @@ import pybv
 import pytest
 from scipy.io import savemat
 
-from stream_uap import InputError, import_recording
+from stream_uap import InputError
 from stream_uap.data.channels import kinds_of
 from tests.data import made
 from tests.data.made import (
@@ -16,23 +16,19 @@ from tests.data.made import (
     EEG,
     NAMES,
     ONSETS,
-    OPTIONS,
     SFREQ,
     SIGNAL,
+    STEPS,
     TIMES,
     TRIGGERS,
     assert_is_the_original,
+    imported,
 )
 
-STEPS = np.arange(len(SIGNAL))
 NOISE = np.random.default_rng(1).normal(0, 10, len(SIGNAL)).round(2)
 MARKS = [(at / SFREQ, b"%d" % code) for at, code in zip(ONSETS, CODES, strict=True)]
 HEADSET = {"COUNTER": STEPS % 128, "INTERPOLATED": 0 * STEPS, **EEG, "RAW_CQ": np.rint(NOISE) + 500}
 HEADSET |= {"CQ_Fz": 1 + STEPS // 500 % 4, "MarkerValueInt": TRIGGERS, "MARKER_HARDWARE": 0 * STEPS}
-
-
-def imported(files, **options):
-    return import_recording(files, **OPTIONS | options)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from stream_uap import InputError, import_recording
+from stream_uap import InputError
 from stream_uap.data.channels import kinds_of
 from stream_uap.data.markers import Events
 from tests.data import made
@@ -13,22 +13,19 @@ from tests.data.made import (
     CODES,
     EEG,
     ONSETS,
-    OPTIONS,
     SFREQ,
     SIGNAL,
+    STEPS,
     TIMES,
     TRIGGERS,
     assert_is_the_original,
+    imported,
 )
 
-STEPS, SECONDS = np.arange(len(SIGNAL)), ONSETS / SFREQ
+SECONDS = ONSETS / SFREQ
 KEPT = np.r_[:332, 348 : len(SIGNAL)]  # four packets of four are lost between two trials
 PULSES = np.convolve(TRIGGERS, np.ones(5, int))[STEPS]
 UNLABELLED = {"y": SIGNAL, "trig": 7 * (TRIGGERS > 0), "fs": SFREQ}
-
-
-def imported(files, **options):
-    return import_recording(files, **OPTIONS | options)
 
 
 def assert_on_their_samples(recording):

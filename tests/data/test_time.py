@@ -12,27 +12,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
-from stream_uap import InputError, import_recording
+from stream_uap import InputError
 from stream_uap.data.markers import Events, MarkerStream, Trigger
 from tests.data import made
 from tests.data.made import (
     CODES,
     EEG,
     ONSETS,
-    OPTIONS,
     SFREQ,
     SIGNAL,
+    STEPS,
     TIMES,
     TRIGGERS,
     assert_is_the_original,
+    imported,
 )
 
-STEPS = np.arange(len(SIGNAL))
 KEPT = np.r_[:340, 349 : len(SIGNAL)]  # nine samples are lost between two trials
-
-
-def imported(files, **options):
-    return import_recording(files, **OPTIONS | options)
 
 
 def held(length):
