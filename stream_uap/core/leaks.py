@@ -1,8 +1,8 @@
 """Recognising samples that were seen before, so that no score measures memory.
 
 A landmark is a peak of one channel, named by a hash of the shape around it. It survives another channel
-list, a crop, a new split, a pooling, and another unit or offset, but not a filter. Resampling
-changes the shapes, so `import` takes some before it, and the recording keeps those.
+list, a crop, a new split, a pooling, and another unit or offset. Resampling changes the shapes, so
+`import` takes some before it, and the recording keeps those. Filtered copies are left to `core.spectra`.
 """
 
 import base64
@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from stream_uap.core import archive
+from stream_uap.core import archive, spectra
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording, Run
 
@@ -27,6 +27,7 @@ LEAST_LEVELS = 6  # a shape of fewer is too plain to tell one peak from another
 COMPARED_CHANNELS, STORED_CHANNELS = 8, 2
 ONE_IMAGE_IN = 16
 BLOCK_SAMPLES = 2**15
+_IN_TURN = ((("train",), "validation"), (("train", "validation"), "test"))
 KEPT = -1  # stands for the channel of the landmarks that a recording keeps
 
 
@@ -43,14 +44,15 @@ _found: WeakKeyDictionary[Recording, dict[object, Landmarks]] = WeakKeyDictionar
 
 
 def seen_in(recording: Recording, splits: Sequence[str] = ("train", "validation")) -> tuple[str, ...]:
-    """What a model or a template keeps of its data: each run's digest, and one string of landmarks."""
+    """What a model or a template keeps of its data: each run's digest, and strings of spectra and landmarks."""
     runs = _runs(recording, splits)
     marks = _landmarks(recording, splits, COMPARED_CHANNELS)
     richest = np.argsort(-np.bincount(marks.channels[marks.channels != KEPT]), kind="stable")[
         :STORED_CHANNELS
     ]
     hashes = np.unique(marks.hashes[np.isin(marks.channels, [KEPT, *richest])]).astype("<u8")
-    return (*(run.digest for run in runs), PREFIX + base64.b64encode(hashes.tobytes()).decode())
+    trials = [] if recording.task.kind.image else [spectra.Spectra.of(recording, runs).entry()]
+    return (*(run.digest for run in runs), *trials, PREFIX + base64.b64encode(hashes.tobytes()).decode())
 
 
 def first_seen(recording: Recording, splits: Sequence[str], seen: Sequence[str]) -> Run | None:
@@ -61,7 +63,8 @@ def first_seen(recording: Recording, splits: Sequence[str], seen: Sequence[str])
     if twin or not packed:
         return twin
     marks = _landmarks(recording, splits, recording.task.n_channels)
-    return next((runs[at] for at in _holding(recording, marks, np.frombuffer(packed, "<u8"))), None)
+    holding = _holding(recording, marks, np.frombuffer(packed, "<u8"))
+    return runs[holding[0]] if holding else spectra.first_copy(recording, runs, spectra.stored_in(seen))
 
 
 def refuse_leak(recording: Recording, seen: Sequence[str], how: str) -> None:
@@ -76,7 +79,7 @@ def refuse_leak(recording: Recording, seen: Sequence[str], how: str) -> None:
 def leaking(recording: Recording) -> dict[Run, str]:
     """The runs that share samples with a later split, and that split."""
     found: dict[Run, str] = {}
-    for earlier, later in ((("train",), "validation"), (("train", "validation"), "test")):
+    for earlier, later in _IN_TURN:
         ours, theirs = _runs(recording, earlier), _runs(recording, [later])
         digests = {run.digest for run in theirs}
         marks, known = (_landmarks(recording, own, COMPARED_CHANNELS) for own in (earlier, [later]))
@@ -91,6 +94,17 @@ def check_apart(recording: Recording) -> None:
         raise InputError(
             f"{run.name} ({run.split}) and the {later} split hold the same samples; leave out one of the copies"
         )
+    check_copies(recording)
+
+
+def check_copies(recording: Recording) -> None:
+    for earlier, later in () if recording.task.kind.image else _IN_TURN:
+        stored = spectra.Spectra.of(recording, _runs(recording, earlier))
+        if run := spectra.first_copy(recording, _runs(recording, [later]), [stored]):
+            raise InputError(
+                f"{run.name} ({later}) holds trials of an earlier split, though filtered or re-referenced; "
+                "leave out one of the copies"
+            )
 
 
 def kept_apart(recording: Recording) -> Recording:

@@ -7,6 +7,7 @@ import mne
 import msgspec
 import numpy as np
 import pytest
+from scipy.signal import butter, sosfilt
 
 import stream_uap
 from stream_uap import InputError, import_recording
@@ -89,7 +90,20 @@ def test_microvolts_are_shown_only_where_the_unit_is_known(cli, tmp_path, victim
     assert "µV" in known.threat_model()
 
 
+def processed(session, how):
+    return (found := arrays(session)) | {"y": how(found["y"])}
+
+
+def filtered(signal):
+    return sosfilt(butter(4, (8, 30), "band", fs=128, output="sos"), signal, axis=0)
+
+
 AGAIN = {
+    "filtered": lambda: imported(processed(SESSIONS[0], filtered), split="test"),
+    "re-referenced": lambda: imported(
+        processed(SESSIONS[1], lambda y: y - y.mean(1, keepdims=True)), split="test"
+    ),
+    "inverted": lambda: imported(processed(SESSIONS[0], np.negative)),
     "reversed, with all channels": lambda: imported([arrays(own) for own in SESSIONS[::-1]]),
     "cropped": lambda: imported(arrays(SESSIONS[0], crop=1), split="test"),
     "split in time": lambda: imported(arrays(SESSIONS[1])),
@@ -121,6 +135,8 @@ def test_stored_landmarks_keep_their_meaning():
     run = msgspec.structs.replace(SESSIONS[0].runs[0], stop=400)
     recording = replace(SESSIONS[0], task=task, signal=signal, runs=(run,))
     assert leaks.seen_in(recording)[-1][:42] == "landmarks:ay/4cyW5SDQLMssOLTV1WslGOwvTz+1d"
+    recording = replace(recording, onsets=np.arange(0, 250, 50), labels=np.zeros(5, int))
+    assert leaks.seen_in(recording)[-2].endswith("EcOA4DNCPAA8PCBczDwBj2Awfg8=")
 
 
 def test_a_crop_is_recognised_although_resampling_gives_it_other_samples(tmp_path):
@@ -139,6 +155,25 @@ def test_files_in_different_units_get_no_common_scaling():
 def test_a_crop_of_one_file_cannot_test_another():
     with pytest.raises(InputError, match="same samples"):
         imported([arrays(SESSIONS[0]), arrays(SESSIONS[0], crop=999)], split="train,test")
+
+
+def test_a_filtered_copy_of_one_file_cannot_test_another():
+    files = [arrays(SESSIONS[0]), processed(SESSIONS[0], filtered)]
+    with pytest.raises(InputError, match="though filtered or re-referenced"):
+        imported(files, split="train,test")
+    windows = SESSIONS[0].onsets[:-9:5, None] + np.arange(128)
+    epochs = [{"X": own["y"][windows], "y": np.arange(len(windows)) % 2 + 1, "fs": 128} for own in files]
+    with pytest.raises(InputError, match="though filtered or re-referenced"):
+        imported(epochs, split="train,test")
+
+
+@pytest.mark.parametrize("wait", [25, 150])
+def test_the_same_stimuli_and_strong_responses_make_no_copy(wait):
+    rng, trig = np.random.default_rng(0), np.zeros(300 * wait)
+    trig[wait : -5 * wait : wait] = rng.choice([1, 2], 294)
+    response = np.convolve(trig == 1, 30 * np.hanning(24))[: len(trig), None] * [0, 1, 0]
+    files = [{"y": response + rng.normal(0, 3, response.shape), "trig": trig, "fs": 128} for _ in range(2)]
+    assert len(imported(files, split="train,test").labels_of("test")) > 280
 
 
 def test_overlapping_epochs_in_a_bare_array_are_kept_apart():
