@@ -49,6 +49,11 @@ def is_electrode(name: str) -> bool:
     return fitting and bool(sites or ("eeg" in parts and re.search(r"\d", name)))
 
 
+def is_trial(title: str) -> bool:
+    """Whether a column numbers the trials."""
+    return bool(re.fullmatch(r"trials?[\W_]*(n[or]?|num(ber)?|id|idx|index)?\W*", title, re.IGNORECASE))
+
+
 def named_kind(name: str) -> str | None:
     """eeg, eog, ecg, emg, stim or misc, if the name or the type that is given says so."""
     if is_electrode(name):

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -31,46 +31,61 @@ _PAIR = re.compile(r"(.+?)=([^,=]+)(?:,|$)", re.DOTALL)
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """onsets: samples, not yet rounded. codes: strings. seconds: how long each event lasts, or 0."""
+    """onsets: samples, not yet rounded. codes: strings. seconds: how long each event is said to last, or 0.
+
+    held: the samples for which a channel keeps the code, or 0.
+    """
 
     onsets: np.ndarray
     codes: np.ndarray
     seconds: np.ndarray
+    held: np.ndarray
 
     @classmethod
-    def at(cls, onsets: ArrayLike, codes: Iterable[Any], seconds: ArrayLike = 0.0) -> "Events":
-        places = np.asarray(onsets, float)
-        order = np.argsort(places, kind="stable")
+    def at(
+        cls, onsets: ArrayLike, codes: Iterable[Any], seconds: ArrayLike = 0, held: ArrayLike = 0
+    ) -> "Events":
+        places, lasting, kept = np.array(np.broadcast_arrays(onsets, seconds, held), float)
         names = np.array([code_name(code) for code in codes], dtype=object)
-        return cls(
-            places[order], names[order], np.broadcast_to(np.asarray(seconds, float), order.shape)[order]
+        return cls(places, names, lasting, kept).only(np.argsort(places, kind="stable"))
+
+    @classmethod
+    def of_stretches(cls, onsets: np.ndarray, codes: Iterable[Any], active: np.ndarray) -> "Events":
+        """Each is held until the next, or until its channel is no longer `active`."""
+        ends = np.sort(
+            np.r_[onsets, np.flatnonzero(active[:-1] > active[1:]) + 1, len(active) + np.arange(2)]
         )
+        return cls.at(onsets, codes, held=ends[np.searchsorted(ends, onsets, "right")] - onsets)
 
     @classmethod
     def of_channel(cls, values: np.ndarray) -> "Events":
         """An event wherever a trigger channel takes a value other than 0, or, if mostly empty, any value."""
-        values = _as_codes(values)
-        empty = np.isnan(values)
-        if empty.mean() > 0.5:
-            onsets = np.flatnonzero(~empty & np.r_[True, values[1:] != values[:-1]])
-            return cls.at(onsets, values[onsets])
-        values = np.nan_to_num(values)
-        if np.any(values % 1) and np.mean(np.diff(values) != 0) > 0.5:  # a voltage, and no codes
+        starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+        levels, lengths = _as_codes(values[starts]), np.diff(starts, append=len(values))
+        if (empty := np.isnan(values)).mean() > 0.5:
+            fresh = ~empty[starts] & np.r_[True, levels[1:] != levels[:-1]]
+            return cls.of_stretches(starts[fresh], levels[fresh], ~empty)
+        levels = np.nan_to_num(levels)
+        if (
+            np.any(levels % 1) and np.count_nonzero(np.diff(levels)) > len(values) / 2
+        ):  # a voltage, and no codes
             return cls.joined([])
-        ending = [math.nan] * Trigger.AHEAD
-        found = [event for lines in _ports(values) for event in Trigger().push(np.r_[lines, ending])]
-        return cls.at([place for place, _ in found], [code for _, code in found])
+        parts = []
+        for port in (np.repeat(own, lengths) for own in _ports(levels, starts)):
+            onsets, codes = np.reshape(Trigger().push(np.r_[port, [math.nan] * Trigger.AHEAD]), (-1, 2)).T
+            parts.append(cls.of_stretches(onsets, codes.tolist(), port != 0))
+        return cls.joined(parts)
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
-        columns = ([getattr(part, name) for part in parts] for name in ("onsets", "codes", "seconds"))
-        return cls.at(*(np.concatenate([[], *column]) for column in columns))
+        columns = (np.concatenate([[], *(getattr(part, own.name) for part in parts)]) for own in fields(cls))
+        return (whole := cls(*columns)).only(np.argsort(whole.onsets, kind="stable"))
 
     def __len__(self) -> int:
         return len(self.onsets)
 
     def only(self, which: np.ndarray) -> "Events":
-        return Events(self.onsets[which], self.codes[which], self.seconds[which])
+        return Events(self.onsets[which], self.codes[which], self.seconds[which], self.held[which])
 
     def among(self, codes: Collection[str]) -> "Events":
         return self.only(np.array([code in codes for code in self.codes], bool))
@@ -78,6 +93,11 @@ class Events:
     def near(self, onsets: np.ndarray) -> np.ndarray:
         """For each of these onsets, whether one of the events lies within a sample of it."""
         return np.searchsorted(self.onsets, onsets - 1.01) < np.searchsorted(self.onsets, onsets + 1.01)
+
+    def under_way(self) -> np.ndarray:
+        """A code that is high at the first sample began there only if it lasts as long as it does elsewhere."""
+        others = self.held[1:][self.codes[1:] == self.codes[:1]]
+        return (self.onsets == 0) & (np.abs(self.held - np.median(others)) > 1 if len(others) else False)
 
     def counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.codes).items(), key=lambda item: _natural(item[0])))
@@ -90,15 +110,31 @@ def _as_codes(values: np.ndarray) -> np.ndarray:
     return values.round(4) if np.any(np.abs(values - np.rint(values)) > 0.1) else np.rint(values)
 
 
-def _ports(values: np.ndarray) -> list[np.ndarray]:
-    """The upper lines apart from the lower eight if they hold keys, and so stay high as a usual code passes."""
-    if values.max(initial=0) < 256 or values.min() < 0 or np.any(values % 1):
-        return [values]
-    high, low = np.divmod(values, 256)
-    switches = np.flatnonzero(np.diff(low))
-    codes, held = np.maximum(low[switches], low[switches + 1]), np.minimum(high[switches], high[switches + 1])
-    alone = high[switches] + high[switches + 1] == 0
-    return [low, 256 * high] if np.isin(codes[held > 0], codes[alone]).any() else [values]
+def _ports(levels: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """A channel's successive levels, with the lines of each key apart.
+
+    A key stays high while a code passes that also comes alone, and it does not switch when the codes do.
+    The upper lines count as one; any of the lower eight may be a code's own, which takes time to settle.
+    """
+    if levels.min() < 0 or np.any(levels % 1):
+        return [levels]
+    ports, codes = [], levels.astype(np.int64)
+    for lines, slack in [(~0xFF, 0), *((0x80 >> line, Trigger.SETTLING) for line in range(8))]:
+        key, rest = codes & lines, codes & ~lines
+        edges, switches = (
+            np.diff(key > 0, prepend=False, append=False),
+            np.diff(rest, prepend=0, append=0) != 0,
+        )
+        times, presses = starts[edges[:-1]], np.cumsum(edges[:-1]) // 2
+        far = np.searchsorted(times, starts - slack) == np.searchsorted(times, starts + slack, "right")
+        clear, passing = switches[:-1] & far, np.maximum(rest, np.r_[0, rest[:-1]])
+        alone = passing[clear & (key == 0)]
+        held = np.unique(presses[clear & (key > 0) & np.isin(passing, alone)])
+        joint = switches[edges].reshape(-1, 2).sum(1)  # of each press's two edges
+        if len(alone) > 1 and np.count_nonzero(joint[held]) < len(held) / 2:
+            ports.append(key * (np.r_[joint, 0][presses] < 2))
+            codes = codes - ports[-1]
+    return [codes, *ports]
 
 
 def holds_codes(values: np.ndarray) -> bool:
@@ -128,7 +164,7 @@ class Trigger:
     def push(self, values: np.ndarray) -> list[tuple[int, float]]:
         """(sample since the first push, code). A missing value is taken for the one before it."""
         values = np.r_[self._kept, values]
-        values = values[np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))]
+        values = values[np.maximum.accumulate(np.isfinite(values) * np.arange(len(values)))]
         found = []
         for at in np.flatnonzero(np.diff(values[: -self.AHEAD], prepend=0)).tolist():
             place, (pulse, since) = self._first + at, self._pulse
@@ -138,8 +174,8 @@ class Trigger:
                 values[at - self.AHEAD : at].tolist(), values[at:][: self.AHEAD + 1].tolist()
             )
             code, self._settled_at = float(values[at + wait]), place + wait + 1
-            if not self._code:
-                self._pulse = (code, place)
+            if not self._code or not _within(pulse, code):
+                self._pulse = (0.0 if self._code else code, place)
             resumed = code == pulse and place - since < self.LONGEST_PULSE and _within(code, self._code)
             if code and not resumed and code != self._code:
                 found.append((place, code))

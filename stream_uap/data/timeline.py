@@ -118,9 +118,23 @@ def lost_by_clock(stamps: np.ndarray) -> np.ndarray:
     return lost
 
 
+def lost_by_ticks(stamps: np.ndarray, places: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
+    """For stamps in whole seconds: the samples missing after each row, and (first, last) rows of the ticks
+    that lack some. Where in a tick they were lost, nothing tells. `places` holds the losses that are known.
+    """
+    ticks, lost = np.flatnonzero(np.diff(stamps) > 0) + 1, np.zeros(len(stamps) - 1, np.int64)
+    if len(ticks) > 3:
+        late = (stamps[ticks] - stamps[0]) * sfreq - places[ticks]
+        jumps = np.diff(np.median([np.r_[late[0], late[:-1]], late, np.r_[late[1:], late[-1]]], axis=0))
+        back = -np.diff(late)[np.diff(late) < 0]  # only jitter makes up for lateness
+        lost[ticks[1:] - 1] = np.rint(jumps) * (jumps > 2.5 + 2 * np.median(back if len(back) else 0))
+    return lost, np.column_stack((ticks[:-1], ticks[1:]))[lost[ticks[1:] - 1] > 0]
+
+
 def steps_of_counter(counter: np.ndarray) -> np.ndarray | None:
     """How many samples on each row is from the one before. None if these values count no samples."""
-    steps = np.diff(counter)
+    whole = np.rint(counter)  # EDF stores them to its own precision
+    steps = np.diff(counter := whole if np.all(np.abs(counter - whole) < 0.3) else counter)
     step = np.median(steps) if len(steps) else 0
     if not step >= 1 or step % 1 or np.mean(steps == step) < 0.8 or np.isnan(steps).any():
         return None

@@ -1,7 +1,7 @@
 """Settling an import's splits, units, channels, rate and task from its options and its files."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -105,25 +105,52 @@ def channels_of(sources: Sequence[Source], wanted: Names | None, note: Note) -> 
 
 
 def _sizes(source: Source) -> dict[str, float]:
-    """Of each EEG channel; NaN if it is mostly empty. Without names, only channels of one size are taken."""
+    """Of each EEG channel; NaN if it is mostly empty."""
     names = [source.ch_names[row] for row in source.eeg_rows()]
     if not names:
         raise InputError(
             f"none of {', '.join(source.ch_names[:20])} in {source.name} looks like EEG; name it with --channels"
         )
-    rms = band_rms(source.probe(source.eeg_rows()), source.rate(), EEG_BAND)
+    probe = source.probe(source.eeg_rows())
+    rms = band_rms(probe, source.rate(), EEG_BAND)
     empty = np.isnan(rms).mean(0)
     sizes = np.where(empty > max(0.5, empty.min()), np.nan, np.median(np.nan_to_num(rms), axis=0))
-    alive = np.sort(sizes[sizes > 0])
-    if set(names) <= set(channels.numbered(len(source.ch_names))) and len(alive) > 3:
-        at = 1 + np.argmax(alive[2:-1] / alive[1:-2])  # one channel alone may be a loose electrode
-        if alive[at + 1] > UNLIKE * alive[at]:
-            large, small = (",".join(np.array(names)[own]) for own in (sizes > alive[at], sizes <= alive[at]))
-            raise InputError(
-                f"{source.name} does not name its channels, and {large} are {alive[at + 1] / alive[at]:.0f} times "
-                f"larger than {small}; say which are EEG with --channels"
-            )
+    if set(names) <= set(channels.numbered(len(source.ch_names))) and (alive := sizes > 0).sum() > 3:
+        rows = np.array(source.eeg_rows())[alive]
+        for relation, odd in _parted(rows, sizes[alive], np.nan_to_num(np.diff(probe[..., alive], axis=1))):
+            if odd.any() and not odd.all():
+                some, others = (",".join(np.array(names)[alive][own]) for own in (odd, ~odd))
+                raise InputError(
+                    f"{source.name} does not name its channels, and {some} {relation} {others}; "
+                    "say which are EEG with --channels"
+                )
     return dict(zip(map(channel_key, names), sizes.tolist(), strict=True))
+
+
+def _parted(rows: np.ndarray, sizes: np.ndarray, steps: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The ways in which other inputs differ from electrodes. `steps` is (stretches, samples, channels).
+
+    They come before or after the EEG, so an odd channel among the others is a loose electrode.
+    """
+
+    def outside(usual: np.ndarray) -> np.ndarray:
+        return (usual.cumsum() == 0) | (usual[::-1].cumsum()[::-1] == 0)
+
+    ranked = np.sort(sizes)
+    at = 1 + np.argmax(ranked[2:-1] / ranked[1:-2])
+    times = ranked[at + 1] / ranked[at]
+    yield f"are {times:.0f} times larger than", (sizes > ranked[at]) & (times > UNLIKE)
+    yield "lie apart from", np.cumsum(np.diff(rows, prepend=rows[0]) > 3) > 0
+    peaks = np.abs(steps).max(1) / (np.quantile(np.abs(steps), 0.75, axis=1) + 1e-6 * sizes)
+    yield "jump, unlike", outside(np.mean(peaks > 4 * np.median(peaks, 1, keepdims=True), 0) < 0.15)
+    signs = np.sign(steps).reshape(-1, len(rows))  # so that no artefact decides
+    links = np.abs(signs.T @ signs / len(signs) - np.eye(len(rows)))
+    linked = links > max(0.1, 4 / math.sqrt(len(signs)))
+    if np.median(links.max(0)) > 0.3:  # electrodes share their reference and their sources
+        yield (
+            "have nothing in common with",
+            outside(linked[linked[links.sum(0).argmax()]].any(0) | linked[links.sum(0).argmax()]),
+        )
 
 
 def rate_of(sources: Sequence[Source], resample: float | None, note: Note) -> float:

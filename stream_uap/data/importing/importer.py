@@ -24,7 +24,7 @@ from stream_uap.data.importing.assembly import Part, assemble
 from stream_uap.data.importing.choices import Names
 from stream_uap.data.importing.speller import as_speller, shares_by_character
 from stream_uap.data.importing.suggest import likely_paradigm
-from stream_uap.data.importing.trials import check_events, chosen, codes_in
+from stream_uap.data.importing.trials import check_events, chosen, codes_in, with_repeats
 from stream_uap.data.markers import Events, Wanted, is_blank, near_misses, offer, parse
 from stream_uap.data.pool import pool
 from stream_uap.data.readers.opening import open_source
@@ -108,6 +108,7 @@ def import_recording(
     ]
     classes = _classes(sources, events, note)
     sources = choices.settled(sources, note)
+    sources = [one if onsets == "changes" else with_repeats(one, classes, note) for one in sources]
     found = [chosen(one, classes) for one in sources]
     for one, its in zip(sources, found, strict=True):
         check_events(one, its)
@@ -183,6 +184,7 @@ def _split(whole: Recording, in_time: bool, of_epochs: bool, dropped: Counter[st
     # Between files, a few epochs may be copies. Many are a file that was given twice.
     if of_epochs and (len((apart := leaks.kept_apart(split)).runs) > 0.9 * len(split.runs) or in_time):
         dropped["overlapping an epoch of another split"] += len(split.onsets) - len(apart.onsets)
+        leaks.check_copies(apart)
         return apart
     if len(whole.runs) > 1:
         leaks.check_apart(split)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
 from stream_uap.data.markers import Events
-from stream_uap.data.readers.source import Source
+from stream_uap.data.readers.source import Note, Source
 
 CLOSEST_TRIALS = 0.012  # seconds; less than a screen's frame
 
@@ -44,6 +45,36 @@ def chosen(source: Source, classes: Mapping[str, str]) -> Events:
                     "choose one with --triggers"
                 )
     return parts[0] if len(parts) == 1 else Events.joined(parts)
+
+
+def with_repeats(source: Source, classes: Mapping[str, str], note: Note) -> Source:
+    """A channel that holds each code until the next hides where two trials of a class meet, unless at one pace."""
+    tracks = dict(source.tracks)
+    for name, track in source.tracks.items():
+        own = track.among(classes)
+        whole = own.only(np.flatnonzero(own.onsets[:-1]))  # the file's start and end may cut a stretch
+        latched = (np.abs(np.diff(own.onsets) - own.held[:-1]) < 1) & (own.codes[1:] != own.codes[:-1])
+        by_code = (whole.held[whole.codes == code] for code in set(whole.codes))
+        if 2 * latched.sum() <= len(latched) or all(held.max() < 1.75 * held.min() for held in by_code):
+            continue
+        single = whole.held[whole.held < 1.5 * whole.held.min()].mean()
+        pace = whole.held.sum() / np.rint(whole.held / single).sum()
+        counts = np.rint(track.held / pace).astype(int) * np.isin(track.onsets, own.onsets)
+        even = np.abs(track.held - counts * pace) < min(1.01, pace / 20)
+        if not even[np.isin(track.onsets, whole.onsets)].all():
+            raise InputError(
+                f"{name} in {source.name} holds each code until the next, for {whole.held.min():g} to "
+                f"{whole.held.max():g} samples, which hides trials that repeat a code; number them in a column "
+                "`trial`, give their onsets with --triggers, or take each stretch as one with --onsets changes"
+            )
+        each = np.repeat(np.arange(len(track)), np.where(even, counts, 1).clip(1))
+        onsets = track.onsets[each] + pace * (np.arange(len(each)) - np.searchsorted(each, each))
+        tracks[name] = Events.at(onsets, track.codes[each], held=np.where(even, pace, track.held)[each])
+        note(
+            f"{name} in {source.name} holds each code for whole trials of {pace / source.rate():.4g} s, so "
+            f"{len(each) - len(track)} repeat(s) were added; --onsets changes takes each stretch as one trial"
+        )
+    return replace(source, tracks=tracks)
 
 
 def check_events(source: Source, events: Events) -> None:
@@ -85,6 +116,7 @@ def trials_of(
     twice = np.diff(onsets, prepend=-math.inf) == 0
     reasons = {
         "cut off by the file's start or end": (starts < 0) | (stops > len(finite)),
+        "under way when the file starts": events.under_way(),
         "with missing samples (NaN or a gap)": np.searchsorted(missing, starts)
         < np.searchsorted(missing, stops),
         "marked bad or cut by a boundary": marked,

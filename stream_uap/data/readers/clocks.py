@@ -9,12 +9,21 @@ import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.data.channels import behaviour, words_in
+from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import Hints, Source
-from stream_uap.data.timeline import USUAL_RATES, Timeline, lost_by_clock, steps_of_counter, usual_period
+from stream_uap.data.timeline import (
+    USUAL_RATES,
+    Timeline,
+    lost_by_clock,
+    lost_by_ticks,
+    steps_of_counter,
+    usual_period,
+)
 
 DAY = 86400.0
 EEG_RATES = (16, 20_000)
 LARGEST_PACKET = 64  # samples
+COARSE = 0.02  # a clock that ticks on fewer of the rows gives no sample its time
 _TICKS = {
     1.0: r"s|secs?|seconds?",
     1e-3: r"ms|msecs?|millis(ec.*)?",
@@ -64,7 +73,7 @@ def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
             )
         notes.append(f"taken as {sfreq:g} Hz, although it states {stated:g} Hz")
     if not source.timeline and not source.cut:
-        source = source.on(_timeline(source, counting, sfreq))
+        source = _on_timeline(source, counting, sfreq)
     if not (line := source.timeline):
         return replace(source, sfreq=sfreq, notes=notes)
     if abs(line.measured / line.sfreq - 1) > 0.1 and not (stated and hints.sfreq):
@@ -75,7 +84,7 @@ def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
     return replace(source, sfreq=line.sfreq, notes=[*line.notes, *notes])
 
 
-def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> Timeline | None:
+def _on_timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> Source:
     titles = [] if source.regular else list(filter(is_clock, [*source.arrays, *source.ch_names]))
     columns = {
         name: values.astype(float)
@@ -104,12 +113,24 @@ def _timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> T
             lost = timed
         elif counts is None:  # only the clock sees a gap that is longer than the counter's round
             lost = np.where(timed > len(np.unique(counter)) / 2, timed, lost)
-    elif steps is not None and sfreq:
-        # A short step back is a packet that came twice, and a long one a restart.
-        stamps = np.r_[0, np.cumsum(np.where(steps < -sfreq, 2, steps))] / sfreq
-    else:
-        return None
-    return replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts)
+        return source.on(replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts))
+    if not sfreq:
+        return source
+    # A short step back is a packet that came twice, and a long one a restart.
+    known = np.ones(source.n_samples - 1, int) if steps is None else np.where(steps < -sfreq, 2, steps)
+    coarse = (np.fmax.accumulate(own) for name, own in columns.items() if name in clocks or is_clock(name))
+    seconds = next(
+        (own for own in coarse if 0 < np.mean(np.diff(own) > 0) < COARSE), np.zeros(source.n_samples)
+    )
+    more, unsure = lost_by_ticks(seconds * (unix_tick(seconds[0]) or 1), np.r_[0, known.cumsum()], sfreq)
+    if lost is None and not more.any():
+        return source
+    line = Timeline.of(
+        np.r_[0, np.cumsum(known + more)] / sfreq, sfreq, more if lost is None else lost + more
+    )
+    source, (firsts, lasts) = source.on(replace(line, counts=counts)), line.place(unsure).T
+    gaps = Events.at(firsts, ["BAD_gap"] * len(firsts), (lasts - firsts) / sfreq)
+    return replace(source, tracks={**source.tracks, "gaps": gaps})
 
 
 def _by_sample(counter: np.ndarray) -> np.ndarray:
@@ -147,7 +168,7 @@ def _tick(stamps: np.ndarray, title: str, sfreq: float | None, source: Source) -
     if np.mean(steps < 0) > 0.05 and np.std(steps) > np.ptp(stamps) / 10:
         raise InputError(f"{source.name} is not in the order of time; sort its rows by {title}")
     # It is rounded to whole seconds, or it starts anew with each second or each trial.
-    if period <= 0 or np.mean(steps > 0) < 0.02 or np.sum(steps < -np.ptp(stamps) / 2) > 2:
+    if period <= 0 or np.mean(steps > 0) < COARSE or np.sum(steps < -np.ptp(stamps) / 2) > 2:
         return None
     if tick := tick_in(title):
         return tick

@@ -1,69 +1,122 @@
-"""What MNE does not tell of an EDF or BDF file: its units, its pauses, and BioSemi's trigger lines."""
+"""EDF and BDF. MNE takes longer to import than most files to read, and joins EDF+D's records across pauses."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from stream_uap.core.archive import release
+from stream_uap.data.channels import named_kind
 from stream_uap.data.markers import Events
-from stream_uap.data.readers.source import Source
+from stream_uap.data.readers.source import Hints, Source
 from stream_uap.data.timeline import Timeline
 from stream_uap.data.units import unit_of
 
 _TAL = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]*))?\x14([^\0]*)")
 
 
-class EdfHeader:
-    def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            head = file.read(256)
-            count = int(head[252:].strip(b"\0"))
-            fields = file.read(256 * count)
+def read(path: Path, hints: Hints) -> Source:
+    data, bdf = np.asarray(np.memmap(path, np.uint8, "r")), path.suffix.lower() == ".bdf"
 
-        def field(offset: int, width: int) -> list[bytes]:
-            return [fields[offset * count + at * width :][:width].strip(b" \0") for at in range(count)]
+    def cells(offset: int, width: int, count: int) -> list[str]:
+        text = data[offset : offset + width * count].tobytes().decode("latin-1")
+        return [text[at * width :][:width].partition("\0")[0].strip() for at in range(count)]
 
-        self._path, self._offset = path, 256 * (count + 1)
-        annotating = np.array([label.endswith(b"DF Annotations") for label in field(0, 16)])
-        widths = np.array([int(n) for n in field(216, 8)]) * (3 if path.suffix.lower() == ".bdf" else 2)
-        self._annotating = np.repeat(annotating, widths)  # for each byte of a record
-        stated = [unit for unit, own in zip(field(96, 8), annotating, strict=True) if not own]
-        self.units = [unit_of(re.sub(rb"[^ -~]+", b"u", unit).decode()) for unit in stated]
-        self.scaled_by_mne = [
-            {b"uV": "uV", b"\xb5V": "uV", b"\x83\xcaV": "uV", b"mV": "mV"}.get(u) for u in stated
-        ]
+    def numbers(offset: int, count: int) -> np.ndarray:
+        return np.array([float(cell.replace(",", ".")) for cell in cells(offset, 8, count)])
 
-    def with_pauses(self, source: Source) -> Source:
-        """MNE joins the records of EDF+D, whose annotations keep the wall clock, and so misplaces them."""
-        if not self._annotating.any():
-            return source
-        data, size = np.memmap(self._path, np.uint8, "r", self._offset), len(self._annotating)
-        records = data[: len(data) // size * size].reshape(-1, size)
-        length = source.n_samples // len(records)
-        # Not every program that pauses says EDF+D, so the first and the last record's times decide.
-        first, last = (_TAL.match(records[at, self._annotating].tobytes()) for at in (0, -1))
-        seconds = float(last[1]) - float(first[1]) if first and last else 0
-        if seconds * source.rate() < source.n_samples - length + 1:
-            return source
-        tals = [_TAL.findall(record.tobytes()) for record in records[:, self._annotating]]
-        starts = np.array([float(own[0][0]) for own in tals])
-        stamps = (starts[:, None] + np.arange(length) / source.rate()).ravel()
-        lost = np.rint(np.diff(stamps) * source.rate() - 1).clip(0).astype(np.int64)
-        line = Timeline.of(stamps, source.rate(), lost)
-        source = source.on(line)
-        marks = [
-            (float(time), text.decode(errors="replace"), float(lasting or 0))
-            for own in tals
-            for time, lasting, texts in own
-            for text in filter(None, texts.split(b"\x14"))
-        ]
-        times, codes, durations = np.array(marks, object).reshape(-1, 3).T
-        annotations = Events.at(line.locate(times.astype(float)), codes, durations)
-        return replace(source, tracks={**source.tracks, "annotations": annotations})
+    count, width = int(*cells(252, 4, 1)), 3 if bdf else 2
+    labels, units = cells(256, 16, count), cells(256 + 96 * count, 8, count)
+    low, high, least, most = numbers(256 + 104 * count, 4 * count).reshape(4, -1)
+    gains = np.where(high == low, 1, high - low) / np.where(most == least, 1, most - least)
+    sizes = numbers(256 + 216 * count, count).astype(int)
+    body, size = data[256 * (count + 1) :], width * sizes.sum()
+    records = body[: len(body) // size * size].reshape(-1, size)
+    stored = np.split(records, width * sizes.cumsum()[:-1], axis=1)  # each signal's bytes, by record
+    signals = [at for at, label in enumerate(labels) if not label.endswith("DF Annotations")]
+    ports = [at for at in signals if bdf and labels[at].casefold() in ("status", "trigger")]
+    (declared, seconds), length = numbers(236, 2), int(sizes[signals].max())
+
+    def channel(at: int, first: int, last: int) -> np.ndarray:
+        """These records at the file's highest rate."""
+        margin = int(sizes[at] < length)
+        whole = _integers(stored[at][max(0, first - margin) : last + margin], width)
+        values = whole & 0xFFFF if at in ports else whole * gains[at] + (low[at] - least[at] * gains[at])
+        return (
+            _faster(values, sizes[at], length, labels[at])[min(first, margin) * length :]
+            if margin
+            else values
+        )
+
+    def samples(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
+        release(data)
+        first, skipped = divmod(start, length)
+        own = [channel(signals[row], first, -(-stop // length))[skipped:][: stop - start] for row in rows]
+        return np.array(own, float).T
+
+    names = [labels[at] for at in signals]
+    source = Source(
+        name=path.name,
+        format="BDF" if bdf else "EDF",
+        ch_names=[f"{n}-{names[:at].count(n)}" if names.count(n) > 1 else n for at, n in enumerate(names)],
+        units=[unit_of(re.sub(r"[^ -~]+", "u", units[at])) for at in signals],
+        sfreq=float(length / (seconds or 1)),
+        n_samples=length * len(records),
+        read=samples,
+        regular=True,
+        notes=["the file is not as long as its header says; read what is there"]
+        if declared != len(records)
+        else [],
+    )
+    for at in ports:
+        source = replace(source, tracks=_status_tracks(source.columns([signals.index(at)])[0], labels[at]))
+    noting, tals = [own for at, own in enumerate(stored) if at not in signals], []
+    for number in range(len(records)) if noting else ():
+        tals.append(_TAL.findall(b"\0".join(own[number].tobytes() for own in noting)))
+        if not number % 64:
+            release(data)
+    return _annotated(source, tals) if tals else source
 
 
-def status_tracks(values: np.ndarray, name: str) -> dict[str, Events]:
+def _integers(stored: np.ndarray, width: int) -> np.ndarray:
+    if width == 2:
+        return stored.view("<i2").ravel()
+    padded = np.zeros((stored.size // 3, 4), np.uint8)
+    padded[:, 1:] = stored.reshape(-1, 3)
+    return padded.view("<i4").ravel() >> 8
+
+
+def _faster(values: np.ndarray, size: int, length: int, label: str) -> np.ndarray:
+    """EEG is interpolated. Anything else holds its value, which keeps a trigger's codes."""
+    if named_kind(label) != "eeg":
+        return values[np.arange(len(values) * length // size) * size // length]
+    from scipy.signal import resample_poly
+
+    return resample_poly(values, length, size, padtype="mean")
+
+
+def _annotated(source: Source, tals: list[list[tuple[bytes, bytes, bytes]]]) -> Source:
+    """Each record's first entry, without a text, is its time. Not every program that pauses says EDF+D."""
+    starts = np.array([float(own[0][0]) for own in tals if own and own[0][2][:1] in b"\x14"])
+    rate, length = source.rate(), source.n_samples // len(tals)
+    marks = [
+        (float(time), text.decode(errors="replace").partition("@@")[0], float(lasting or 0))
+        for own in tals
+        for time, lasting, texts in own
+        for text in filter(None, texts.split(b"\x14"))
+    ]
+    times, codes, durations = np.array(marks, object).reshape(-1, 3).T
+    onsets = (times - (starts[0] if len(starts) else 0)) * rate
+    if len(starts) == len(tals) and np.ptp(starts) * rate >= source.n_samples - length + 1:
+        stamps = (starts[:, None] + np.arange(length) / rate).ravel()
+        line = Timeline.of(stamps, rate, np.rint(np.diff(stamps) * rate - 1).clip(0).astype(np.int64))
+        source, onsets = source.on(line), line.locate(times.astype(float))
+    return replace(source, tracks={"annotations": Events.at(onsets, codes, durations), **source.tracks})
+
+
+def _status_tracks(values: np.ndarray, name: str) -> dict[str, Events]:
     """BioSemi's 16 trigger lines. Those that are not connected read high, so the rest need not be 0."""
     lines = np.rint(values).astype(np.int64)
     low, high = lines & 0xFF, lines & 0xFF00

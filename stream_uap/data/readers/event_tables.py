@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from stream_uap.core.errors import InputError
-from stream_uap.data.channels import words_in
+from stream_uap.data.channels import is_trial, words_in
 from stream_uap.data.markers import Events, code_name, is_blank
 from stream_uap.data.readers.clocks import is_clock, seconds_of_day, tick_in
 from stream_uap.data.readers.layout import EMPTY, layout_of
@@ -61,10 +61,6 @@ class EventTable:
         self.timed = [at for at in timed if at not in self._unasked]
         if not titles and 0 in layout.numeric and (layout.width > 1 or np.all(np.diff(self._numbers(0)) > 0)):
             self.timed = [0]
-        if onsets := [
-            at for at in self._columns(_ONSET) if at in layout.numeric
-        ]:  # it may be sorted by class
-            self._rows = [rows[at] for at in np.argsort(self._numbers(onsets[0]), kind="stable")]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -89,6 +85,25 @@ class EventTable:
         if numbers and not kinds and best[0] in self._layout.worded:
             tagged = np.array(list(map("{}/{}".format, numbers[0], codes)))
             return tagged if len(set(tagged)) == len(set(codes)) == len(set(numbers[0])) else codes
+        return codes
+
+    def labels(self) -> np.ndarray:
+        """The codes in the order of the trials, which a table that was sorted has in another column."""
+        codes, numbers = self.codes(), {at: self._numbers(at) for at in self._layout.numeric}
+        grouped = np.count_nonzero(codes[1:] != codes[:-1]) < len(set(codes)) < len(codes)
+        titles = self._titles or [""] * self._layout.width
+        stated = [at for at in numbers if at in self._columns(_ONSET) or is_trial(titles[at])]
+        for at in [*stated, *numbers]:
+            order, steps = np.argsort(own := numbers[at], kind="stable"), np.diff(own)
+            counting, bare = np.all(np.diff(own[order]) == 1), not titles[at] or "unnamed" in titles[at]
+            if len(set(own)) == len(own) and (at in stated or (counting and bare and grouped)):
+                return codes[order]
+            mixed = np.any(own[1:][steps < 0] > own.min())  # numbers may start anew with each block
+            if mixed and ((counting and bare) or (grouped and (counting or at in stated + self.timed))):
+                raise InputError(
+                    f"the rows of {self._layout.path} may have been sorted, for column {at + 1} is out of order; "
+                    "number all trials in the order of time in a column `trial`"
+                )
         return codes
 
     def rises(self) -> bool:

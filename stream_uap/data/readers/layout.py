@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from stream_uap.core.errors import InputError
 from stream_uap.data.channels import named_kind, numbered
 from stream_uap.data.units import unit_of
 
 HEAD_LINES = 400
-BLOCK_CHARACTERS = 2**22
+BLOCK_CHARACTERS = 2**20
 COMMENTS = ("#", "%", "//")
 EMPTY = ("", "nan", "NaN", "NAN", "n/a", "N/A", "NA", "#N/A", "null", "NULL", "-")
 
@@ -49,20 +51,22 @@ class Layout:
     def titles(self) -> list[str]:
         return self.names or numbered(self.width)
 
-    def blocks(self) -> Iterator[tuple[int, str]]:
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
         """The rows' text in blocks of whole lines, each with the number of its first."""
         with self.path.open(encoding="utf-8-sig") as file:
             first = 1 + sum(1 for _ in islice(file, self.first))
-            while text := file.read(BLOCK_CHARACTERS) + file.readline():
-                yield first, text
-                first += text.count("\n")
+            while block := (file.read(BLOCK_CHARACTERS) + file.readline()).encode():
+                yield first, block
+                first += int(
+                    np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                )  # faster than count
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         return (row for block in self.blocks() for row in self.rows_of(*block, []))
 
-    def rows_of(self, first: int, text: str, hollow: list[int]) -> Iterator[tuple[int, list[str]]]:
+    def rows_of(self, first: int, block: bytes, hollow: list[int]) -> Iterator[tuple[int, list[str]]]:
         """A block's rows with their line numbers. `hollow` collects those of separators alone between rows."""
-        lines, waiting, grown = text.split("\n"), [], 0
+        lines, waiting, grown = block.decode().split("\n"), [], 0
         for number, line in enumerate(lines, first):
             if not _is_row(line):
                 waiting += [number] if line.strip(" ") and not line.strip(_NOTHING) else []

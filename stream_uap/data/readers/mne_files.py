@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import mne
 import numpy as np
 
 from stream_uap.core.errors import InputError
 from stream_uap.data.markers import Events
-from stream_uap.data.readers import edf
 from stream_uap.data.readers.source import Cut, Hints, Source, reader_of
 from stream_uap.data.units import MICROVOLTS
 
@@ -23,23 +21,16 @@ _TYPED = ("FIF", "Array")
 _UNITS = {"EEGLAB": "uV", "GDF": "uV", "BCI2k": None}
 _BY_RANGE = {1e-6: "uV", 1e-3: "mV", 1e-9: "nV"}
 _READ_WHOLE = (".dat", ".nedf")  # MNE cannot read any part of these
-# The warnings of MNE's that concern the result.
-_NOTES = {
-    "does not match the file size": "the file is not as long as its header says; read what is there",
-    "that were outside data range": "some of its events lie outside the signal, and are left out",
-}
 
 
 def read(path: Path, hints: Hints) -> Source:
     if re.search(r"[-_]epo\.fif(\.gz)?$", path.name.lower()):
         return of_object(mne.read_epochs(path, verbose="error"), path.name)
     suffix = path.suffix.lower()
-    header = edf.EdfHeader(path) if suffix in (".edf", ".bdf") else None
-    options: dict[str, Any] = {"encoding": "latin1"} if header else {"preload": suffix in _READ_WHOLE}
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(io.StringIO()):
         warnings.simplefilter("always")
         try:
-            found = mne.io.read_raw(path, verbose="warning", **options)
+            found = mne.io.read_raw(path, preload=suffix in _READ_WHOLE, verbose="warning")
         except FileNotFoundError:
             if suffix == ".vhdr":
                 _refuse_renamed(path)
@@ -48,11 +39,9 @@ def read(path: Path, hints: Hints) -> Source:
             if suffix != ".set":
                 raise
             found = mne.read_epochs_eeglab(path, verbose="error")  # EEGLAB has one suffix for both
-    source = _of_raw(found, path.name, header) if header else of_object(found, path.name)
-    said = " ".join(str(warning.message) for warning in caught)
-    return replace(
-        source, notes=[note for words, note in _NOTES.items() if words in said and not source.timeline]
-    )
+    cropped = any("that were outside data range" in str(warning.message) for warning in caught)
+    notes = ["some of its events lie outside the signal, and are left out"] if cropped else []
+    return replace(of_object(found, path.name), notes=notes)
 
 
 def _refuse_renamed(path: Path) -> None:
@@ -66,7 +55,7 @@ def _refuse_renamed(path: Path) -> None:
 
 def of_object(found: object, name: str) -> Source:
     if isinstance(found, mne.io.BaseRaw):
-        return _of_raw(found, name, None)
+        return _of_raw(found, name)
     if isinstance(found, mne.BaseEpochs):
         return _of_epochs(found, name)
     raise InputError(f"expected a file, an array, an mne.io.Raw or mne.Epochs, got a {type(found).__name__}")
@@ -79,15 +68,14 @@ def _kinds(info: mne.Info, typed: bool) -> list[str]:
     ]
 
 
-def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Source:
+def _of_raw(raw: mne.io.BaseRaw, name: str) -> Source:
     """MNE turns all into volts. That is undone, since --unit and a trigger's codes mean the file's numbers."""
     kind, sfreq = type(raw).__name__.removeprefix("Raw") or "FIF", raw.info["sfreq"]
     units: list[str | None] = [
         _BY_RANGE.get(float(own["range"]), "V") if kind == "BrainVision" else _UNITS.get(kind, "V")
         for own in raw.info["chs"]
     ]
-    units, scaled = (header.units, header.scaled_by_mne) if header else (units, units)
-    factors = np.array([MICROVOLTS["V"] / MICROVOLTS[unit or "V"] for unit in scaled])
+    factors = np.array([MICROVOLTS["V"] / MICROVOLTS[unit or "V"] for unit in units])
     factors[np.array(raw.get_channel_types()) == "stim"] = 1
 
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
@@ -95,11 +83,7 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Sou
         return np.multiply(block, factors[list(rows)], out=block)
 
     marks = raw.annotations
-    # EDF's were read as bytes, since one note in another encoding would keep all events from being read.
-    codes = [
-        code.encode("latin-1").decode(errors="replace") if header else code for code in marks.description
-    ]
-    source = Source(
+    return Source(
         name=name,
         format=kind,
         ch_names=raw.ch_names,
@@ -108,14 +92,14 @@ def _of_raw(raw: mne.io.BaseRaw, name: str, header: edf.EdfHeader | None) -> Sou
         sfreq=sfreq,
         n_samples=int(raw.n_times),
         read=read,
-        tracks={"annotations": Events.at((marks.onset - raw.first_time) * sfreq, codes, marks.duration)},
+        tracks={
+            "annotations": Events.at(
+                (marks.onset - raw.first_time) * sfreq, marks.description, marks.duration
+            )
+        },
         regular=True,
         first_sample=int(raw.first_samp),
     )
-    for row in mne.pick_types(raw.info, stim=True).tolist() if kind == "BDF" else ():
-        ports = edf.status_tracks(source.columns([row])[0], raw.ch_names[row])
-        source = replace(source, tracks={**source.tracks, **ports})
-    return header.with_pauses(source) if header else source
 
 
 def _of_epochs(epochs: mne.BaseEpochs, name: str) -> Source:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from stream_uap.core.errors import InputError, choose
+from stream_uap.data.markers import Events
 from stream_uap.data.readers.clocks import DAY, tick_in, unix_tick
 from stream_uap.data.readers.source import Source
 
@@ -32,6 +33,13 @@ def placed(
         return line.place(rows) if line else rows
 
     found = {"s": from_start(times * (1 if how else tick or 1)), "ms": from_start(times / 1000)}
+    # A side-car that was made from the file's own events counts the stored samples, and knows of no gap.
+    own, counted = (
+        Events.joined(list(source.tracks.values())),
+        stored(times * (1 if how else tick or 1) * rate),
+    )
+    if own.near(counted).sum() > max(len(times) / 2, own.near(found["s"]).sum()):
+        found["s"] = counted
     found |= {"samples": stored(times - first_sample), "samples-from-1": stored(times - 1)}
     if line and line.tick:
         seconds = times * (tick or unix_tick(times[0]) or line.tick)

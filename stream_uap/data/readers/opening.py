@@ -26,6 +26,7 @@ from stream_uap.data.readers.source import Hints, Source
 _READERS = {
     **dict.fromkeys(arrays.SUFFIXES, "arrays"),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), "tables"),
+    **dict.fromkeys((".edf", ".bdf"), "edf"),
     **dict.fromkeys((".xdf", ".xdfz"), "xdf"),
 }
 # A part of a recording stands for the file that describes it.
@@ -124,7 +125,9 @@ def _with_channels(source: Source, hints: Hints) -> Source:
 
 def _by_trial(source: Source, name: str, events: Events) -> Events:
     """A label that fills its trial's rows hides where two trials of a class meet; a trial number shows it."""
-    numbers = source.named("trial")
+    numbers = next(
+        (source.named(own) for own in [*source.arrays, *source.ch_names] if channels.is_trial(own)), None
+    )
     if numbers is None or numbers.shape != (source.n_samples,) or (labels := source.named(name)) is None:
         return events
     starts = np.flatnonzero(np.r_[True, numbers[1:] != numbers[:-1]])

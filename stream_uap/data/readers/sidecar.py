@@ -110,7 +110,7 @@ def with_labels(source: Source, name: str, how: str | None) -> Source:
     tracks = {track: own for track, own in source.tracks.items() if not all(map(is_break, own.codes))}
     if not tracks and (held.timed if isinstance(held, EventTable) else held.ndim > 1):
         return with_triggers(source, name, how)
-    labels = held.codes() if isinstance(held, EventTable) else np.atleast_1d(held)
+    labels = held.labels() if isinstance(held, EventTable) else np.atleast_1d(held)
     if labels.shape == (source.n_samples,):
         if len(tracks) != 1:
             raise InputError(
@@ -122,7 +122,9 @@ def with_labels(source: Source, name: str, how: str | None) -> Source:
     else:
         labels = _one_column(labels, name)
         events, labels = _labelled(tracks, labels, f"{name} has {len(labels)} labels", source.name)
-    return replace(source, tracks={Path(name).name: Events.at(events.onsets, labels, events.seconds)})
+    return replace(
+        source, tracks={Path(name).name: Events.at(events.onsets, labels, events.seconds, events.held)}
+    )
 
 
 def values_at(source: Source, values: np.ndarray, events: Events) -> np.ndarray:
@@ -152,9 +154,10 @@ def _labelled(
     by_code = [
         (code, own.among([code])) for own in whole.values() for code, n in own.counts().items() if n > 1
     ]
+    begun = [(title, own.only(~own.under_way())) for title, own in [*whole.items(), *by_code]]
     headed = len(labels) > 2 and labels[0] not in labels[1:] and len(set(labels)) < len(labels) / 2
     for own in (labels, labels[1:]) if headed else (labels,):  # a word that never comes again is a title
-        for groups in (list(whole.items()), by_code):
+        for groups in (list(whole.items()), by_code, begun):
             if fitting := [(title, events) for title, events in groups if len(events) == len(own)]:
                 if any(not events.near(fitting[0][1].onsets).all() for _, events in fitting):
                     titles = " and ".join(title for title, _ in fitting)

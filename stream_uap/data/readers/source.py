@@ -128,11 +128,15 @@ class Source:
         return replace(timed, tracks={name: timed.placed(own) for name, own in self.tracks.items()})
 
 
+def as_slice(rows: Sequence[int]) -> slice | Sequence[int]:
+    """If they are adjacent, since a slice copies nothing."""
+    adjacent = len(rows) and list(rows) == list(range(rows[0], rows[-1] + 1))
+    return slice(rows[0], rows[-1] + 1) if adjacent else rows
+
+
 def reader_of(signal: np.ndarray) -> Read:
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         release(signal)
-        adjacent = len(rows) and list(rows) == list(range(rows[0], rows[-1] + 1))
-        columns = slice(rows[0], rows[-1] + 1) if adjacent else rows  # a slice copies nothing
-        return signal[start:stop, columns]
+        return signal[start:stop, as_slice(rows)]
 
     return read

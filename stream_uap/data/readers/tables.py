@@ -2,20 +2,18 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
 from stream_uap.core.errors import InputError
 from stream_uap.data.buffer import disk_buffer
 from stream_uap.data.channels import behaviour, named_kind
 from stream_uap.data.markers import Events, code_name
+from stream_uap.data.readers.cells import CellParser
 from stream_uap.data.readers.clocks import is_clock, seconds_of_day
-from stream_uap.data.readers.layout import COMMENTS, EMPTY, Layout, layout_of
+from stream_uap.data.readers.layout import EMPTY, Layout, layout_of
 from stream_uap.data.readers.source import RATE_NAMES, Hints, Source, reader_of
 from stream_uap.data.units import unit_of
 
@@ -25,7 +23,6 @@ _STATED_RATE = re.compile(
     re.IGNORECASE,
 )
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[_ ]([^\s()\[\]_]+)[)\]]?")
-_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class Cells(NamedTuple):
@@ -42,15 +39,18 @@ def read(path: Path, hints: Hints) -> Source:
     asked = [name.casefold() for name in (hints.triggers, hints.labels) if name]
     marked = [at for at, name in enumerate(names) if named_kind(name) == "stim" or name.casefold() in asked]
     clocks = [at for at, name in enumerate(names) if is_clock(name) and at not in marked]
+    dating = [at for at, name in enumerate(names) if name.casefold() == "event date" and clocks]  # OpenViBE's
     # A channel that is empty at the start is a channel all the same.
     empty = [
         at for at, name in enumerate(names) if at not in layout.worded and named_kind(name) in (None, "eeg")
     ]
-    columns = sorted({*layout.numeric, *empty} - {*marked})
+    columns = sorted({*layout.numeric, *empty} - {*marked, *dating})
     if not (signals := set(columns) - set(clocks)) & set(layout.numeric):
         raise InputError(f"{path} has no columns of samples; a table of events goes after --triggers")
     dates = [] if set(clocks) & set(columns) else [at for at in clocks if at in layout.worded]
-    signal, exact, texts = _samples(layout, columns, [at in signals for at in columns], marked + dates)
+    signal, exact, texts = _samples(
+        layout, columns, [at in signals for at in columns], marked + dates + dating
+    )
 
     arrays = {names[columns[at]]: values for at, values in exact.items()}
     for at in dates:
@@ -59,6 +59,8 @@ def read(path: Path, hints: Hints) -> Source:
     tracks = {}
     for at in marked:
         tracks[names[at]], arrays[names[at]] = _markers(*texts[at], len(signal))
+        if dating and names[at].casefold() == "event id" and names[clocks[0]] in arrays:
+            tracks[names[at]] = _dated(texts[at], texts[dating[0]], arrays[names[clocks[0]]])
     stated = next(filter(None, map(_STATED_RATE.search, layout.preamble.splitlines())), None)
     text = [names[at] for at in layout.worded if at not in texts and named_kind(names[at]) in (None, "eeg")]
     return Source(
@@ -97,27 +99,23 @@ def _samples(
     exact: dict[int, list[np.ndarray]] = {}
     cells: dict[int, list[np.ndarray]] = {at: [np.empty((2, 0), int)] for at in worded}
     spellings: dict[int, list[str]] = {at: [] for at in worded}
-    hollow: list[int] = []
+    parser = CellParser(layout, columns, worded)
     with disk_buffer(len(columns)) as samples:
-        for first, text in layout.blocks():
-            values, batch = _parsed(layout, first, text, columns, worded, hollow)
-            ids = {at: _numbers(batch[str(at)].indices) for at in worded}
+        for first, block in layout.blocks():
+            values, words = parser.parse(first, block)
             # Mind Monitor gives a marker a row of its own, which is no sample.
             sample = ~np.isnan(values[:, signals.index(True)])
             if not sample.all():
+                titles = layout.titles()
                 marks = [
-                    ids[at] >= 0
-                    for at in worded
-                    if at not in layout.numeric and not is_clock(layout.titles()[at])
+                    words[at][0] >= 0 for at in worded if not (at in layout.numeric or is_clock(titles[at]))
                 ]
                 sample = ~(np.isnan(values[:, signals]).all(1) & np.any(marks, axis=0))
                 values = values[sample]
-            for at, own in ids.items():
-                rows = samples.n_rows + np.cumsum(sample) - sample
-                cells[at].append(np.array([rows, own + len(spellings[at])])[:, own >= 0].astype(int))
-                spellings[at] += [
-                    layout.pointed(cell.strip()) for cell in batch[str(at)].dictionary.to_pylist()
-                ]
+            rows = samples.n_rows + np.cumsum(sample) - sample
+            for at, (ids, spelt) in words.items():
+                cells[at].append(np.array([rows, ids + len(spellings[at])]).compress(ids >= 0, 1).astype(int))
+                spellings[at] += [layout.pointed(cell.strip()) for cell in spelt]
             if not samples.n_rows:
                 exact = {
                     at: []
@@ -131,7 +129,11 @@ def _samples(
             raise InputError(f"{layout.path} holds fewer than two rows of samples")
         signal = samples.array(mapped=True)
     # Without timestamps, nothing tells a stretch of missing samples from rows that a spreadsheet left empty.
-    if len(hollow) > 2 and not exact and not any(is_clock(title) for title in layout.titles()):
+    if (
+        len(hollow := parser.hollow) > 2
+        and not exact
+        and not any(is_clock(title) for title in layout.titles())
+    ):
         raise InputError(
             f"{layout.path} has {len(hollow)} rows of empty cells, from line {hollow[0]}; "
             "write NaN in them if samples are missing there, or remove them"
@@ -140,56 +142,24 @@ def _samples(
     return signal, {at: np.concatenate(parts) for at, parts in exact.items()}, texts
 
 
-def _parsed(
-    layout: Layout, first: int, text: str, columns: list[int], worded: list[int], hollow: list[int]
-) -> tuple[np.ndarray, pa.RecordBatch]:
-    """Arrow reads a clean block as it is. Any other is tidied row by row, which also finds a wrong cell."""
-    types = {str(at): pa.float64() for at in columns} | {str(at): _TEXT for at in worded}
-
-    def parsed(text: str, **options: object) -> tuple[np.ndarray, pa.RecordBatch]:
-        table = csv.read_csv(
-            pa.py_buffer(text.encode()),
-            csv.ReadOptions(column_names=list(map(str, range(layout.width)))),
-            csv.ParseOptions(**options),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=EMPTY,
-                strings_can_be_null=True,
-                decimal_point=layout.decimal,
-            ),
-        )
-        (batch,) = table.combine_chunks().to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
-        return np.asarray(batch.select(range(len(columns))).to_tensor(null_to_nan=True)), batch
-
-    if columns[0] == 0 or not any(f"\n{sign}" in f"\n{text}" for sign in COMMENTS):
-        with suppress(pa.ArrowInvalid):
-            values, batch = parsed(text, delimiter=layout.separator)
-            if not np.isnan(values[np.isnan(values[:, 0])]).all(1).any():
-                return values, batch
-    rows = list(layout.rows_of(first, text, hollow))
-    try:
-        return parsed(
-            "".join("\x1f".join(cells) + "\n" for _, cells in rows) or "\n",
-            delimiter="\x1f",
-            quote_char=False,
-        )
-    except pa.ArrowInvalid:
-        for line, cells in rows:
-            for at in columns:
-                layout.number(cells[at], line, at)
-        raise
-
-
-def _numbers(column: pa.Array) -> np.ndarray:
-    """NaN where a cell is empty. `to_numpy` would import pandas, which takes longer than most files."""
-    return np.asarray(pa.RecordBatch.from_arrays([column], ["cells"]).to_tensor(null_to_nan=True))[:, 0]
-
-
 def _spread(rows: np.ndarray, values: np.ndarray, count: int, nothing: object) -> np.ndarray:
     column = np.full(count + 1, nothing, values.dtype)  # a marker may follow the last sample
     column[rows] = values
     return column[:count]
+
+
+def _dated(codes: Cells, dates: Cells, clock: np.ndarray) -> Events:
+    """OpenViBE writes events on a row near them, and their own times in another column."""
+    times = {row: dates.spellings[at] for row, at in zip(dates.rows, dates.ids, strict=True)}
+    found = [
+        (float(time), code)
+        for row, at in zip(codes.rows, codes.ids, strict=True)
+        for code, time in zip(
+            codes.spellings[at].split(":"), times.get(row, str(clock[row])).split(":"), strict=True
+        )
+    ]
+    rows = np.interp([time for time, _ in found], clock, np.arange(len(clock)), -1, len(clock))
+    return Events.at(rows, [code for _, code in found])
 
 
 def _parts_of(cell: str, codes: np.ndarray) -> list[str]:
@@ -208,14 +178,14 @@ def _markers(
     )
     filled = (codes != "")[same[ids]]
     rows, ids = rows[filled], same[ids[filled]]
-    column = np.append(codes, "n/a").astype(object)[_spread(rows, ids, count, -1)]
+    each = _spread(rows, ids, count, -1)
+    column = np.append(codes, "n/a").astype(object)[each]
+    if len(rows) > count / 2 and all(re.fullmatch(r"-?\d*\.?\d*(e-\d+)?", code) for code in codes):
+        return Events.of_channel(np.array([float(code or 0) for code in [*codes, 0]])[each]), column
     fresh = np.r_[True, (np.diff(ids) != 0) | (np.diff(rows) > 1)][: len(rows)]
     if len(rows) > count / 2:
-        if all(re.fullmatch(r"-?\d*\.?\d*(e-\d+)?", code) for code in codes):
-            return Events.of_channel(
-                _spread(rows, np.array([float(c or 0) for c in codes])[ids], count, 0)
-            ), column
         fresh &= (codes != "0")[ids]
     parts = [_parts_of(code, codes) for code in codes]
     onsets = np.repeat(rows[fresh], [len(parts[at]) for at in ids[fresh]])
-    return Events.at(onsets, [code for at in ids[fresh] for code in parts[at]]), column
+    active = _spread(rows, (codes != "0")[ids], count, False)
+    return Events.of_stretches(onsets, [code for at in ids[fresh] for code in parts[at]], active), column
