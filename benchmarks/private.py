@@ -3,6 +3,7 @@
 python benchmarks/private.py        the present ONNX exporter needs `pip install onnxscript`
 """
 
+import statistics
 import subprocess
 import sys
 import time
@@ -34,6 +35,17 @@ def seconds(work, number):
     return min(timeit.repeat(work, timer=time.process_time, number=number, repeat=7)) / number
 
 
+def seconds_after_sleep(work):
+    """As a live node meets it: once every 40 ms, with cold caches."""
+    times = []
+    for _ in range(75):
+        time.sleep(0.04)
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return statistics.median(times)
+
+
 def exporter(*, present):
     """The first export of a process, imports included, and each later one."""
     done = subprocess.run([sys.executable, "-c", EXPORT.format(present)], capture_output=True, text=True)
@@ -46,8 +58,8 @@ def band_pass():
     sos, data = butter(4, (4, 40), "bandpass", fs=250, output="sos"), np.ones((CHUNK, CHANNELS), np.float32)
     private, public = np.zeros((CHANNELS, len(sos), 2)), np.zeros((len(sos), 2, CHANNELS))
     return (
-        seconds(lambda: _sosfilt(sos, data.T.astype(np.float64, order="C"), private), 2000),
-        seconds(lambda: sosfilt(sos, data, axis=0, zi=public), 2000),
+        seconds_after_sleep(lambda: _sosfilt(sos, data.T.astype(np.float64, order="C"), private)),
+        seconds_after_sleep(lambda: sosfilt(sos, data, axis=0, zi=public)),
     )
 
 
@@ -96,7 +108,7 @@ def main():
     rows = {
         "tracing ONNX exporter, for a command's first defence": first,
         "the same, for each further defence": later,
-        "`_sosfilt`, for each live chunk": band_pass(),
+        "`_sosfilt`, for each live chunk, after a sleep": band_pass(),
         "`torch._foreach_*`, for each training step": moving_average(),
         "`torch._C._dispatch_has_kernel`, for each kind of operator": operator_check(),
         "`torch._export`, for a TorchScript file": torchscript(),

@@ -5,9 +5,10 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy.signal import butter, lfilter, sosfilt, sosfilt_zi
+from scipy.signal import butter, lfilter, sosfilt_zi
 
 from stream_uap.core.chunk import Chunk
+from stream_uap.core.sections import filter_in_place
 from stream_uap.core.task import FILTER_ORDER, Task
 
 MEMORY_SECONDS = 15
@@ -33,9 +34,10 @@ class BandPass:
 
     def push(self, data: np.ndarray) -> np.ndarray:
         if self._state is None:
-            self._state = self._at_rest[:, :, None] * data[0]
-        filtered, self._state = sosfilt(self.sos, data, axis=0, zi=self._state)
-        return filtered
+            self._state = np.ascontiguousarray(self._at_rest * data[0, :, None, None])
+        filtered = data.T.astype(np.float64, order="C")
+        filter_in_place(self.sos, filtered, self._state)
+        return filtered.T
 
 
 class Scaler(Protocol):
@@ -149,7 +151,7 @@ class Preprocessor:
         self._run_start, self._next = chunk.run_start, chunk.stop
 
         finite = np.isfinite(data)
-        whole = finite.all()
+        whole = np.count_nonzero(finite) == finite.size  # on a live chunk, far quicker than all()
         if not whole:
             data = self._hold_last(data, finite)
         self._last = data[-1]

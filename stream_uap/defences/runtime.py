@@ -3,6 +3,7 @@
 Trials go through one at a time, offline too, so that no decision can depend on what shared its batch.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pkgutil import resolve_name
@@ -57,13 +58,20 @@ class Session:
 
     def decide(self, trial: np.ndarray, onset: int) -> Decision:
         logits, excess = self.run(trial, onset)
-        odds = np.exp(np.nan_to_num(logits - logits.max(), nan=0.0), dtype=float)
-        decision = Decision(int(logits.argmax()), excess <= 1, tuple((odds / odds.sum()).round(4).tolist()))
+        decision = Decision(int(logits.argmax()), excess <= 1, _probabilities(logits.tolist()))
         if not self._witness:
             return decision
         weights, offsets, spreads = self._witness
         scores = (weights * trial).sum((1, 2), dtype=float) + offsets
         return replace(decision, witness=tuple(np.concatenate((scores, spreads)).round(4).tolist()))
+
+
+def _probabilities(logits: list[float]) -> tuple[float, ...]:
+    """Not in NumPy, whose calls on a few values would add a tenth to a live decision's time."""
+    most = max(logits)
+    odds = [math.exp(logit - most) if logit < most else 1.0 for logit in logits]
+    total = sum(odds)
+    return tuple(round(one / total, 4) for one in odds)
 
 
 def _in_onnx(model: Model, graph: bytes, parts: Sequence[str]) -> Run:

@@ -98,7 +98,7 @@ def test_a_late_dashboard_is_found_and_shows_the_whole_score(rig, monkeypatch):
     assert not psutil.Process(second.popen.pid).children()
 
     monkeypatch.setenv("XDG_CACHE_HOME", rig.environment["XDG_CACHE_HOME"])
-    address = read_note(rig.name)
+    address = read_note(note_path(rig.name))
     assert sys.platform == "win32" or note_path(rig.name).stat().st_mode & 0o077 == 0
     with closing(
         BrokerLink(rig.name, Address(address.host, address.port, address.username, "wrong"))
@@ -110,7 +110,7 @@ def test_a_late_dashboard_is_found_and_shows_the_whole_score(rig, monkeypatch):
     total = json.loads(classify.ends().out)["trials"]
     assert f"{total} trials of SIMULATED data" in lines.ends().out
     assert "aiomqtt" in lines.err and " torch" not in lines.err
-    assert read_note(rig.name) != address
+    assert read_note(note_path(rig.name)) != address
 
 
 def test_a_demo_without_a_dashboard_says_that_its_broker_does_not_answer(rig):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import sosfilt, sosfilt_zi
 
+from stream_uap.core import preprocess, sections
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import BandPass
@@ -53,7 +54,9 @@ def test_labels_are_mapped_and_an_unlabelled_trial_is_still_marked():
     assert wire.decode(rows, [2, 1, 0, UNLABELLED])[0].cues == (Cue(0, start, 2), cues[1])
 
 
-def test_the_filter_kernel_is_scipys_public_filter():
+@pytest.mark.parametrize("kernel", [sections.filter_in_place, sections.through_sosfilt])
+def test_the_filter_kernel_is_scipys_public_filter(kernel, monkeypatch):
+    monkeypatch.setattr(preprocess, "filter_in_place", kernel)
     band, data = BandPass((4, 40), 100), RECORDING.signal
     expected, _ = sosfilt(band.sos, data.T, zi=sosfilt_zi(band.sos)[:, None] * data[0, :, None])
     assert np.array_equal(np.concatenate([band.push(part) for part in np.array_split(data, 7)]), expected.T)

@@ -21,7 +21,7 @@ class FlowControl:
         self.ack: wire.Ack | None = None
         self.resumed: wire.Ack | None = None
         self._vanished = False
-        self._joined_at, self._heard = 0, time.monotonic()
+        self._joined_at, self._heard, self._look_due = 0, time.monotonic(), 0.0
 
     @property
     def done(self) -> bool:
@@ -71,8 +71,9 @@ class FlowControl:
 
     def hold(self, stop: int, *, for_return: bool = True) -> None:
         """Wait until the samples up to this index fit the classifier's queues, or until it is back."""
-        since = time.monotonic()
-        self.hear()
+        if (since := time.monotonic()) >= self._look_due:
+            self._look_due = since + BLOCK_SECONDS
+            self.hear()
         while not (self._can_take(stop, for_return) or self._node.stop.requested):
             self.hear(BLOCK_SECONDS)
             waited = time.monotonic() - max(since, self._heard)

@@ -56,7 +56,8 @@ class JammerInlets:
             if len(rows):
                 for sample, threat in self._changes(rows):
                     note(sample, threat)
-                twins.hear_jammed(wire.decode(rows, labels), wire.spared(rows))
+                chunks = wire.decode(rows, labels)
+                twins.hear_jammed(chunks, wire.spared(rows) if any(chunk.cues for chunk in chunks) else ())
             elif not patience:
                 return
             elif (waited := waited + patience) > STALL_SECONDS:

@@ -73,14 +73,14 @@ def note_path(rig: str) -> Path:
     return rig_file(rig, "json")
 
 
-def read_note(rig: str) -> Address | None:
+def read_note(path: Path) -> Address | None:
     try:
-        return msgspec.json.decode(note_path(rig).read_bytes(), type=Address)
+        return msgspec.json.decode(path.read_bytes(), type=Address)
     except (OSError, msgspec.DecodeError):
         return None
 
 
-def write_note(rig: str, address: Address) -> None:
+def write_note(path: Path, address: Address) -> None:
     """Only this user may read it: the password is all that admits a client to the broker."""
-    with open(note_path(rig), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(msgspec.json.encode(address))

@@ -39,12 +39,12 @@ async def serve(rig: str, stop: Stop) -> None:
     # Our own listener, because amqtt's cannot say which free port it was given.
     server = await asyncio.start_server(admit, "127.0.0.1", 0)
     address = Address("127.0.0.1", server.sockets[0].getsockname()[1], "stream-uap", password)
-    write_note(rig, address)
+    write_note(note := note_path(rig), address)
     # Of two that start together, the one whose note was overwritten gives way.
-    while not stop.requested and read_note(rig) in (address, None):
+    while not stop.requested and read_note(note) in (address, None):
         await asyncio.sleep(BLOCK_SECONDS / 2)
-    if read_note(rig) == address:
-        note_path(rig).unlink(missing_ok=True)
+    if read_note(note) == address:
+        note.unlink(missing_ok=True)
     os._exit(0)  # amqtt's shutdown can hang, and there is nothing to save
 
 

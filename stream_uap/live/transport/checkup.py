@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from stream_uap.core.errors import RunError
 from stream_uap.live.node import POLL_SECONDS
 from stream_uap.live.transport import discovery
-from stream_uap.live.transport.address import Address, read_note
+from stream_uap.live.transport.address import Address, note_path, read_note
 from stream_uap.live.transport.mqtt import ANSWER_SECONDS, BrokerLink
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _described(stream: "StreamListing") -> dict[str, Any]:
 
 
 def check_broker(rig: str, address: Address | None) -> dict[str, Any]:
-    if not (found := address or read_note(rig)):
+    if not (found := address or read_note(note_path(rig))):
         return {"embedded": True, "address": None, "connected": False, "problem": None}
     with closing(BrokerLink(rig, found)) as link:
         deadline = time.monotonic() + 3 * ANSWER_SECONDS

@@ -1,8 +1,11 @@
 """The only module that talks to pylsl: finding, publishing and reading a rig's streams."""
 
 import math
+import os
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -50,6 +53,24 @@ def version() -> str:
 
 def _queue_seconds(info: pylsl.StreamInfo) -> int:
     return math.ceil(QUEUE / info.nominal_srate()) if info.nominal_srate() else MESSAGE_QUEUE
+
+
+@contextmanager
+def _patient_threads() -> Iterator[None]:
+    """Threads that start meanwhile keep their share of the processor, but do not interrupt whoever wakes them.
+
+    liblsl wakes each reader's sending thread at every sample, so on a shared core it would cut in ten times a chunk.
+    """
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    with suppress(OSError):  # a sandbox may forbid it
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 class StreamListing(NamedTuple):
@@ -183,7 +204,8 @@ class Outlet:
                     entry.append_child_value(key, value)
             info.desc().append_child_value("stream_uap", msgspec.json.encode(header).decode())
         try:
-            self._outlet = pylsl.StreamOutlet(info, max_buffered=_queue_seconds(info))
+            with _patient_threads():
+                self._outlet = pylsl.StreamOutlet(info, max_buffered=_queue_seconds(info))
         except RuntimeError as error:
             raise RunError(f"cannot open the LSL stream {name}; is the loopback interface up?") from error
         if not peers:

@@ -11,7 +11,7 @@ from contextlib import suppress
 import aiomqtt
 import msgspec
 
-from stream_uap.live.transport.address import Address, read_note, tls_context
+from stream_uap.live.transport.address import Address, note_path, read_note, tls_context
 from stream_uap.live.transport.messages import Message, Order, Status, read, topic
 
 RETRY_SECONDS = 0.25
@@ -41,6 +41,7 @@ class BrokerLink:
         self.connected = self._closing = False
         self._filter = topic(rig).replace("#", leaf)
         self._tls = tls_context(address) if address else None
+        self._note = None if address else note_path(rig)
         self.refusals, self.problem = 0, ""
         self._orders: deque[Order] = deque(maxlen=64)
         self._unsent: dict[str, Message] = {}
@@ -90,7 +91,7 @@ class BrokerLink:
         quiet = logging.Logger("stream_uap.mqtt", logging.CRITICAL)
         while True:
             last_try = self._closing
-            if address := self._address or read_note(self._rig):
+            if address := read_note(self._note) if self._note else self._address:
                 client = aiomqtt.Client(
                     address.host,
                     address.port,
@@ -129,7 +130,7 @@ class BrokerLink:
                     beat_due = self._loop.time() + HEARTBEAT_SECONDS / 2
                     self._unsent.setdefault(topic(self._rig, self._heartbeat), self._heartbeat)
                     # Two dashboards may each have started a broker; the note says which one counts.
-                    if not self._address and read_note(self._rig) not in (None, address):
+                    if self._note and read_note(self._note) not in (None, address):
                         return
                 closing = self._closing
                 while self._orders:
@@ -158,9 +159,9 @@ class BrokerLink:
         self._wake.set()
 
     async def _nap(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._wake.wait()
+        alarm = self._loop.call_later(seconds, self._wake.set)
+        await self._wake.wait()
+        alarm.cancel()
         self._wake.clear()
 
 
