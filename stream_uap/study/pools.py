@@ -1,48 +1,38 @@
-"""Where jobs run: processes of this machine, or the workers of a Dask cluster.
-
-`run` blocks until its job is done, and is called from as many threads as the pool has `slots`.
-"""
+"""Where jobs run: in this process, in others on this machine, or on the workers of a Dask cluster."""
 
 import logging
 import os
+import pickle
 import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from importlib import metadata
-from typing import Any, Protocol
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any
+
+import cloudpickle
+from loky.backend import get_context
 
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.recording import Recording
 from stream_uap.models.training.device import ONE_THREAD
 
-WORKER_ENVIRONMENT = {
-    **ONE_THREAD,
-    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**50),  # or loky takes a large fold for a leak, and restarts the worker
-}
 LOCAL_ATTEMPTS, CLUSTER_ATTEMPTS = 2, 8
 CONNECT_SECONDS, WORKER_SECONDS = 10, 600
 DIED = "its worker died more than once; if memory ran out, use fewer workers"
 
 Call = Callable[[Sequence[Recording]], Any]
-_held: dict[str, Recording] = {}  # in a local worker, the recordings of its latest job
 
 
-class Pool(Protocol):
-    def slots(self) -> int: ...
-
-    def run(self, call: Call, digests: tuple[str, ...]) -> Any: ...
-
-    def close(self) -> None: ...
-
-
-class ThisProcess:
-    """No worker at all, for a debugger or a profiler."""
+class Pool:
+    """Works in this process. `run` blocks until its job is done, and is called from as many threads as `slots`."""
 
     def __init__(self, recordings: Mapping[str, Recording]) -> None:
-        self._recordings = recordings
+        self._recordings, self._lock = recordings, threading.Lock()
 
     def slots(self) -> int:
         return 1
@@ -54,78 +44,76 @@ class ThisProcess:
         pass
 
 
-class Processes:
-    """Each worker has an executor of its own, so a crash costs only the job that it had."""
+class Processes(Pool):
+    """Each worker is at the end of a pipe of its own, so a crash costs only the job that it had.
+
+    An executor would bring semaphores, which a study that is killed leaves behind.
+    """
 
     def __init__(self, recordings: Mapping[str, Recording], count: int) -> None:
-        self._recordings, self._lock, self._closed = recordings, threading.Lock(), False
-        self._executors: list[Any] = [None] * count
-        self._idle: dict[int, tuple[str, ...]] = dict.fromkeys(range(count), ())
+        super().__init__(recordings)
+        self._count, self._closed = count, False
+        self._workers: list[Any] = []
+        self._idle: dict[Connection, tuple[str, ...]] = {}  # with the recordings that each holds
 
     def slots(self) -> int:
-        return len(self._executors)
+        return self._count
 
     def run(self, call: Call, digests: tuple[str, ...]) -> Any:
-        with self._lock:
-            slot = max(self._idle, key=lambda slot: (self._idle[slot] == digests, bool(self._idle[slot])))
-            del self._idle[slot]
-        try:
-            for _ in range(LOCAL_ATTEMPTS):
-                try:
-                    if (product := self._submit(slot, call, digests, {}).result()) is None:
-                        recordings = {digest: self._recordings[digest] for digest in digests}
-                        product = self._submit(slot, call, digests, recordings).result()
-                    return product
-                except BrokenExecutor:
-                    self._executors[slot] = None
-            return RunError(DIED)
-        finally:
-            with self._lock:
-                self._idle[slot] = digests
+        for _ in range(LOCAL_ATTEMPTS):
+            pipe, held = self._take(digests)
+            recordings = None if held == digests else [self._recordings[digest] for digest in digests]
+            with suppress(EOFError, OSError):
+                pipe.send_bytes(cloudpickle.dumps((call, recordings)))
+                product = pipe.recv()
+                with self._lock:
+                    self._idle[pipe] = digests
+                return product
+        return RunError(DIED)
 
-    def _submit(self, slot: int, *arguments: Any) -> Any:
-        from loky import ProcessPoolExecutor
-
+    def _take(self, digests: tuple[str, ...]) -> tuple[Connection, tuple[str, ...]]:
+        """An idle worker, if possible one that holds these recordings, or else a new one."""
         with self._lock:
             if self._closed:
                 raise CancelledError
-            self._executors[slot] = self._executors[slot] or ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
-            )
-            return self._executors[slot].submit(_with_held, *arguments)
+            if self._idle:
+                pipe = max(self._idle, key=lambda pipe: self._idle[pipe] == digests)
+                return pipe, self._idle.pop(pipe)
+            context = get_context("loky")  # whose processes do not run the user's script again
+            pipe, theirs = context.Pipe()
+            with theirs:
+                (worker := context.Process(target=_serve, args=(theirs,), env=ONE_THREAD)).start()
+            self._workers.append(worker)
+            return pipe, ()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for executor in filter(None, self._executors):
-            executor.shutdown(kill_workers=True)
+        for worker in self._workers:
+            worker.terminate()
+            worker.join()
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
-    import psutil
+def _serve(pipe: Connection) -> None:
+    """Leave Ctrl-C to the parent, and end with it, even if it is killed in the middle of a job."""
+    jobs, held = SimpleQueue[bytes](), None
 
-    def end_with_parent() -> None:
-        # On Windows a process keeps its parent's id after that has died, so ask about the parent itself.
-        with suppress(psutil.NoSuchProcess):
-            watched = psutil.Process(parent)
-            while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                jobs.put(pipe.recv_bytes())
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        call, recordings = pickle.loads(jobs.get())
+        product = call(held := recordings or held)
+        with suppress(OSError):
+            pipe.send_bytes(cloudpickle.dumps(product))
 
 
-def _with_held(call: Call, digests: tuple[str, ...], fresh: dict[str, Recording]) -> Any:
-    """Recordings are sent only to a worker that asks for them, which it does by returning None."""
-    if fresh:
-        _held.clear()
-        _held.update(fresh)
-    return call([_held[digest] for digest in digests]) if _held.keys() >= set(digests) else None
-
-
-class Cluster:
+class Cluster(Pool):
     """Recordings go to the workers once, and again if they were lost with a worker."""
 
     def __init__(self, recordings: Mapping[str, Recording], address: str) -> None:
@@ -133,7 +121,8 @@ class Cluster:
             import distributed
         except ImportError as error:
             raise InputError('--scheduler needs Dask; install it with `pip install ".[dask]"`') from error
-        self._recordings, self._lock, self._address = recordings, threading.Lock(), address
+        super().__init__(recordings)
+        self._address = address
         self._scattered: dict[str, Any] = {}
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:

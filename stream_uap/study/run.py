@@ -75,18 +75,16 @@ def run_study(
         study.planned += missing
     if dry_run:
         return study
-    pool: pools.Pool
+    pool = here = pools.Pool(recordings)
     if scheduler:
         pool = pools.Cluster(recordings, scheduler)
-    elif workers == 0:
-        pool = pools.ThisProcess(recordings)
-    else:
+    elif workers != 0:
         pool = pools.Processes(recordings, workers or (1 if on_gpu else _affordable(recordings)))
 
     def products_of(jobs: list[Job], inputs: list[Any]) -> Any:
         reads_file = is_file(jobs[0].options.get("arch", ""))  # which only this machine has
         call = partial(perform, jobs, inputs, own_work, device)
-        return (pools.ThisProcess(recordings) if reads_file else pool).run(call, jobs[0].subjects[0])
+        return (here if reads_file else pool).run(call, jobs[0].subjects[0])
 
     with ThreadPoolExecutor(2 * MAX_WORKERS) as threads, closing(pool):
         store.begin(design)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -37,9 +38,8 @@ def until(condition, seconds=180):
 
 @contextmanager
 def process(*args, **options):
-    with subprocess.Popen(
-        [sys.executable, "-m", *map(str, args)], stderr=subprocess.DEVNULL, **options
-    ) as own:
+    options = {"stderr": subprocess.DEVNULL} | options
+    with subprocess.Popen([sys.executable, "-m", *map(str, args)], **options) as own:
         try:
             yield own
         finally:
@@ -86,9 +86,11 @@ def test_a_failure_takes_only_its_own_cells_and_is_tried_again(cli, tmp_path, mo
 
 def test_it_resumes_after_a_kill_and_leaves_no_worker(tmp_path, finished):
     command = ("study", kit.recipe(tmp_path), "--out", tmp_path / "out", "--workers", 2, "--device", "cpu")
-    with process("stream_uap", *command, stdout=subprocess.DEVNULL) as study:
+    with process("stream_uap", *command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as study:
         until(lambda: kit.cells(tmp_path / "out"))
         children = psutil.Process(study.pid).children(recursive=True)
+        study.kill()
+        assert not re.search(b"leaked|Traceback", study.communicate(timeout=60)[1])
     assert len(children) >= 2
     until(lambda: not any(map(alive, children)), 30)
     kept = len(kit.cells(tmp_path / "out"))
@@ -113,15 +115,14 @@ def test_a_job_that_kills_its_worker_fails_alone():
         pool.close()
 
 
-def test_a_worker_that_grows_is_kept():
-    def grow(recordings):
-        sys.ballast = b"x" * 400_000_000
-        time.sleep(1.1)  # loky looks for leaks once a second
-        return os.getpid(), recordings
+def test_a_worker_keeps_its_recordings_until_it_needs_others():
+    def seen(recordings):
+        recordings[0].append("seen")
+        return recordings[0]
 
-    with closing(pools.Processes({"key": "recording"}, 1)) as pool:
-        first = pool.run(lambda recordings: (os.getpid(), recordings), ("key",))
-        assert first == pool.run(grow, ("key",)) == pool.run(lambda own: (os.getpid(), own), ("key",))
+    with closing(pools.Processes({"a": ["a"], "b": ["b"]}, 2)) as pool:
+        found = [pool.run(seen, (digest,)) for digest in "aab"]
+    assert found == [["a", "seen"], ["a", "seen", "seen"], ["b", "seen"]]
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path, finished):
