@@ -16,6 +16,7 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
+from stream_uap.experiments.audit.attackers import Attackers, Scope
 from stream_uap.experiments.audit.run import audit
 from stream_uap.experiments.crafter import Crafter, noise_like
 from stream_uap.experiments.evaluate import evaluate
@@ -157,13 +158,21 @@ def _attacked(
 
 
 def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: str) -> list[CellScore]:
-    options = jobs[0].options
+    options, victim_key = jobs[0].options, jobs[0].needs[0].key
+
+    def attackers_for(recording: Recording, model: Model, scope: Scope) -> Attackers:
+        """Each defence is a job, but those that one worker gets share a substitute and the unaware templates."""
+        if _latest.get("audited") != (victim_key, scope):
+            _latest.update(attackers=Attackers(recording, model, scope), audited=(victim_key, scope))
+        return _latest["attackers"]
+
     found = audit(
         recording,
         model,
         defences=[options["defence"]],
         device=device,
         workers=0,
+        attackers_for=attackers_for,
         **_scoring(options),
         **options["audit"],
     )

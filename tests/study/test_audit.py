@@ -35,6 +35,20 @@ def test_the_tiers_of_a_table_share_one_audit(tmp_path, monkeypatch):
     assert any("chosen on validation data" in note for note in section.table.notes)
 
 
+def test_defences_share_a_substitute_and_score_as_they_do_alone(tmp_path, monkeypatch):
+    trained = []
+    monkeypatch.setattr(
+        "stream_uap.experiments.audit.attackers.train",
+        lambda *a, **k: trained.append(stream_uap.train(*a, **k)) or trained[-1],
+    )
+    for name, defences in (("both", '["none", "nullify-test"]'), ("alone", '"nullify-test"')):
+        monkeypatch.setattr("stream_uap.study.work._latest", {})
+        (recipe := tmp_path / "board.toml").write_text(f"{kit.DATA}{TABLE}defence = {defences}")
+        assert not run_study(recipe, tmp_path / name, workers=0).failed
+    assert len(trained) == 2
+    assert kit.cells(tmp_path / "alone").items() < kit.cells(tmp_path / "both").items()
+
+
 def test_an_audit_chooses_its_own_attack(tmp_path):
     (recipe := tmp_path / "board.toml").write_text(f'{kit.DATA}{TABLE}schedule = "flip"')
     with pytest.raises(InputError, match="chooses its own schedule"):

@@ -69,6 +69,7 @@ def audit(
     device: str = "auto",
     workers: int | None = None,
     progress: Progress = silent,
+    attackers_for: Callable[[Recording, Model, Scope], Attackers] = Attackers,
 ) -> AuditResult:
     """Find the worst attack on each defence: among templates, among reactive jammers, and on each trial by itself.
 
@@ -79,6 +80,7 @@ def audit(
     attacks, templates: your own, which join the built-in ones.
     steps: for a template. The other attackers' effort grows with it.
     workers: processes beside this one; by default one for each further core and defence.
+    attackers_for: lets a study's audits of one victim share their substitute and templates.
     """
     recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed, device=device, progress=progress)
@@ -105,7 +107,7 @@ def audit(
         (scope.attacks or scope.templates) and "template" not in scope.tiers
     ):
         raise InputError("an audit needs the tier template or reactive, and your own attacks need the first")
-    attackers = Attackers(recording, model, scope)
+    attackers = attackers_for(recording, model, scope)
     for name, template in scope.templates.items():
         undefended.jammer(template)  # refuses a misfit or a leak now, rather than after the others' work
         _check_budget(name, template, scope.xi, attackers.crafter.train.microvolts)
