@@ -1,5 +1,6 @@
 """An audit, a score or a log as a report."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -25,6 +26,7 @@ ABOUT = {
     "version": "Version of stream-uap",
 }
 CHOSEN = "Each attack, its target and its share of the budget were chosen on validation data, and scored on test data."
+NOTHING_TO_KNOW = "Without a defence, the aware attacker is the unaware one."
 TIMELINE_POINTS = 200
 DRAWN_SEGMENTS = 8
 MAX_SUMMARY_BYTES = 2**26
@@ -205,7 +207,11 @@ def _grid(summary: Summary, audit: _Audit) -> Section:
     # Where one attacker tried several slots or budgets, the worst on validation data stands.
     ranked = sorted(audit.grid, key=lambda own: -own.validation)
     cells = {(own.attacker, own.timing, own.defence): own.score for own in [*audit.grid, *ranked]}
+    rows = Counter(key[:2] for key in cells)
+    for attacker, timing in rows:
+        if attacker == "aware" and (plain := ("unaware", timing, "none")) in cells:
+            cells[attacker, timing, "none"] = cells[plain] if rows[plain[:2]] > 1 else cells.pop(plain)
     lines = [_line(summary, key[:2], key[2:], score, metrics) for key, score in cells.items()]
-    title, notes = "Every defence against every attacker", [*_notes(summary), CHOSEN]
+    title, notes = "Every defence against every attacker", [*_notes(summary), CHOSEN, NOTHING_TO_KNOW]
     table = Table("attacks", title, ["attacker", "timing"], ["defence"], metrics, lines, notes)
     return Section(table, [charts.grid(table)])

@@ -195,8 +195,11 @@ def test_an_audit_gives_its_grid(odd, tmp_path):
     worst, tiers, grid = read_report(tmp_path / "audit.json").sections
     assert worst.table.lines[-1].row[1].startswith(found["worst"]["admit"]["attacker"])
     assert {line.column[0] for line in tiers.table.lines} == {"template", "reactive", "per input"}
-    asr = [own["mean"] for own in records(grid.table) if own["metric"] == "asr"]
-    assert sorted(asr) == sorted(own["score"]["asr"] for own in found["grid"])
+    asr = {(*line.row, *line.column): line.values["asr"].mean for line in grid.table.lines}
+    for timing in ("locked", "locked, raw", "reactive", "per input"):
+        assert asr["aware", timing, "none"] == asr["unaware", timing, "none"]
+    run = [value for (attacker, _, defence), value in asr.items() if (attacker, defence) != ("aware", "none")]
+    assert sorted(run) == sorted(own["score"]["asr"] for own in found["grid"])
 
 
 @pytest.mark.parametrize(
