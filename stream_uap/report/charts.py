@@ -12,7 +12,7 @@ import numpy as np
 from stream_uap.core.microvolts import MICROVOLTS
 from stream_uap.core.score import Summary, rates_of
 from stream_uap.report.statistics import roc
-from stream_uap.report.table import NOT_RUN, TITLES, Line, Picture, Table, number, places
+from stream_uap.report.table import NOT_RUN, TITLES, Line, Picture, Table, laid_out, number
 from stream_uap.study.design import heading
 from stream_uap.ui.text import plain
 
@@ -112,7 +112,7 @@ def scores(table: Table) -> Picture:
         for y, line in enumerate(lines):
             for chance in _chances(metric, [line]):
                 (handles["chance"],) = axes.plot((chance, chance), (y - 0.5, y + 0.5), **CHANCE)
-        names = [wrapped(heading([*table.rows, *table.columns], own.row + own.column), 44) for own in lines]
+        names = [wrapped(table.name_of(line), 44) for line in lines]
         axes.set_yticks(range(len(lines)), names)
         axes.set(xlabel=TITLES[metric], ylim=(len(lines) - 0.5, -0.5))
         axes.set_xlim(None if metric == "spr_db" else (0, 1))
@@ -192,20 +192,18 @@ def _curves(
 
 
 def grid(table: Table) -> Picture:
-    metric = table.metrics[0]
-    lines = {(line.row, line.column): line for line in table.lines if line.trials}
-    rows, columns = places(table)
+    metric, (columns, lines) = table.metrics[0], laid_out(table)
     caption = f"Mean {TITLES[metric]} of each condition"
-    if any(line.attacked and line.values[metric].clean is not None for line in lines.values()):
+    if any(line.attacked and line.values[metric].clean is not None for line in table.lines):
         caption += ", above the same victim's clean score"
-    caption += "." + first_of(max(len(rows), len(columns)), MOST_ROWS)
-    rows, columns = rows[:MOST_ROWS], columns[:MOST_ROWS]
+    caption += "." + first_of(max(len(lines), len(columns)), MOST_ROWS)
+    rows, columns = list(lines)[:MOST_ROWS], columns[:MOST_ROWS]
 
     def draw(figure: "Figure") -> None:
         figure.set_size_inches(3.4 + 0.7 * len(columns), 1.9 + 0.4 * len(rows))
         axes = figure.subplots()
         axes.patch.set(hatch="///", edgecolor="0.8")  # shows where there is no value
-        placed = [[lines.get((row, column)) for column in columns] for row in rows]
+        placed = [[line if line and line.trials else None for line in lines[row][:MOST_ROWS]] for row in rows]
         values = np.array([[line and line.values[metric].mean for line in own] for own in placed], float)
         limits: dict[str, Any] = {} if metric == "spr_db" else {"vmin": 0, "vmax": 1}
         image = axes.imshow(values, "Blues" if "accuracy" in metric else "Oranges", aspect="auto", **limits)

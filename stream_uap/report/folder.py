@@ -40,10 +40,8 @@ class ReportFolder:
                 f"cannot make the folder {self.folder}: {error.strerror}; choose another --out"
             ) from error
         self.clear()
-        for path, content in {
-            self.page: page.encode(),
-            **{self.folder / n: c for n, c in files.items()},
-        }.items():
+        beside = {self.folder / name: content for name, content in files.items()}
+        for path, content in ({self.page: page.encode()} | beside).items():
             with written_whole(path, overwrite=True) as file:
                 file.write(content)
 

@@ -47,7 +47,7 @@ def latex_text(text: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    (labels, titles), body = pivot(table)
+    labels, titles, body = pivot(table)
 
     def stacked(top: list[str], *under: str) -> str:
         lines = [*map(latex_text, top), *(rf"\scriptsize {latex_text(text)}" for text in under if text)]
@@ -90,7 +90,7 @@ def html_text(text: str) -> str:
 
 
 def as_html(table: Table) -> str:
-    (labels, titles), body = pivot(table)
+    labels, titles, body = pivot(table)
     head = "".join(f"<th>{html_text(name)}</th>" for name in labels) + "".join(
         f'<th class="value">{"<br>".join(map(html_text, title.rsplit(": ", 1)))}</th>' for title in titles
     )

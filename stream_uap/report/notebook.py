@@ -56,9 +56,8 @@ def _margin(result: MarginResult, figure: "Figure") -> None:
 
 
 def plot_study(store: Store, design: StudyDesign, name: str | None) -> "Figure":
-    table, pictures = section_of(
-        store, design, choose("table", name or next(iter(design.tables)), design.tables)
-    )
+    name = choose("table", name or next(iter(design.tables)), design.tables)
+    table, pictures = section_of(store, design, name)
     if not any(line.trials for line in table.lines):
         raise InputError(f"no cell of the table {table.name} has been run")
     overview = next((own for own in pictures if own.name in ("curve", "grid")), charts.scores(table))

@@ -80,7 +80,9 @@ def run_report(path: Path) -> Report:
 
 def score_report(title: str, written: Any, timeline: Picture | None = None) -> Report:
     """Of a score or an audit, as --json prints it."""
-    summary, audit = _typed(written)
+    summary, audit = msgspec.convert(written, Summary), msgspec.convert(written, _Audit)
+    if not summary["defences"]:
+        raise ValueError("it scores no defence")
     sections = list(_segments(summary)) or [_defences(summary, audit)]
     if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
         sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
@@ -104,13 +106,6 @@ def _saved(path: Path) -> Any:
     if path.stat().st_size > MAX_SUMMARY_BYTES:
         raise ValueError("it is no log, and too large for a summary")
     return msgspec.json.decode(path.read_text("utf-8-sig"))
-
-
-def _typed(written: Any) -> tuple[Summary, _Audit]:
-    summary = msgspec.convert(written, Summary)
-    if not summary["defences"]:
-        raise ValueError("it scores no defence")
-    return summary, msgspec.convert(written, _Audit)
 
 
 def _replayed(path: Path) -> tuple[Summary, Picture]:
@@ -184,16 +179,12 @@ def _segments(summary: Summary) -> Iterator[Section]:
 
 def _tiers(summary: Summary, audit: _Audit) -> Section:
     metrics, lines = ["balanced_accuracy", "asr", "rejected"], []
-    for tier, found in audit.tiers.items():
-        for name, score in found.defences.items():
-            line, (low, high) = (
-                _line(summary, (name,), (tier.replace("_", " "),), score, metrics),
-                found.intervals[name],
-            )
-            line.values[metrics[0]] = line.values[metrics[0]]._replace(low=low, high=high)
-            lines.append(line)
     notes = [*_notes(summary), f"{CHOSEN} No live jammer can attack each input by itself."]
     for tier, found in audit.tiers.items():
+        for name, score in found.defences.items():
+            lines.append(line := _line(summary, (name,), (tier.replace("_", " "),), score, metrics))
+            low, high = found.intervals[name]
+            line.values[metrics[0]] = line.values[metrics[0]]._replace(low=low, high=high)
         least = ", ".join(f"{name} {left:.3f}" for name, left in found.lowest.items())
         notes.append(f"The least that any {tier.replace('_', '-')} attack left on the test split: {least}.")
     table = Table("tiers", "The worst attack of each tier", ["defence"], ["tier"], metrics, lines, notes)

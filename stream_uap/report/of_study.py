@@ -16,7 +16,8 @@ from stream_uap.study.plan import Job, first_job, job_for, repeats_of
 from stream_uap.study.store import CellScore, Store
 from stream_uap.ui.score import ceiling, ceiling_text
 
-Place = tuple[Labels, Labels]
+Tests = dict[tuple[Labels, str], tuple[float, float]]
+"""By a condition's place and metric, its p after and before any correction."""
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Gathered:
     """What a table keeps of one condition's cells. values: by rate and unit, one for each fold and seed."""
 
     condition: Condition
+    place: Labels
     name: str
     unit: str
     values: defaultdict[str, dict[object, list[float]]] = field(default_factory=lambda: defaultdict(dict))
@@ -54,30 +56,26 @@ def section_of(store: Store, design: StudyDesign, name: str) -> Section:
     # An ASR never stands without the reject rate, except where no defence could reject anything.
     defended = any(own["defence"] != "none" for own in grid.conditions)
     metrics = list(dict.fromkeys([*grid.show, "rejected"] if defended else grid.show))
-    found = {grid.labels(own): _gather(store, design, grid, own) for own in _in_order(grid)}
-    lines = {place: _line(design, grid, place, own, metrics) for place, own in found.items()}
-    for (place, metric), (p, uncorrected) in _compared(grid, found).items():
-        values = lines[place].values
-        values[metric] = values[metric]._replace(p=p, p_uncorrected=uncorrected)
-    notes = list(_notes(design, grid, metrics, list(found.values())))
-    table = Table(name, grid.title or name, grid.rows or (), grid.columns, metrics, [*lines.values()], notes)
-    return Section(table, list(_pictures(store, design, grid, table, list(found.values()))))
+    found = [_gather(store, design, grid, own) for own in _in_order(grid)]
+    tests = _compared(grid, found)
+    lines = [_line(design, grid, own, metrics, tests) for own in found]
+    notes = list(_notes(design, grid, metrics, found))
+    table = Table(name, grid.title or name, grid.rows or (), grid.columns, metrics, lines, notes)
+    return Section(table, list(_pictures(store, design, grid, table, found)))
 
 
 def _in_order(grid: TableDesign) -> list[Condition]:
     """The cases interleaved, with each axis's labels in the order in which the recipe first gives them."""
-    labels = [sum(grid.labels(own), ()) for own in grid.conditions]
-    ranks = [
-        {text: at for at, text in enumerate(dict.fromkeys(texts))} for texts in zip(*labels, strict=True)
-    ]
-    return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, sum(grid.labels(own), ()))))
+    by_axis = zip(*map(grid.labels, grid.conditions), strict=True)
+    ranks = [{text: at for at, text in enumerate(dict.fromkeys(texts))} for texts in by_axis]
+    return sorted(grid.conditions, key=lambda own: list(map(getitem, ranks, grid.labels(own))))
 
 
 def _gather(store: Store, design: StudyDesign, grid: TableDesign, condition: Condition) -> Gathered:
     classes = design.data[condition["data"]].task.classes
     by_block = len(condition["fold"]) > 1 and (grid.over == "block" or len(condition["subject"]) == 1)
     unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
-    own = Gathered(condition, heading(grid.axes, sum(grid.labels(condition), ())), unit)
+    own = Gathered(condition, place := grid.labels(condition), heading(grid.axes, place), unit)
     for fold, seed in repeats_of(condition):
         cell: CellScore | None = store.get(job_for(design, condition, fold, seed))
         if cell is None:
@@ -85,9 +83,7 @@ def _gather(store: Store, design: StudyDesign, grid: TableDesign, condition: Con
             continue
         own.trials[fold], own.labels = cell.trials, cell.score["clean"].get("labels", ())
         key = (fold.subject, fold.block) if by_block else fold.subject
-        for rate, value in (
-            cell.rates(classes, condition["target"]) | {"microvolts": cell.microvolts}
-        ).items():
+        for rate, value in cell.rates(classes, condition["target"]).items():
             if value is not None:
                 own.values[rate].setdefault(key, []).append(value)
         own.predictions = own.predictions + counts_of(cell.score, cell.trials) / len(condition["seed"])
@@ -99,22 +95,24 @@ def _gather(store: Store, design: StudyDesign, grid: TableDesign, condition: Con
     return own
 
 
-def _line(design: StudyDesign, grid: TableDesign, place: Place, own: Gathered, metrics: list[str]) -> Line:
-    task, (row, column) = design.data[own.condition["data"]].task, place
+def _line(design: StudyDesign, grid: TableDesign, own: Gathered, metrics: list[str], tests: Tests) -> Line:
+    task, down = design.data[own.condition["data"]].task, len(grid.rows or ())
     labels = [
-        task.paradigm if axis == "data" else text for axis, text in zip(grid.axes, row + column, strict=True)
+        task.paradigm if axis == "data" else text for axis, text in zip(grid.axes, own.place, strict=True)
     ]
-    headings = heading(grid.rows or (), labels[: len(row)]), heading(grid.columns, labels[len(row) :])
+    headings = heading(grid.axes[:down], labels[:down]), heading(grid.columns, labels[down:])
     paper = dict(zip(grid.show, grid.published().get(headings, ()), strict=False))
     trials, values = sum(own.trials.values()), {}
     for metric in metrics:
         estimate = over_units(metric, list(own.means(metric).values()))
         if own.unit == "trial":
             estimate = over_trials(metric, estimate.mean, trials, own.labels)
-        values[metric] = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
+        estimate = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
+        p, uncorrected = tests.get((own.place, metric), (None, None))
+        values[metric] = estimate._replace(p=p, p_uncorrected=uncorrected)
     n = trials if own.unit == "trial" else max(map(len, own.values.values()))
     attacked = own.condition["method"] != "none" and own.condition.get("tier") != "clean"
-    chance = 1 / len(task.classes)
+    row, column, chance = own.place[:down], own.place[down:], 1 / len(task.classes)
     return Line(
         row, column, values, n, own.unit, trials, own.missing, attacked, chance, own.mean("microvolts")
     )
@@ -127,17 +125,13 @@ def _test_of(grid: TableDesign) -> tuple[str, bool]:
     return grid.test or ("mann-whitney" if grid.compare[0] in OTHER_PEOPLE else "paired"), True
 
 
-def _compared(
-    grid: TableDesign, found: dict[Place, Gathered]
-) -> dict[tuple[Place, str], tuple[float, float]]:
-    """The p of each metric of each condition that has a rival, after and before any correction."""
+def _compared(grid: TableDesign, found: list[Gathered]) -> Tests:
     if not grid.compare:
         return {}
     (axis, first, second), (test, corrects), tests = grid.compare, _test_of(grid), {}
-    at, by_labels = grid.axes.index(axis), {row + column: own for (row, column), own in found.items()}
-    for place, own in found.items():
-        labels = place[0] + place[1]
-        if labels[at] == second and (rival := by_labels.get((*labels[:at], first, *labels[at + 1 :]))):
+    at, placed = grid.axes.index(axis), {own.place: own for own in found}
+    for place, own in placed.items():
+        if place[at] == second and (rival := placed.get((*place[:at], first, *place[at + 1 :]))):
             for metric in grid.show:
                 if (p := p_value(test, own.means(metric), rival.means(metric))) is not None:
                     tests[place, metric] = p

@@ -18,6 +18,7 @@ TITLES = METRICS | {
     "bits_per_minute": "bits a minute",
 }
 Labels = tuple[str, ...]
+Texts = tuple[str, str, str]
 
 
 class Estimate(NamedTuple):
@@ -62,6 +63,9 @@ class Table(NamedTuple):
     lines: Sequence[Line]
     notes: Sequence[str]
 
+    def name_of(self, line: Line) -> str:
+        return heading([*self.rows, *self.columns], line.row + line.column)
+
 
 class Picture(NamedTuple):
     """`draw` fills an empty figure. Figures are drawn one at a time, as they are written."""
@@ -90,7 +94,7 @@ def number(metric: str, value: float | None) -> str:
     return "-" if value is None else f"{value:.{1 if metric == 'spr_db' else 2}f}"
 
 
-def texts(metric: str, line: Line | None) -> tuple[str, str, str]:
+def texts(metric: str, line: Line | None) -> Texts:
     """An estimate as people read it: its value, its interval, and what it is held against."""
     if line is None or not line.trials:
         return NOT_RUN, "", ""
@@ -126,25 +130,19 @@ def records(table: Table) -> Iterator[dict[str, Any]]:
             yield labels | {"metric": metric} | numbers | counts
 
 
-class Pivot(NamedTuple):
-    """header: the titles of the labels, then of the values. body: for each row, its labels and its values."""
-
-    header: tuple[list[str], list[str]]
-    body: list[tuple[list[str], list[tuple[str, str, str]]]]
-
-
-def places(table: Table) -> tuple[list[Labels], list[Labels]]:
-    """The rows and the columns. Columns are grouped by their first label, also where a row lacks some."""
-    columns = list(dict.fromkeys(line.column for line in table.lines))
+def laid_out(table: Table) -> tuple[list[Labels], dict[Labels, list[Line | None]]]:
+    """The columns, and each row's lines. Columns are grouped by their first label, also where a row lacks some."""
+    lines = {(line.row, line.column): line for line in table.lines}
+    columns = list(dict.fromkeys(column for _, column in lines))
     firsts = [column[:1] for column in columns]
     columns.sort(key=lambda column: firsts.index(column[:1]))
-    return list(dict.fromkeys(line.row for line in table.lines)), columns
+    rows = dict.fromkeys(row for row, _ in lines)
+    return columns, {row: [lines.get((row, column)) for column in columns] for row in rows}
 
 
-def pivot(table: Table) -> Pivot:
-    """The metrics go across if there is room, and otherwise down."""
-    lines = {(line.row, line.column): line for line in table.lines}
-    rows, columns = places(table)
+def pivot(table: Table) -> tuple[list[str], list[str], list[tuple[list[str], list[Texts]]]]:
+    """The titles of the labels and of the values, then both for each row. Metrics go across if there is room."""
+    columns, rows = laid_out(table)
     across = len(columns) * len(table.metrics) <= MOST_COLUMNS
     groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
     titles = [
@@ -153,9 +151,8 @@ def pivot(table: Table) -> Pivot:
         for metric in groups[0]
     ]
     body = []
-    for row in rows:
-        own = [lines.get((row, column)) for column in columns]
+    for row, own in rows.items():
         for group in groups:
             labels = [*row, sample(filter(None, own))] + ([] if across else [TITLES[group[0]]])
             body.append((labels, [texts(metric, line) for line in own for metric in group]))
-    return Pivot(([*table.rows, "n"] + ([] if across else ["metric"]), titles), body)
+    return [*table.rows, "n"] + ([] if across else ["metric"]), titles, body

@@ -8,7 +8,6 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from stream_uap.report.table import TITLES, Report, Table, records, sample, texts
-from stream_uap.study.design import heading
 from stream_uap.ui.text import plain
 
 
@@ -41,6 +40,5 @@ def _view(table: Table) -> RichTable:
                     (value, "bold"), (f" {interval.replace(' ', '')}".rstrip(), "dim"), f" {against}".rstrip()
                 )
             )
-        name = heading([*table.rows, *table.columns], line.row + line.column)
-        view.add_row(Text(plain(name)), sample([line]), *cells)
+        view.add_row(Text(plain(table.name_of(line))), sample([line]), *cells)
     return view

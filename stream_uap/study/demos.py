@@ -70,14 +70,9 @@ def _fetch(source: str, progress: Progress) -> Recording:
     return simulate_speller() if source == "speller" else simulate.simulate(source)
 
 
-def rebuild_bundled(name: str, progress: Progress = silent) -> None:
-    """Replace one demo's bundled files, once all three have been made."""
-    with tempfile.TemporaryDirectory() as folder:
-        for path in build(bundled(f"{name}.toml"), folder, progress=progress):
-            shutil.copyfile(path, bundled(path.name))
-
-
-if __name__ == "__main__":
+if __name__ == "__main__":  # `make bundle`; a demo's files are replaced once all three have been made
     for demo in sys.argv[1:]:
         print(f"rebuilding {demo}")
-        rebuild_bundled(demo)
+        with tempfile.TemporaryDirectory() as scratch:
+            for made in build(bundled(f"{demo}.toml"), scratch):
+                shutil.copyfile(made, bundled(made.name))

@@ -108,12 +108,9 @@ class TableDesign(TableLayout, kw_only=True):
     def axes(self) -> list[str]:
         return [*(self.rows or ()), *self.columns]
 
-    def labels(self, condition: Condition) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The row and the column in which a condition stands."""
-        row, column = (
-            tuple(self.label(a, condition[a]) for a in axes) for axes in (self.rows or (), self.columns)
-        )
-        return row, column
+    def labels(self, condition: Condition) -> tuple[str, ...]:
+        """Where a condition stands: a label for each of `axes`."""
+        return tuple(self.label(axis, condition[axis]) for axis in self.axes)
 
     def examples(self) -> list[Condition]:
         """For each data set, the condition whose trial and feature maps are drawn: its last template."""

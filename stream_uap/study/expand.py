@@ -66,6 +66,7 @@ CHOICES = {
 BUILT_IN = (*CHOICES["method"], *ARCHITECTURES, *request.PENALTIES)
 
 Axes = dict[str, list[Any]]
+Tables = dict[str, tuple[TableLayout, list[Axes]]]
 
 
 def _defaults() -> Condition:
@@ -76,7 +77,7 @@ def _defaults() -> Condition:
     return dict.fromkeys(AXES) | crafting | others
 
 
-def proofread(recipe: Recipe) -> dict[str, tuple[TableLayout, list[Axes]]]:
+def proofread(recipe: Recipe) -> Tables:
     """Each table's layout and cases. This needs no data, so a typo is found before any download."""
     with within("train"):
         TrainingOptions(**msgspec.to_builtins(recipe.train))
@@ -133,9 +134,9 @@ def _spelt(axis: str, value: Any) -> Any:
     return choose(axis, value, CHOICES[axis]) if axis in CHOICES else value
 
 
-def design_of(recipe: Recipe, data: Mapping[str, DataSet], own_work: OwnWork) -> StudyDesign:
+def design_of(recipe: Recipe, written: Tables, data: Mapping[str, DataSet], own_work: OwnWork) -> StudyDesign:
     tables = {}
-    for name, (layout, cases) in proofread(recipe).items():
+    for name, (layout, cases) in written.items():
         with within(f"table.{name}"):
             listed = {*(layout.rows or ()), *layout.columns}
             found = (own for case in cases for own in conditions_of(case, data, listed))

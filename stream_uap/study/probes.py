@@ -1,13 +1,10 @@
 """Looks inside a defended victim, for the figures that a score cannot give."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import nn
 
 from stream_uap.core.jammer import Jammer
-from stream_uap.core.lane import Verdict
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
 from stream_uap.defences.defence import trials_in
@@ -24,8 +21,8 @@ def detects(model: Model, defence: str) -> bool:
     return restore(model, defence).respond(zero).excess is not None
 
 
-def detector_scores(rig: Evaluator, jammer: Jammer | None) -> list[list[float]]:
-    """The detector's score of every test trial as the defence meets it, clean and then attacked."""
+def detector_quantiles(rig: Evaluator, jammer: Jammer) -> list[list[float]]:
+    """Of the detector's score of every test trial as the defence meets it, clean and then attacked."""
     ((name, decoder),) = rig.decoders.items()
     session = Session(rig.model, name, rig.seed)
     scores: list[list[float]] = []
@@ -39,13 +36,14 @@ def detector_scores(rig: Evaluator, jammer: Jammer | None) -> list[list[float]]:
         scores.append([])
         for _ in rig.play(own):
             pass
-    return scores
+    return [np.quantile(own, QUANTILES).round(5).tolist() for own in scores]
 
 
-def example(rig: Evaluator, jammer: Jammer | None) -> Example:
+def example(rig: Evaluator, jammer: Jammer, microvolts: float | None) -> Example:
     """The first test trial whose decision the attack changes, or the last if it changes none."""
     (name,) = rig.decoders
-    for twins in _whole(rig, jammer):
+    pairs = zip(rig.play(), rig.play(jammer), strict=True)
+    for twins in (pair for pair in pairs if all(verdict.decisions for verdict in pair)):
         made = (verdict.decisions[name] for verdict in twins if verdict.decisions)
         decisions = [(decision.predicted, decision.accepted) for decision in made]
         if decisions[0] != decisions[1]:
@@ -67,9 +65,5 @@ def example(rig: Evaluator, jammer: Jammer | None) -> Example:
         trial=trial.numpy(),
         rebuilt=rebuilt.numpy(),
         features=maps[-1].flatten(2).numpy() if maps else np.empty(0),
+        microvolts=microvolts,
     )
-
-
-def _whole(rig: Evaluator, jammer: Jammer | None) -> Iterator[tuple[Verdict, Verdict]]:
-    twins = zip(rig.play(), rig.play(jammer), strict=True)
-    return (pair for pair in twins if all(verdict.decisions for verdict in pair))

@@ -16,7 +16,7 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.models.training.device import pick_device
 from stream_uap.study import expand, plan, pools, sources
-from stream_uap.study.design import StudyDesign, is_file
+from stream_uap.study.design import is_file
 from stream_uap.study.own import gather
 from stream_uap.study.own_code import importable
 from stream_uap.study.plan import Job
@@ -60,13 +60,14 @@ def run_study(
     else:
         written, path = read_recipe(recipe, only), find(recipe)
     with within(path.name):
-        cases = [case for _, own in expand.proofread(written).values() for case in own]
+        tables = expand.proofread(written)
+        cases = [case for _, own in tables.values() for case in own]
         home = Path() if path == bundled(path.name) else path.parent
         folder = Path(data).expanduser() if data else None
         own_work = gather(cases, [home, Path(), folder or home], expand.BUILT_IN)
         sets, recordings = sources.load_all(written.data, home, folder, progress)
         with importable(own_work.code):
-            design = expand.design_of(written, sets, own_work)
+            design = expand.design_of(written, tables, sets, own_work)
 
     study = Study(store, design)
     for jobs in plan.batches_of(design):
@@ -81,16 +82,25 @@ def run_study(
     elif workers != 0:
         pool = pools.Processes(recordings, workers or (1 if on_gpu else _affordable(recordings)))
 
-    def products_of(jobs: list[Job], inputs: list[Any]) -> Any:
+    def carry_out(jobs: list[Job]) -> RunError | None:
+        try:
+            inputs = [store.load_needed(need) for need in jobs[0].needs]
+        except InputError as error:
+            return RunError(str(error))
         reads_file = is_file(jobs[0].options.get("arch", ""))  # which only this machine has
         call = partial(perform, jobs, inputs, own_work, device)
-        return (here if reads_file else pool).run(call, jobs[0].subjects[0])
+        products = (here if reads_file else pool).run(call, jobs[0].subjects[0])
+        if isinstance(products, RunError):
+            return products
+        for job, product in zip(jobs, products, strict=True):
+            store.keep(job, product)
+        return None
 
     with ThreadPoolExecutor(2 * MAX_WORKERS) as threads, closing(pool):
         store.begin(design)
         study.started = time.monotonic()
         watch(study)
-        for job, failure in _outcomes(design, store, pool.slots, threads, products_of):
+        for job, failure in _outcomes(study, pool.slots, lambda jobs: threads.submit(carry_out, jobs)):
             (study.failed if failure else study.done)[job.kind] += 1
             if failure:
                 study.first_failure = study.first_failure or f"{job}: {failure}"
@@ -108,29 +118,10 @@ def _affordable(recordings: Mapping[str, Recording]) -> int:
 
 
 def _outcomes(
-    design: StudyDesign,
-    store: Store,
-    slots: Callable[[], int],
-    threads: ThreadPoolExecutor,
-    products_of: Callable[[list[Job], list[Any]], Any],
+    study: Study, slots: Callable[[], int], start: Callable[[list[Job]], Future[RunError | None]]
 ) -> Iterator[tuple[Job, RunError | None]]:
     """Each job as it ends. The next batch is planned only when a worker would otherwise wait."""
-
-    def carry_out(jobs: list[Job]) -> RunError | None:
-        if missing := [need for need in jobs[0].needs if not store.path(need).exists()]:
-            return RunError(f"its {missing[0].kind} failed")
-        try:
-            inputs = store.load_needs(jobs[0])
-        except InputError as error:
-            return RunError(str(error))
-        products = products_of(jobs, inputs)
-        if isinstance(products, RunError):
-            return products
-        for job, product in zip(jobs, products, strict=True):
-            store.keep(job, product)
-        return None
-
-    batches = plan.batches_of(design)
+    batches = plan.batches_of(study.design)
     waiting: list[Job] = []
     unfinished: set[str] = set()
     running: dict[Future[Any], list[Job]] = {}
@@ -145,9 +136,9 @@ def _outcomes(
                 together = [job, *filter(job.shares_attack, waiting)]
                 for other in together[1:]:
                     waiting.remove(other)
-                running[threads.submit(carry_out, together)] = together
+                running[start(together)] = together
             elif jobs := next(batches, None):
-                waiting += plan.with_needs(jobs, store.has)
+                waiting += plan.with_needs(jobs, study.store.has)
                 unfinished.update(job.key for job in waiting)
             else:
                 break

@@ -34,11 +34,12 @@ class CellScore(msgspec.Struct):
     score: DefenceScore
     spr_db: float | None
     warnings: tuple[str, ...]
-    detector: list[list[float]]
+    detector: list[list[float]] = []
     microvolts: float | None = None
 
     def rates(self, classes: Sequence[str], target: str | None) -> dict[str, float | None]:
-        return rates_of(self.score, classes.index(target) if target else None) | {"spr_db": self.spr_db}
+        rates = rates_of(self.score, classes.index(target) if target else None)
+        return rates | {"spr_db": self.spr_db, "microvolts": self.microvolts}
 
 
 class Example(msgspec.Struct):
@@ -81,6 +82,11 @@ def _decoded(path: Path, kind: type) -> Any:
         raise InputError(f"cannot read {path} ({error}); run `stream-uap study` to make it") from error
 
 
+def _write(path: Path, value: msgspec.Struct) -> None:
+    with written_whole(path, overwrite=True) as file:
+        file.write(msgspec.json.encode(value))
+
+
 class Store:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).expanduser().absolute()
@@ -94,7 +100,7 @@ class Store:
     def begin(self, design: StudyDesign) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._write(self.folder / MANIFEST, msgspec.json.encode(design))
+            _write(self.folder / MANIFEST, design)
             (self.folder / FAILURES).unlink(missing_ok=True)
             for kind in SUFFIXES:
                 (self.folder / f"{kind}s").mkdir(exist_ok=True)
@@ -128,28 +134,22 @@ class Store:
             return archive.kind_of(self.path(job)) is not None
         return False
 
-    def load_needs(self, job: Job) -> list[Any]:
+    def load_needed(self, job: Job) -> Any:
         """A product that proves damaged is dropped, so that the next run makes it again."""
-        loaded = {}
-        for need in {need.key: need for need in job.needs}.values():
-            try:
-                loaded[need.key] = self.load(need)
-            except InputError:
-                self.path(need).unlink(missing_ok=True)
-                raise
-        return [loaded[need.key] for need in job.needs]
+        if not self.path(job).exists():
+            raise InputError(f"its {job.kind} failed")
+        try:
+            return self.load(job)
+        except InputError:
+            self.path(job).unlink(missing_ok=True)
+            raise
 
     def keep(self, job: Job, product: Any) -> None:
         if job.kind == "cell":
-            self._write(self.path(job), msgspec.json.encode(product))
+            _write(self.path(job), product)
         else:
             product.save(self.path(job), overwrite=True)
 
     def note_failure(self, line: str) -> None:
         with (self.folder / FAILURES).open("a", encoding="utf-8") as file:
             print(line, file=file)
-
-    @staticmethod
-    def _write(path: Path, content: bytes) -> None:
-        with written_whole(path, overwrite=True) as file:
-            file.write(content)

@@ -32,9 +32,8 @@ def victim(
 
 def _adopted(recording: Recording, options: dict[str, Any], own: OwnWork, device: str) -> Model:
     arch = options["arch"]
-    with warnings.catch_warnings(
-        action="ignore", category=ResultWarning
-    ):  # the tables show a clean score at chance
+    # The tables show a clean score at chance.
+    with warnings.catch_warnings(action="ignore", category=ResultWarning):
         if is_file(arch):
             return adopt(recording, own.file(arch), to_save=True)
         module, ports = trained(arch, recording, options.get("steps"), options["seed"], pick_device(device))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from stream_uap.attacks.request import Request
 from stream_uap.core.defence_names import named_defences
@@ -46,18 +45,21 @@ def perform(
     """
     with _turn, one_thread(), importable(own.code):
         try:
-            recording = _fold(jobs[0], device, recordings)
-            if jobs[0].kind == "victim":
-                return [victim(recording, jobs[0].options, inputs[0] if inputs else None, own, device)]
+            job = jobs[0]
+            recording = _fold(job, device, recordings)
+            if job.kind == "victim":
+                return [victim(recording, job.options, inputs[0] if inputs else None, own, device)]
             inputs = [
                 made.with_code(need.options["defences"]) if need.kind == "victim" else made
-                for need, made in zip(jobs[0].needs, inputs, strict=True)
+                for need, made in zip(job.needs, inputs, strict=True)
             ]
-            if "per_input" in jobs[0].options:
+            if job.kind == "template":
+                return [_crafted(job, recording, inputs[0], device)]
+            if "per_input" in job.options:
                 return _attacked(jobs, recording, inputs, device)
-            if "audit" in jobs[0].options:
+            if "audit" in job.options:
                 return _audited(jobs, recording, inputs[0], device)
-            return [_perform(jobs[0], recording, inputs, device)]
+            return [_played(job, recording, *inputs)]
         except (InputError, RunError) as error:
             return RunError(str(error))
         except Exception as error:  # whatever it is, the other cells go on
@@ -68,91 +70,59 @@ def _fold(job: Job, device: str, recordings: Sequence[Recording]) -> Recording:
     # Jobs come fold by fold, so the latest fold is the only one worth its memory.
     if _latest.get("fold") != (fold := (job.fold, job.subjects, device)):
         _latest.clear()
-        _latest.update(recording=_split(job, recordings), fold=fold)
+        recording = recordings[0]
+        if job.fold.protocol == "cross":
+            recording = folds.cross_subject(recordings, job.subjects[1])
+        elif job.fold.protocol == "within":
+            recording = folds.within_subject(recording, job.fold.block)
+        _latest.update(recording=recording, fold=fold)
     return _latest["recording"]
 
 
-def _perform(job: Job, recording: Recording, inputs: Sequence[Any], device: str) -> Any:
-    if job.kind == "template":
-        if "crafter" not in _latest or _latest["crafter"].task != inputs[0].task:
-            _latest["crafter"] = Crafter(recording, inputs[0], device)
-        return _latest["crafter"].facing(inputs[0]).craft(Request(**job.options))
-    model, template = inputs[0], inputs[1] if len(inputs) > 1 else None
-    if template and job.options["matched"]:
-        template = noise_like(template, seed=job.options["seed"])
-    if job.kind == "example":
-        example = probes.example(*_rigged(recording, model, template, job.options))
-        return msgspec.structs.replace(example, microvolts=template and raw_microvolts(template))
-    return _score(recording, model, template, job.options)
-
-
-def _split(job: Job, recordings: Sequence[Recording]) -> Recording:
-    if job.fold.protocol == "cross":
-        return folds.cross_subject(recordings, job.subjects[1])
-    return (
-        folds.within_subject(recordings[0], job.fold.block)
-        if job.fold.protocol == "within"
-        else recordings[0]
-    )
+def _crafted(job: Job, recording: Recording, model: Model, device: str) -> Template:
+    if "crafter" not in _latest or _latest["crafter"].task != model.task:
+        _latest["crafter"] = Crafter(recording, model, device)
+    return _latest["crafter"].facing(model).craft(Request(**job.options))
 
 
 def _scoring(options: dict[str, Any]) -> dict[str, Any]:
-    return {"trials": options.get("test_trials"), "seed": options["seed"]}
+    return {"defences": [options["defence"]], "trials": options.get("test_trials"), "seed": options["seed"]}
 
 
-def _rigged(
-    recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
-) -> tuple[Evaluator, Jammer | None]:
-    rig = Evaluator(recording, model, defences=[options["defence"]], **_scoring(options))
+def _played(job: Job, recording: Recording, model: Model, template: Template | None = None) -> Any:
+    """A cell's score, or an example."""
+    options, defence, scoring = job.options, job.options["defence"], _scoring(job.options)
     if template is None:
-        return rig, None
-    return rig, rig.jammer(
-        template,
-        template.schedule.changed(options["play"], options["offset"], **errors_of(options)),
-        options["gain"],
-    )
+        return _cell(evaluate(recording, model, **scoring), defence, ())
+    if options["matched"]:
+        template = noise_like(template, seed=options["seed"])
+    play = {"offset": options["offset"]} | errors_of(options)
 
+    def rigged() -> tuple[Evaluator, Jammer]:
+        rig = Evaluator(recording, model, **scoring)
+        return rig, rig.jammer(template, template.schedule.changed(options["play"], **play), options["gain"])
 
-def _score(
-    recording: Recording, model: Model, template: Template | None, options: dict[str, Any]
-) -> CellScore:
-    defence, play = options["defence"], {}
-    if template:
-        play = (
-            {"schedule": options["play"]}
-            | {name: options[name] for name in ("offset", "gain", "placements")}
-            | errors_of(options)
-        )
-    summary = evaluate(recording, model, template, defences=[defence], **_scoring(options), **play)
-    detector = []
-    if template and probes.detects(model, defence):
-        scores = probes.detector_scores(*_rigged(recording, model, template, options))
-        detector = [np.quantile(own, probes.QUANTILES).round(5).tolist() for own in scores]
-    if not template:
-        return _cell(summary, defence, ())
-    return msgspec.structs.replace(
-        _cell(summary, defence, template.warnings), detector=detector, microvolts=raw_microvolts(template)
-    )
+    if job.kind == "example":
+        return probes.example(*rigged(), raw_microvolts(template))
+    more = {"schedule": options["play"], "gain": options["gain"], "placements": options["placements"]}
+    cell = _cell(evaluate(recording, model, template, **scoring, **play, **more), defence, template.warnings)
+    cell.microvolts = raw_microvolts(template)
+    if probes.detects(model, defence):
+        cell.detector = probes.detector_quantiles(*rigged())
+    return cell
 
 
 def _attacked(
     jobs: Sequence[Job], recording: Recording, models: Sequence[Model], device: str
 ) -> list[CellScore]:
     options, defences = jobs[0].options, [job.options["defence"] for job in jobs]
+    asked = _scoring(options) | options["per_input"] | {"defences": defences}
     source = models[1] if len(models) > 1 else None
     if source and source.task.measured:  # on other people's data, but its units mean the same
         source = replace(source, task=msgspec.structs.replace(source.task, scaling=models[0].task.scaling))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
-        summary = attack(
-            recording,
-            models[0],
-            source=source,
-            defences=defences,
-            device=device,
-            **_scoring(options),
-            **options["per_input"],
-        )
+        summary = attack(recording, models[0], source=source, device=device, **asked)
     doubts = tuple(str(own.message) for own in caught if own.category is ResultWarning)
     return [_cell(summary, defence, doubts) for defence in defences]
 
@@ -166,16 +136,8 @@ def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: st
             _latest.update(attackers=Attackers(recording, model, scope), audited=(victim_key, scope))
         return _latest["attackers"]
 
-    found = audit(
-        recording,
-        model,
-        defences=[options["defence"]],
-        device=device,
-        workers=0,
-        attackers_for=attackers_for,
-        **_scoring(options),
-        **options["audit"],
-    )
+    asked = _scoring(options) | options["audit"]
+    found = audit(recording, model, device=device, workers=0, attackers_for=attackers_for, **asked)
     cells = []
     for tier in (job.options["tier"] for job in jobs):
         shown = found["tiers"].get(tier, found)
@@ -184,7 +146,7 @@ def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: st
             (score | {"asr": None}, None) if tier == "clean" else (score, shown["worst"][name]["threat"])
         )
         doubts = tuple(found["warnings"]) if tier == "live" else ()
-        cells.append(CellScore(found["trials"], found["lost"], threat, score, None, doubts, []))
+        cells.append(CellScore(found["trials"], found["lost"], threat, score, None, doubts))
     return cells
 
 
@@ -192,6 +154,4 @@ def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> CellSc
     (name,) = named_defences([defence])
     score = summary.get("over_placements", summary["defences"])[name]
     doubts += tuple(doubt for doubt in summary.get("warnings", ()) if doubt.startswith(f"{name} "))
-    return CellScore(
-        summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts, []
-    )
+    return CellScore(summary["trials"], summary["lost"], summary["threat"], score, summary["spr_db"], doubts)
