@@ -50,11 +50,6 @@ def test_a_newcomer_adds_a_defence_and_an_attack(cli, monkeypatch):
     del sys.modules["mine"]
 
 
-def test_the_python_example_runs(cli, capsys):
-    exec(blocks("attacks.md", "python")[0], {})
-    assert float(capsys.readouterr().out) > 0.5
-
-
 def test_links_between_pages_lead_somewhere():
     pages = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
     links = [

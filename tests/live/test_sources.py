@@ -16,7 +16,7 @@ from tests.live import kit
 from tests.live.kit import decisions, until
 
 PAGE = (Path(__file__).parents[2] / "docs/own-headset.md").read_text("utf-8")
-_, CLASSIFY, JAM, JAM_SOURCE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+*_, CLASSIFY, JAM, JAM_SOURCE = re.findall(r"^stream-uap .*", PAGE, re.MULTILINE)
 APPLICATION, DECODER = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 EVENTS = ["--events", "1=left,2=right,3=feet"]
 # A late window, so that no marker is too late on a busy machine.
