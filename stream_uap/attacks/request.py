@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -76,11 +76,6 @@ class Request:
     aim: str | None = None
     decoys: int | None = None
     repeats: int | None = None
-
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> "Request":
-        known = [field.name for field in fields(cls)]
-        return cls(**{choose("option", name, known): value for name, value in options.items()})
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "xi", spelt(self.xi))

@@ -86,6 +86,7 @@ trials = options.together(
 @options.together(own, trials, options.device, options.seed, options.out, options.as_json)
 def command(
     recording: str,
+    arch: str | None,
     source: str | None,
     like: str | None,
     out: str | None,
@@ -106,20 +107,22 @@ def command(
         raise InputError(
             f"--{next(iter(given)).replace('_', '-')} describes your own classifier; name it with --from"
         )
+    if arch and source:
+        raise InputError("an own model keeps its architecture and its weights; leave out --arch")
     data = load_recording(options.located(recording))
     if like:
         data = data.seen_as(load_model(options.located(like)).task)
     inputs = [name for name in (source, like, given.get("weights")) if name]
     path = options.output(out, recording, ".model.npz", overwrite=overwrite, inputs=inputs)
 
-    from stream_uap.experiments.adopt import adopt, stated
+    from stream_uap.experiments.adopt import Stated, adopt
     from stream_uap.experiments.train import train
 
     with progress_bars() as progress:
         if source:
             model = adopt(data, source, to_save=True, progress=progress, **given, **task, **settings)
         else:
-            model = train(data.seen_as(stated(data.task, **task)), progress=progress, **settings)
+            model = train(Stated(**task).applied_to(data), arch=arch, progress=progress, **settings)
     model.save(path, overwrite=overwrite)
     if model.own:
         options.say(_assumed(model))

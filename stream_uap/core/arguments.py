@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -19,6 +20,7 @@ from stream_uap.core.template import Template, load_template
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+Call = TypeVar("Call")
 
 TemplateLike = Template | np.ndarray | PathLike
 
@@ -27,15 +29,13 @@ def verb(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     """Suggest the option that a typo was meant to be, check the seed, name a value of the wrong type, and take
     `defence` as the commands do."""
     known = inspect.signature(function).parameters
-    annotations = vars(function).get("option_types", {}) | inspect.get_annotations(function)
-    is_open = any(own.kind is own.VAR_KEYWORD for own in known.values())
+    annotations = {name: one.annotation for name, one in known.items()}
 
     @wraps(function)
     def checked(*args: Any, **options: Any) -> Value:
         if "defence" in options and "defences" in known and "defences" not in options:
             options["defences"] = options.pop("defence")
-        if not is_open:
-            options = {choose("option", name, known): value for name, value in options.items()}
+        options = {choose("option", name, known): value for name, value in options.items()}
         if not isinstance(seed := options.get("seed", 0), int | np.integer) or not 0 <= seed < 2**32:
             raise InputError(f"seed must be from 0 to {2**32 - 1}, got {seed!r}")
         try:
@@ -49,14 +49,29 @@ def verb(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     return checked
 
 
-def options_of(request: type) -> Callable[[Value], Value]:
-    """Tell `verb` that a function's `**options` are the fields of this dataclass."""
+def taking(
+    call: Callable[Arguments, Call],
+) -> Callable[[Callable[[Call], Value]], Callable[Arguments, Value]]:
+    """Make the fields of a dataclass a function's arguments, for callers, editors and mypy alike.
 
-    def marked(function: Value) -> Value:
-        vars(function)["option_types"] = inspect.get_annotations(request)
-        return function
+    Verbs can then share options by inheritance, and each option is listed once.
+    """
 
-    return marked
+    def spread(function: Callable[[Call], Value]) -> Callable[Arguments, Value]:
+        @wraps(function)
+        def called(*args: Arguments.args, **options: Arguments.kwargs) -> Value:
+            return function(call(*args, **options))
+
+        returns = inspect.signature(function).return_annotation
+        vars(called)["__signature__"] = inspect.signature(call).replace(return_annotation=returns)
+        return called
+
+    return spread
+
+
+def inherited(call: Any, base: Any) -> dict[str, Any]:
+    """The arguments of a call that are fields of this base class."""
+    return {field.name: getattr(call, field.name) for field in fields(base)}
 
 
 def as_recording(value: Recording | PathLike) -> Recording:

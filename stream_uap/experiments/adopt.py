@@ -3,23 +3,24 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping
-from inspect import signature
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from stream_uap.core.arguments import as_recording, verb
+from stream_uap.core.arguments import as_recording, inherited, taking, verb
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, ResultWarning, choose, names_in
 from stream_uap.core.files import PathLike
 from stream_uap.core.model import Model
 from stream_uap.core.own import LAYOUTS, OUTPUTS
 from stream_uap.core.paradigms import Scaling
+from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.core.task import Task
 from stream_uap.defences.catalogue import steps_of
 from stream_uap.defences.export import with_graphs
+from stream_uap.defences.training import TrainingOptions
 from stream_uap.experiments.train import train, validated
 from stream_uap.models.external.files import opened
 from stream_uap.models.external.probe import network_for
@@ -32,28 +33,58 @@ NEAR_CHANCE = 0.05
 Pair = tuple[float, float]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stated:
+    """What a classifier is, or is to be, trained on; as the recording has it where None."""
+
+    channels: str | Iterable[str] | None = None
+    classes: str | Iterable[str] | None = None
+    sfreq: float | None = None
+    window: Pair | None = None
+    band: Pair | Literal["none"] | None = None
+    scaling: Scaling | None = None
+    clip: float | Literal["none"] | None = None
+
+    def applied_to(self, recording: Recording) -> Recording:
+        """Who states a scaling and no clip gets none."""
+        task = recording.task
+        if self.sfreq is not None and not math.isclose(self.sfreq, task.sfreq):
+            raise InputError(
+                f"the model takes {self.sfreq:g} Hz, but the recording has {task.sfreq:g} Hz; "
+                f"import it again with --resample {self.sfreq:g}"
+            )
+        task = task.changed(
+            ch_names=self.channels and names_in(self.channels),
+            classes=self.classes and names_in(self.classes),
+            window=self.window,
+            band=self.band,
+            scaling=self.scaling,
+            clip="none" if self.clip is None and self.scaling is not None else self.clip,
+        )
+        return recording.seen_as(task)
+
+
+@dataclass(frozen=True)
+class AdoptCall(TrainingOptions, Stated):
+    recording: Recording | PathLike
+    source: Any
+    _: KW_ONLY
+    weights: PathLike | None = None
+    args: Mapping[str, Any] | None = None
+    unpickle: bool = False
+    input_gain: float = 1.0
+    layout: str | None = None
+    output: str | None = None
+    to_save: bool = False
+    defences: Defences = "none"
+    reuse: Model | PathLike | None = None
+    device: str = "auto"
+    progress: Progress = silent
+
+
 @verb
-def adopt(
-    recording: Recording | PathLike,
-    source: Any,
-    *,
-    weights: PathLike | None = None,
-    args: Mapping[str, Any] | None = None,
-    unpickle: bool = False,
-    channels: str | Iterable[str] | None = None,
-    classes: str | Iterable[str] | None = None,
-    sfreq: float | None = None,
-    window: Pair | None = None,
-    band: Pair | Literal["none"] | None = None,
-    scaling: Scaling | None = None,
-    clip: float | Literal["none"] | None = None,
-    input_gain: float = 1.0,
-    layout: str | None = None,
-    output: str | None = None,
-    defences: Defences = "none",
-    to_save: bool = False,
-    **training: Any,
-) -> Model:
+@taking(AdoptCall)
+def adopt(call: AdoptCall) -> Model:
     """The defence `none` is the classifier as it came; a defence that retrains one starts from a copy of it.
 
     source: a `torch.nn.Module`, "MODULE:NAME", or a .pt2 or .onnx file. A module is copied, and never changed.
@@ -63,33 +94,20 @@ def adopt(
     input_gain: multiplies each scaled trial on its way in, for a classifier that takes microvolts or volts.
     layout, output: such as "b1ct" and "probabilities"; found by trying if None.
     to_save: refuse at once a module that works only in memory.
-    training: other options of `train`.
+    The rest are as for `train`.
     """
-    training = {
-        choose("option", name, signature(train).parameters): value for name, value in training.items()
-    }
-    recording = as_recording(recording)
-    task = stated(
-        recording.task,
-        channels=channels,
-        classes=classes,
-        sfreq=sfreq,
-        window=window,
-        band=band,
-        scaling=scaling,
-        clip=clip,
+    recording = call.applied_to(as_recording(call.recording))
+    task = recording.task
+    names = steps_of(call.defences, task, speller=recording.grid)
+    layout = call.layout and choose("layout", call.layout, LAYOUTS)
+    output = call.output and choose("output", call.output, OUTPUTS)
+    inner, name = opened(
+        call.source, task, weights=call.weights, arguments=call.args or {}, unpickle=call.unpickle
     )
-    recording = recording.seen_as(task)
-    names = steps_of(defences, task, speller=recording.grid)
-    layout, output = (
-        layout and choose("layout", layout, LAYOUTS),
-        output and choose("output", output, OUTPUTS),
-    )
-    if training.get("arch") or training.get("compact"):
-        raise InputError("an own model keeps its architecture and its weights; leave out arch and compact")
-    inner, name = opened(source, task, weights=weights, arguments=args or {}, unpickle=unpickle)
     trials = _some_trials(recording)
-    network = network_for(inner, name, trials, layout=layout, output=output, gain=input_gain, to_save=to_save)
+    network = network_for(
+        inner, name, trials, layout=layout, output=output, gain=call.input_gain, to_save=call.to_save
+    )
     own, computation = network.stored()
     arrays = {f"plain.{key}": value.numpy().copy() for key, value in network.state_dict().items()}
     settings = {"layout": own.ports.layout, "output": own.ports.output, "input_gain": own.ports.gain}
@@ -108,26 +126,17 @@ def adopt(
     if any(run.split == "validation" and recording.labels_of(run.split).size for run in recording.runs):
         model = validated(model, recording, 0)
     for doubt in _doubts(model, trials):
-        warnings.warn(doubt, ResultWarning, stacklevel=3)
-    return train(recording, start=model, defences=defences, **training) if set(names) - {"none"} else model
-
-
-def stated(task: Task, **given: Any) -> Task:
-    """The task with what its user states, as `adopt` takes it. Who states a scaling and no clip gets none."""
-    sfreq, scaling, clip = map(given.get, ("sfreq", "scaling", "clip"))
-    if sfreq is not None and not math.isclose(sfreq, task.sfreq):
-        raise InputError(
-            f"the model takes {sfreq:g} Hz, but the recording has {task.sfreq:g} Hz; "
-            f"import it again with --resample {sfreq:g}"
-        )
-    channels, classes = (given.get(key) and names_in(given[key]) for key in ("channels", "classes"))
-    return task.changed(
-        ch_names=channels,
-        classes=classes,
-        window=given.get("window"),
-        band=given.get("band"),
-        scaling=scaling,
-        clip="none" if clip is None and scaling is not None else clip,
+        warnings.warn(doubt, ResultWarning, stacklevel=4)
+    if not set(names) - {"none"}:
+        return model
+    return train(
+        recording,
+        start=model,
+        defences=call.defences,
+        reuse=call.reuse,
+        device=call.device,
+        progress=call.progress,
+        **inherited(call, TrainingOptions),
     )
 
 

@@ -1,54 +1,42 @@
 """A model's safety margin: the smallest budget at which a universal perturbation breaks it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from stream_uap.attacks.request import Request
-from stream_uap.core.arguments import as_recording, options_of, verb
+from stream_uap.core.arguments import as_recording, taking, verb
 from stream_uap.core.errors import InputError
-from stream_uap.core.files import PathLike
 from stream_uap.core.microvolts import Xi
-from stream_uap.core.progress import Progress, silent
-from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
-from stream_uap.experiments.crafter import Crafter
+from stream_uap.experiments.craft import CraftCall
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.results import MarginResult, ScoreResult
-from stream_uap.experiments.victims import ModelLike, as_models
 
 NEAR_CHANCE = 0.05
 RANGE = 2**8  # the largest budget tried over the smallest
 BISECTIONS = 7  # leaves the margin within 5%
 
 
+@dataclass(frozen=True, kw_only=True)
+class MarginCall(CraftCall):
+    broken_at: float | None = None
+    most: Xi | None = None
+
+
 @verb
-@options_of(Request)
-def margin(
-    recording: Recording | PathLike,
-    model: "ModelLike | Sequence[ModelLike]",
-    *,
-    broken_at: float | None = None,
-    most: Xi | None = None,
-    device: str = "auto",
-    progress: Progress = silent,
-    **options: Any,
-) -> MarginResult:
+@taking(MarginCall)
+def margin(call: MarginCall) -> MarginResult:
     """Bisect for the budget that takes validation balanced accuracy to `broken_at`, then score it on the test split.
 
     This is an upper bound on the true margin, since a better attack may need less.
 
     broken_at: 5 points above chance if None.
     most: the largest budget to try, such as 0.5 or "5uV"; if None, 1 in L∞ or the L2 norm of a trial of ones.
-    options: as for `craft`. The defence under attack is `against`, and with several models the first is judged.
+    The rest are as for `craft`. The defence under attack is `against`, and with several models the first is judged.
     """
-    recording, request = as_recording(recording), Request.of(options)
-    crafter = Crafter(
-        recording, as_models(recording, model, [request.against], seed=request.seed, device=device), device
-    )
+    recording, most, progress = as_recording(call.recording), call.most, call.progress
+    crafter, request = call.prepared(recording)
     task, victim = crafter.task, crafter.models[0]
-    broken_at = 1 / len(task.classes) + NEAR_CHANCE if broken_at is None else broken_at
+    broken_at = 1 / len(task.classes) + NEAR_CHANCE if call.broken_at is None else call.broken_at
     if most is None:
         most = math.sqrt(task.n_channels * task.n_times) if request.norm.casefold() == "l2" else 1.0
     most = crafter.normalised(most)

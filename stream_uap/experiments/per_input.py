@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from stream_uap.attacks import per_input
-from stream_uap.core.arguments import as_recording, as_stored_model, options_of, verb
+from stream_uap.core.arguments import as_recording, as_stored_model, inherited, taking, verb
 from stream_uap.core.chunk import UNLABELLED
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, ResultWarning, choose
@@ -143,57 +143,67 @@ class PerInputAttacker:
         return found[..., defended.lead :].contiguous().cpu().numpy()
 
 
+@dataclass(frozen=True)
+class AttackCall(Method):
+    recording: Recording | PathLike
+    model: ModelLike
+    _: KW_ONLY
+    source: Model | PathLike | None = None
+    against: Defences = "none"
+    classifier_only: bool = False
+    defences: Defences | None = None
+    split: str = "test"
+    trials: int | None = None
+    seed: int = 0
+    device: str = "auto"
+    log: PathLike | None = None
+    overwrite: bool = False
+    progress: Progress = silent
+
+
 @verb
-@options_of(Method)
-def attack(
-    recording: Recording | PathLike,
-    model: ModelLike,
-    *,
-    source: Model | PathLike | None = None,
-    against: Defences = "none",
-    classifier_only: bool = False,
-    defences: Defences | None = None,
-    split: str = "test",
-    trials: int | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    log: PathLike | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-    **options: Any,
-) -> ScoreResult:
+@taking(AttackCall)
+def attack(call: AttackCall) -> ScoreResult:
     """Craft a perturbation for each trial, and return the --json object of `evaluate`.
 
     source: craft on this model instead, which makes the attack a black-box one.
     against: the defence that the attacker knows, reconstructor, detector and the law of the masks included.
     classifier_only: use only that defence's classifier, as the thesis's white-box attacks seem to.
-    options: the fields of `Method`, such as method="bim", xi=0.1.
+    method ... overshoot: the attack and its settings, such as method="bim", xi=0.1.
     """
-    known = [field.name for field in fields(Method)]
-    method = Method(**{choose("option", name, known): value for name, value in options.items()})
-    recording = as_recording(recording)
-    model = as_model(recording, model, defences, seed=seed, device=device).with_code([against])
-    source = as_stored_model(source, "source") if source else None
+    recording, method = as_recording(call.recording), Method(**inherited(call, Method))
+    against, progress = call.against, call.progress
+    model = as_model(recording, call.model, call.defences, seed=call.seed, device=call.device).with_code(
+        [against]
+    )
+    source = as_stored_model(call.source, "source") if call.source else None
     if source and source.task != model.task:
         raise InputError(
             "the models differ in channels, classes, window or preprocessing; train them on one import"
         )
     if isinstance(method.xi, str):
         method = replace(method, xi=budget_on(recording, model.task, method.xi))
-    evaluator = Evaluator(recording, model, defences=defences, split=split, trials=trials, seed=seed)
+    evaluator = Evaluator(
+        recording, model, defences=call.defences, split=call.split, trials=call.trials, seed=call.seed
+    )
     attacker = PerInputAttacker(
-        evaluator, source or model, method, against=against, classifier_only=classifier_only, device=device
+        evaluator,
+        source or model,
+        method,
+        against=against,
+        classifier_only=call.classifier_only,
+        device=call.device,
     )
     settings = ", ".join(f"{name} {value:g}" for name, value in method.settings(model.task).items())
     knowledge = f"black-box, crafted on another model ({source.arch})" if source else "white-box"
     aim = f"the defence {(source or model).pick([against])[0]}"
-    aim = f"the classifier of {aim}" if classifier_only else aim
+    aim = f"the classifier of {aim}" if call.classifier_only else aim
     threat = f"{method.method} on each trial ({settings}), {knowledge}, against {aim}"
     setting, job = (
         msgspec.structs.replace(evaluator.setting(None), threat=threat),
         f"attacking the {evaluator.split} split",
     )
-    with threads_for((source or model).arch), logging_to(log, overwrite=overwrite) as write:
+    with threads_for((source or model).arch), logging_to(call.log, overwrite=call.overwrite) as write:
         progress(job, 0, evaluator.count)
         twins = zip(evaluator.play(), evaluator.play_altered(attacker), strict=True)
         summary, unchanged = score_twins(
@@ -204,6 +214,6 @@ def attack(
             f"the attack left {unchanged} of {summary['trials']} trials unchanged, which proves no robustness; "
             "try a larger budget, more --steps or another --method",
             ResultWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return ScoreResult(evaluator.sourced(summary))

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from dataclasses import replace
 
@@ -17,6 +18,30 @@ def test_file_names_and_the_command_lines_defence_give_the_same_score():
     assert list(expected["defences"]) == ["admit"]
     assert list(stream_uap.offsets(*FILES, [0.0], defence="none", trials=1)) == [0.0]
     assert attack(*FILES[:2], source=FILES[1], defence="none", trials=2)["trials"] == 2
+
+
+@pytest.mark.parametrize("name", [name for name in stream_uap.__all__ if name.islower()])
+def test_every_option_is_in_the_signature_with_a_type(name):
+    signature = inspect.signature(getattr(stream_uap, name))
+    assert signature.return_annotation is not signature.empty
+    assert all(
+        one.kind != one.VAR_KEYWORD and one.annotation != one.empty for one in signature.parameters.values()
+    )
+
+
+def test_the_signature_catches_a_wrong_option():
+    bound = inspect.signature(craft).bind(*FILES[:2], xi=0.1, device="cpu")
+    assert list(bound.arguments) == ["recording", "model", "xi", "device"]
+    with pytest.raises(TypeError, match="epsilon"):
+        inspect.signature(craft).bind(*FILES[:2], epsilon=0.1)
+
+
+def test_an_attack_is_not_handed_the_recording(tiny_recording, tiny_model):
+    def nosy(problem, rng):
+        raise KeyboardInterrupt(hasattr(problem.request, "recording"))
+
+    with pytest.raises(KeyboardInterrupt, match="False"):
+        craft(tiny_recording, tiny_model, method=nosy)
 
 
 def test_a_verb_can_be_sent_to_another_process():

@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from stream_uap import adopt, load_model
-from stream_uap.experiments.adopt import stated
+from stream_uap.experiments.adopt import Stated
 from tests.own_model.kit import Net, logged, our_logits, save_onnx, save_pt2, trained, windows
 
 PAGE = (Path(__file__).parents[2] / "docs/own-model.md").read_text("utf-8")
@@ -63,21 +63,19 @@ def test_from_python(cli, eegnet):
 
 
 def test_exported_files_with_their_own_preprocessing(cli, recording):
-    task = stated(
-        recording.task,
+    theirs = Stated(
         channels="Pz,Cz,Fz",
         classes="other,target",
         window=(0, 0.75),
         band=(0.5, 20),
         scaling=10,
-    )
-    theirs = recording.seen_as(task)
+    ).applied_to(recording)
     net, x = trained(Net(3, 96), theirs), windows(theirs)[0][:300]
     save_pt2(net, x[:1].clone(), "net.pt2")
     save_onnx(net, x[:1], "net.onnx")
     run(cli, "From a torch.export file")
     model = load_model("net.model.npz")
-    assert model.task == task
+    assert model.task == theirs.task
     assert_close(our_logits(model, x), net(x), atol=1e-4, rtol=1e-4)
     score = json.loads(run(cli, "From an ONNX file"))["defences"]["none"]
     assert logged("offline.jsonl") == net(x).argmax(1).tolist()
