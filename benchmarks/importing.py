@@ -6,11 +6,13 @@
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,14 @@ table = pandas.read_csv(sys.argv[1], index_col=0)
 info = mne.create_info(list(table), 256, ["eeg"] * (table.shape[1] - 1) + ["stim"])
 raw = mne.io.RawArray(table.to_numpy().T, info).apply_function(lambda x: x * 1e-6, picks="eeg")
 mne.find_events(raw)
+raw.save("peer_raw.fif", overwrite=True)
+"""
+MNE_WORDS = """
+import sys, mne, pandas
+table = pandas.read_csv(sys.argv[1], index_col=0, dtype={"Marker": "category"})
+marks = table.pop("Marker").dropna()
+raw = mne.io.RawArray(table.to_numpy().T, mne.create_info(list(table), 256, "eeg"))
+raw.apply_function(lambda x: x * 1e-6).set_annotations(mne.Annotations(marks.index, 0, marks.astype(str)))
 raw.save("peer_raw.fif", overwrite=True)
 """
 PLAY = """
@@ -65,15 +75,30 @@ def write_edf(path: Path, n_channels: int, sfreq: int, seconds: int) -> None:
             file.write(record.tobytes())
 
 
-def write_csv(path: Path, n_channels: int, sfreq: int, seconds: int) -> None:
-    rng = np.random.default_rng(0)
+def write_csv(
+    path: Path, n_channels: int, sfreq: int, seconds: int, codes: tuple[str, ...] = ("0", "1", "2")
+) -> None:
+    """`codes` are the marker column's cells for no event, and for each class."""
+    rng, row = np.random.default_rng(0), "%.3f," * (n_channels + 1) + "%s\n"
     with path.open("w") as file:
         print("timestamps", *(f"E{row}" for row in range(n_channels)), "Marker", sep=",", file=file)
         for second in range(seconds):
-            steps = np.arange(sfreq)
-            marks = (steps == 0) * (second % 4 == 1) * (1 + second // 4 % 2)
-            rows = np.column_stack((second + steps / sfreq, rng.normal(0, 20, (sfreq, n_channels)), marks))
-            np.savetxt(file, rows, ["%.3f"] * (n_channels + 1) + ["%d"], ",")
+            marks = [codes[1 + second // 4 % 2 if second % 4 == 1 else 0], *[codes[0]] * (sfreq - 1)]
+            rows = np.column_stack(
+                (second + np.arange(sfreq) / sfreq, rng.normal(0, 20, (sfreq, n_channels)))
+            )
+            file.writelines(row % (*values, mark) for values, mark in zip(rows.tolist(), marks, strict=True))
+
+
+def write_words(path: Path, n_channels: int, sfreq: int, seconds: int) -> None:
+    write_csv(path, n_channels, sfreq, seconds, ("", "cue/1", "cue/2"))
+
+
+KINDS = {
+    "EDF": ("edf", write_edf, MNE_EDF),
+    "CSV": ("csv", write_csv, MNE_CSV),
+    "CSV with markers in words": ("csv", write_words, MNE_WORDS),
+}
 
 
 def cost(folder: Path, *args: object) -> tuple[float, float, float]:
@@ -90,22 +115,25 @@ def cost(folder: Path, *args: object) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", action="store_true")
-    cases = [("edf", 64, 160, 2), ("edf", 64, 1000, 15), ("csv", 5, 256, 2), ("csv", 32, 256, 30)]
+    cases = [("EDF", 64, 160, 2), ("EDF", 64, 1000, 15), ("CSV", 5, 256, 2), ("CSV", 32, 256, 30)]
+    cases.append(("CSV with markers in words", 32, 256, 30))
     if parser.parse_args().long:
-        cases.append(("edf", 64, 1000, 120))
+        cases.append(("EDF", 64, 1000, 120))
+    # As pip does, and has done for the peer; a checkout may hold no byte code.
+    compileall.compile_dir(Path(find_spec("stream_uap").origin).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for suffix, n_channels, sfreq, minutes in cases:
-            path = folder / f"input.{suffix}"
-            (write_edf if suffix == "edf" else write_csv)(path, n_channels, sfreq, 60 * minutes)
+        for kind, n_channels, sfreq, minutes in cases:
+            suffix, write, peer = KINDS[kind]
+            write(path := folder / f"input.{suffix}", n_channels, sfreq, 60 * minutes)
             ours = ["-m", "stream_uap", "import", path, "--paradigm", "mi", "--events", "1,2", "--overwrite"]
-            jobs = {"import": ours, "MNE": ["-c", MNE_EDF if suffix == "edf" else MNE_CSV, path]}
+            jobs = {"import": ours, "MNE": ["-c", peer, path]}
             if sfreq == 1000:
                 jobs["import --resample 1000"] = [*ours, "--resample", 1000]
                 jobs["play that"] = ["-c", PLAY, "input.rec.npz"]
-            print(f"{suffix}, {n_channels} channels, {sfreq} Hz, {minutes} min")
-            for name, job in jobs.items():
-                seconds, cpu, megabytes = min(cost(folder, *job) for _ in range(3 if minutes < 5 else 1))
+            print(f"{kind}, {n_channels} channels, {sfreq} Hz, {minutes} min")
+            turns = [[cost(folder, *job) for job in jobs.values()] for _ in range(5 if minutes < 60 else 1)]
+            for name, (seconds, cpu, megabytes) in zip(jobs, np.min(turns, axis=0), strict=True):
                 print(f"  {name:24}{seconds:6.2f} s{cpu:6.2f} s of CPU{megabytes:7.0f} MB", flush=True)
 
 

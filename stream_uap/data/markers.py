@@ -72,7 +72,7 @@ class Events:
             return cls.joined([])
         parts = []
         for port in (np.repeat(own, lengths) for own in _ports(levels, starts)):
-            onsets, codes = np.reshape(Trigger().push(np.r_[port, [math.nan] * Trigger.AHEAD]), (-1, 2)).T
+            onsets, codes = np.reshape(Trigger().push(np.pad(port, (0, Trigger.AHEAD), "edge")), (-1, 2)).T
             parts.append(cls.of_stretches(onsets, codes.tolist(), port != 0))
         return cls.joined(parts)
 
@@ -164,9 +164,10 @@ class Trigger:
     def push(self, values: np.ndarray) -> list[tuple[int, float]]:
         """(sample since the first push, code). A missing value is taken for the one before it."""
         values = np.r_[self._kept, values]
-        values = values[np.maximum.accumulate(np.isfinite(values) * np.arange(len(values)))]
+        if not (known := np.isfinite(values)).all():
+            values = values[np.maximum.accumulate(known * np.arange(len(values)))]
         found = []
-        for at in np.flatnonzero(np.diff(values[: -self.AHEAD], prepend=0)).tolist():
+        for at in (1 + np.flatnonzero(values[1 : -self.AHEAD] != values[: -self.AHEAD - 1])).tolist():
             place, (pulse, since) = self._first + at, self._pulse
             if at < self.AHEAD or place < self._settled_at:
                 continue

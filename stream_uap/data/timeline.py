@@ -79,7 +79,8 @@ class Timeline:
 def usual_period(stamps: np.ndarray) -> float:
     """Measured over many samples, because a packet's samples often share one stamp."""
     lag = int(np.clip(len(stamps) // 8, 1, 240))
-    return float(np.median(stamps[lag:] - stamps[:-lag])) / lag
+    step = 1 + len(stamps) // 2**16
+    return float(np.median(stamps[lag::step] - stamps[:-lag:step])) / lag
 
 
 def _rounded(sfreq: float) -> float:
@@ -118,17 +119,21 @@ def lost_by_clock(stamps: np.ndarray) -> np.ndarray:
     return lost
 
 
-def lost_by_ticks(stamps: np.ndarray, places: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
-    """For stamps in whole seconds: the samples missing after each row, and (first, last) rows of the ticks
-    that lack some. Where in a tick they were lost, nothing tells. `places` holds the losses that are known.
+def by_ticks(stamps: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What a clock of whole seconds, given in samples, adds to the `places` that are known.
+
+    Each row's drift, the samples missing after it, and the (first, last) rows of each tick that lacks some.
     """
-    ticks, lost = np.flatnonzero(np.diff(stamps) > 0) + 1, np.zeros(len(stamps) - 1, np.int64)
-    if len(ticks) > 3:
-        late = (stamps[ticks] - stamps[0]) * sfreq - places[ticks]
-        jumps = np.diff(np.median([np.r_[late[0], late[:-1]], late, np.r_[late[1:], late[-1]]], axis=0))
-        back = -np.diff(late)[np.diff(late) < 0]  # only jitter makes up for lateness
-        lost[ticks[1:] - 1] = np.rint(jumps) * (jumps > 2.5 + 2 * np.median(back if len(back) else 0))
-    return lost, np.column_stack((ticks[:-1], ticks[1:]))[lost[ticks[1:] - 1] > 0]
+    ticks, lost = np.flatnonzero(np.diff(stamps) > 0) + 1, np.zeros(len(stamps), np.int64)
+    late = stamps[ticks] - places[ticks]
+    level = np.median([np.r_[late[0], late[:-1]], late, np.r_[late[1:], late[-1]]], axis=0)
+    usual = np.median(np.diff(late))
+    jumps, early = np.diff(level) - usual, usual - np.diff(late)  # only jitter makes up for lateness
+    lost[ticks[1:]] = np.rint(jumps) * (
+        jumps > 2.5 + 2 * np.median(early[early > 0] if any(early > 0) else 0)
+    )
+    drift = np.interp(places, places[ticks], level - level[0] - lost.cumsum()[ticks])
+    return drift, lost[1:], np.column_stack((ticks[:-1], ticks[1:]))[lost[ticks[1:]] > 0]
 
 
 def steps_of_counter(counter: np.ndarray) -> np.ndarray | None:

@@ -75,14 +75,14 @@ def test_a_tag_or_a_wildcard_gives_way_to_a_codes_own_entry():
 
 def test_channels_match_by_name_across_files():
     other = (
-        made.raw(-SIGNAL)
+        made.raw(SIGNAL[::-1])
         .reorder_channels(["Pz", "Fz", "Cz"])
         .rename_channels(lambda name: name.upper() + ".")
     )
     recording = import_recording(
         [made.raw(), other], **OPTIONS | {"split": "train,test", "channels": "cz,FZ"}
     )
-    np.testing.assert_allclose(recording.signal, np.vstack((SIGNAL, -SIGNAL))[:, [1, 0]], atol=1e-3)
+    np.testing.assert_allclose(recording.signal, np.vstack((SIGNAL, SIGNAL[::-1]))[:, [1, 0]], atol=1e-3)
 
 
 @pytest.mark.parametrize(

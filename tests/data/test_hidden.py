@@ -148,6 +148,12 @@ def test_whole_seconds_with_late_packets_and_drift_show_none(tmp_path):
     assert_is_the_original(imported(path, sfreq=SFREQ))
 
 
+def test_side_car_seconds_follow_whole_seconds_that_drift(tmp_path):
+    path = made.csv(tmp_path / "a.csv", {"timestamp": np.floor(1.7e9 + STEPS / 124)} | EEG)
+    events = made.csv(tmp_path / "e.csv", {"onset": ONSETS / 124, "label": CODES})
+    np.testing.assert_allclose(imported(path, sfreq=SFREQ, triggers=events).onsets, ONSETS, atol=4)
+
+
 def test_openvibe_dates_its_events(tmp_path):
     ids, dates = np.full((2, len(SIGNAL)), "", object)
     for at, code in zip(ONSETS, CODES, strict=True):

@@ -67,7 +67,7 @@ def test_pooling_keeps_each_subjects_trials(tmp_path):
 
 
 def test_pooling_matches_channels_and_classes_by_name():
-    first = import_recording(made.raw(-made.SIGNAL), **made.OPTIONS)
+    first = import_recording(made.raw(made.SIGNAL[::-1]), **made.OPTIONS)
     second = import_recording(
         made.raw(), channels="Pz,Cz,Fz", **made.OPTIONS | {"events": "2=other,1=target"}
     )

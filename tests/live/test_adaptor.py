@@ -218,6 +218,7 @@ def test_zeros_or_a_transient_at_the_start_do_not_decide_the_unit(seconds, facto
 def test_a_trigger_channel_marks_each_step_once(size):
     data = signal(200)
     data[:, 3] = 0
+    data[:5, 3] = 7
     data[300:320, 3], data[320:330, 3], data[900, 3], data[1000, 3] = 7, 8, 9, 7
     _, cues, said = adapt(200, size, data=data, times=[], trigger=3, events="7=feet,8=8")
     assert cues == [Cue(0, 150, 2), Cue(1, 160, UNLABELLED), Cue(2, 500, 2)] and said == [

@@ -147,10 +147,8 @@ def _parted(rows: np.ndarray, sizes: np.ndarray, steps: np.ndarray) -> Iterator[
     links = np.abs(signs.T @ signs / len(signs) - np.eye(len(rows)))
     linked = links > max(0.1, 4 / math.sqrt(len(signs)))
     if np.median(links.max(0)) > 0.3:  # electrodes share their reference and their sources
-        yield (
-            "have nothing in common with",
-            outside(linked[linked[links.sum(0).argmax()]].any(0) | linked[links.sum(0).argmax()]),
-        )
+        core = linked[links.sum(0).argmax()]
+        yield "have nothing in common with", outside(core | linked[core].any(0))
 
 
 def rate_of(sources: Sequence[Source], resample: float | None, note: Note) -> float:

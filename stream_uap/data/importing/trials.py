@@ -53,7 +53,8 @@ def with_repeats(source: Source, classes: Mapping[str, str], note: Note) -> Sour
     for name, track in source.tracks.items():
         own = track.among(classes)
         whole = own.only(np.flatnonzero(own.onsets[:-1]))  # the file's start and end may cut a stretch
-        latched = (np.abs(np.diff(own.onsets) - own.held[:-1]) < 1) & (own.codes[1:] != own.codes[:-1])
+        latched = np.abs(np.diff(own.onsets) - own.held[:-1]) < own.held[:-1].clip(0, 1)
+        latched &= own.codes[1:] != own.codes[:-1]
         by_code = (whole.held[whole.codes == code] for code in set(whole.codes))
         if 2 * latched.sum() <= len(latched) or all(held.max() < 1.75 * held.min() for held in by_code):
             continue

@@ -1,6 +1,7 @@
 """A table's blocks of text as numbers, by the fastest parser that can vouch for them."""
 
 from contextlib import suppress
+from typing import cast
 
 import numpy as np
 import simdjson
@@ -8,8 +9,9 @@ import simdjson
 from stream_uap.data.readers.layout import COMMENTS, EMPTY, Layout
 from stream_uap.data.readers.source import as_slice
 
-Parsed = tuple[np.ndarray, dict[int, tuple[np.ndarray, list[str]]]]
-_NOTHING = -1.5e308  # JSON has no NaN
+Words = dict[int, tuple[np.ndarray, list[str]]]
+Parsed = tuple[np.ndarray, Words]
+_ROW_END = -1.5e308
 
 
 class CellParser:
@@ -17,13 +19,15 @@ class CellParser:
 
     def __init__(self, layout: Layout, columns: list[int], worded: list[int]) -> None:
         self._layout, self._columns, self._worded = layout, columns, worded
-        self._json = None if layout.worded else simdjson.Parser()
+        self._numbers = len(layout.numeric)
+        leading = layout.numeric[-1] < self._numbers and columns[-1] < self._numbers
+        self._json = simdjson.Parser() if leading else None
         self.hollow: list[int] = []
 
     def parse(self, first: int, block: bytes) -> Parsed:
-        """(rows, columns), and for each worded column each row's index into its spellings, or NaN."""
+        """(rows, columns), and for each worded column each row's index into its spellings, where it is 0 or more."""
         with suppress(ValueError, TypeError, RuntimeError):
-            if self._json and (found := self._as_json(block)):
+            if self._json and (found := self._as_json(self._json, block)):
                 return found
         self._json = None
         if self._columns[0] == 0 or not any(f"\n{sign}".encode() in b"\n" + block for sign in COMMENTS):
@@ -42,26 +46,42 @@ class CellParser:
                     self._layout.number(cells[at], line, at)
             raise
 
-    def _as_json(self, block: bytes) -> Parsed | None:
-        """Rows of numbers, whose last cells may be empty, are all but a JSON array: that parses twice as fast."""
-        layout, nothing = self._layout, b",%r" % _NOTHING
+    def _as_json(self, parser: simdjson.Parser, block: bytes) -> Parsed | None:
+        """Rows of numbers are all but a JSON array, and that parses in half the time of CSV."""
+        layout, ending = self._layout, b",%r," % _ROW_END  # a cell more shows where each row ends
+        block, words = self._without_words(block) if layout.width > self._numbers else (block, {})
         if (signs := layout.decimal + layout.separator) != ".,":
             block = block.translate(bytes.maketrans(f".,{signs}".encode(), b"??.,"))
-        if blank := layout.width - 1 - max(layout.numeric):
-            block = block.replace(b"," * blank + b"\n", nothing * blank + b"\n")
-        flat = block.replace(b"\n", nothing + b",")  # a cell more shows where each row ends
-        cells = np.frombuffer(self._json.parse(b"[%b0]" % flat).as_buffer(of_type="d"))  # type: ignore[union-attr]
-        rows = cells[:-1].reshape(-1, layout.width + 1)
-        if len(flat) - len(block) != len(rows) * len(nothing) or np.any(rows[:, -1] != _NOTHING):
+        flat = block.replace(b"\n", ending)
+        array = cast(simdjson.Array, parser.parse(b"".join((b"[", flat, b"0]"))))
+        rows = np.frombuffer(array.as_buffer(of_type="d"))[:-1].reshape(-1, self._numbers + 1)
+        if len(flat) - len(block) != len(rows) * (len(ending) - 1) or np.any(rows[:, -1] != _ROW_END):
             return None
-        rows[:, -1 - blank :][rows[:, -1 - blank :] == _NOTHING] = np.nan
-        words = {}
-        for at in self._worded:
+        for at in set(self._worded) - set(words):
             codes = np.unique(own := rows[:, at].copy())
-            if np.any(codes % 1 > 0):  # only the text knows their spelling
+            if np.any(codes % 1):  # only the text knows their spelling
                 return None
-            words[at] = np.searchsorted(codes, own) + 0 * own, [f"{code:.0f}" for code in codes]
-        return rows[:, as_slice(self._columns)], words
+            words[at] = np.searchsorted(codes, own), [f"{code:.0f}" for code in codes]
+        return rows[:, as_slice(self._columns)], {at: words[at] for at in self._worded}
+
+    def _without_words(self, block: bytes) -> tuple[bytes, Words]:
+        """Blanks the cells that follow the numbers, which are markers and seldom filled."""
+        data, sign = np.frombuffer(block, np.uint8).copy(), self._layout.separator.encode()
+        count, ends = self._layout.width - self._numbers, np.flatnonzero(data == ord("\n"))
+        tails = (ends[:, None] - 1 - np.arange(count)).clip(0)
+        filled = np.flatnonzero((data[tails] != ord(sign)).any(1))
+        if len(filled) > len(ends) / 10 or b'"' in block:
+            raise ValueError("left to Arrow")
+        words: Words = {at: (np.full(len(ends), -1), []) for at in range(self._numbers, self._layout.width)}
+        data[tails] = ord("\r")  # white space to JSON, and no separator
+        for row in filled.tolist():
+            start = ends[row - 1] + 1 if row else 0
+            head, *cells = block[start : ends[row]].rsplit(sign, count)
+            data[start + len(head) : ends[row]] = ord("\r")
+            for (ids, spellings), cell in zip(words.values(), cells, strict=True):
+                ids[row] = -1 if cell.decode() in EMPTY else len(spellings)
+                spellings.append(cell.decode())
+        return data.tobytes(), words
 
     def _as_csv(self, block: bytes, **options: object) -> Parsed:
         import pyarrow as pa
@@ -74,7 +94,7 @@ class CellParser:
         types |= {str(at): pa.dictionary(pa.int32(), pa.string()) for at in self._worded}
         table = csv.read_csv(
             pa.py_buffer(block),
-            csv.ReadOptions(column_names=list(map(str, range(self._layout.width))), block_size=2**19),
+            csv.ReadOptions(column_names=list(map(str, range(self._layout.width))), block_size=2**18),
             csv.ParseOptions(**options),
             csv.ConvertOptions(
                 column_types=types,

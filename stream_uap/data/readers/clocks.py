@@ -14,8 +14,8 @@ from stream_uap.data.readers.source import Hints, Source
 from stream_uap.data.timeline import (
     USUAL_RATES,
     Timeline,
+    by_ticks,
     lost_by_clock,
-    lost_by_ticks,
     steps_of_counter,
     usual_period,
 )
@@ -87,7 +87,7 @@ def with_time(source: Source, counting: Sequence[str], hints: Hints) -> Source:
 def _on_timeline(source: Source, counting: Sequence[str], sfreq: float | None) -> Source:
     titles = [] if source.regular else list(filter(is_clock, [*source.arrays, *source.ch_names]))
     columns = {
-        name: values.astype(float)
+        name: values.astype(float, copy=False)
         for name in [*titles, *counting, *source.arrays]
         if (values := source.named(name)) is not None
         and values.shape == (source.n_samples,)
@@ -114,23 +114,36 @@ def _on_timeline(source: Source, counting: Sequence[str], sfreq: float | None) -
         elif counts is None:  # only the clock sees a gap that is longer than the counter's round
             lost = np.where(timed > len(np.unique(counter)) / 2, timed, lost)
         return source.on(replace(Timeline.of(stamps, sfreq, lost), tick=tick, counts=counts))
-    if not sfreq:
+    coarse = (_whole_seconds(columns[name], sfreq) for name in columns if name in clocks or is_clock(name))
+    seconds = next((own for own in coarse if own is not None), None)
+    if not sfreq or (steps is None and seconds is None):
         return source
+    if steps is None or lost is None:
+        steps, lost = np.ones(source.n_samples - 1, int), np.zeros(source.n_samples - 1, int)
     # A short step back is a packet that came twice, and a long one a restart.
-    known = np.ones(source.n_samples - 1, int) if steps is None else np.where(steps < -sfreq, 2, steps)
-    coarse = (np.fmax.accumulate(own) for name, own in columns.items() if name in clocks or is_clock(name))
-    seconds = next(
-        (own for own in coarse if 0 < np.mean(np.diff(own) > 0) < COARSE), np.zeros(source.n_samples)
-    )
-    more, unsure = lost_by_ticks(seconds * (unix_tick(seconds[0]) or 1), np.r_[0, known.cumsum()], sfreq)
-    if lost is None and not more.any():
-        return source
-    line = Timeline.of(
-        np.r_[0, np.cumsum(known + more)] / sfreq, sfreq, more if lost is None else lost + more
-    )
+    places = np.r_[0, np.cumsum(np.where(steps < -sfreq, 2, steps))]
+    if seconds is None:
+        return source.on(replace(Timeline.of(places / sfreq, sfreq, lost), counts=counts))
+    drift, more, unsure = by_ticks(seconds * sfreq, places)
+    line = Timeline.of((places + drift + np.r_[0, more.cumsum()]) / sfreq, sfreq, lost + more)
     source, (firsts, lasts) = source.on(replace(line, counts=counts)), line.place(unsure).T
+    # Nothing tells where in its second a gap lies.
     gaps = Events.at(firsts, ["BAD_gap"] * len(firsts), (lasts - firsts) / sfreq)
     return replace(source, tracks={**source.tracks, "gaps": gaps})
+
+
+def _whole_seconds(stamps: np.ndarray, sfreq: float | None) -> np.ndarray | None:
+    """A clock that is too coarse for `_tick`, if it keeps the rate."""
+    if not sfreq or not np.isfinite(stamps).all():
+        return None
+    seconds = _filled(stamps) * (unix_tick(stamps[0]) or 1)
+    ticks = np.flatnonzero(np.diff(seconds) > 0)
+    usable = 3 < len(ticks) < COARSE * len(stamps)
+    return (
+        seconds
+        if usable and abs(np.median(np.diff(seconds[ticks]) * sfreq / np.diff(ticks)) - 1) < 0.1
+        else None
+    )
 
 
 def _by_sample(counter: np.ndarray) -> np.ndarray:

@@ -113,7 +113,12 @@ def _annotated(source: Source, tals: list[list[tuple[bytes, bytes, bytes]]]) -> 
         stamps = (starts[:, None] + np.arange(length) / rate).ravel()
         line = Timeline.of(stamps, rate, np.rint(np.diff(stamps) * rate - 1).clip(0).astype(np.int64))
         source, onsets = source.on(line), line.locate(times.astype(float))
-    return replace(source, tracks={"annotations": Events.at(onsets, codes, durations), **source.tracks})
+    events = Events.at(onsets, codes, durations)
+    # Some programs put all annotations first, so those of a truncated file go on past its end.
+    events = (
+        events.only(events.onsets <= source.n_samples) if source.notes and not source.timeline else events
+    )
+    return replace(source, tracks={"annotations": events, **source.tracks})
 
 
 def _status_tracks(values: np.ndarray, name: str) -> dict[str, Events]:

@@ -97,7 +97,7 @@ def _samples(
 ) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, Cells]]:
     """The samples, the columns that count or keep time in full precision, and the worded columns."""
     exact: dict[int, list[np.ndarray]] = {}
-    cells: dict[int, list[np.ndarray]] = {at: [np.empty((2, 0), int)] for at in worded}
+    cells: dict[int, list[np.ndarray]] = {at: [np.empty((2, 0), np.int32)] for at in worded}
     spellings: dict[int, list[str]] = {at: [] for at in worded}
     parser = CellParser(layout, columns, worded)
     with disk_buffer(len(columns)) as samples:
@@ -114,7 +114,9 @@ def _samples(
                 values = values[sample]
             rows = samples.n_rows + np.cumsum(sample) - sample
             for at, (ids, spelt) in words.items():
-                cells[at].append(np.array([rows, ids + len(spellings[at])]).compress(ids >= 0, 1).astype(int))
+                cells[at].append(
+                    np.array([rows, ids + len(spellings[at])]).compress(ids >= 0, 1).astype(np.int32)
+                )
                 spellings[at] += [layout.pointed(cell.strip()) for cell in spelt]
             if not samples.n_rows:
                 exact = {
@@ -151,14 +153,13 @@ def _spread(rows: np.ndarray, values: np.ndarray, count: int, nothing: object) -
 def _dated(codes: Cells, dates: Cells, clock: np.ndarray) -> Events:
     """OpenViBE writes events on a row near them, and their own times in another column."""
     times = {row: dates.spellings[at] for row, at in zip(dates.rows, dates.ids, strict=True)}
-    found = [
-        (float(time), code)
-        for row, at in zip(codes.rows, codes.ids, strict=True)
-        for code, time in zip(
-            codes.spellings[at].split(":"), times.get(row, str(clock[row])).split(":"), strict=True
-        )
-    ]
-    rows = np.interp([time for time, _ in found], clock, np.arange(len(clock)), -1, len(clock))
+    known, found = np.flatnonzero(np.isfinite(clock)), list[tuple[str, str]]()
+    for row, at in zip(codes.rows, codes.ids, strict=True):
+        if own := [code for code in codes.spellings[at].split(":") if code]:
+            found += zip(
+                times[row].split(":") if times.get(row) else [clock[row]] * len(own), own, strict=True
+            )
+    rows = np.interp([float(time) for time, _ in found], clock[known], known, -1, len(clock))
     return Events.at(rows, [code for _, code in found])
 
 
@@ -176,12 +177,13 @@ def _markers(
     codes, same = np.unique(
         [code_name(cell) if cell not in EMPTY else "" for cell in spellings] or [""], return_inverse=True
     )
-    filled = (codes != "")[same[ids]]
+    each = _spread(rows, same[ids], count, len(codes))
+    filled = (codes != "")[same][ids]
+    if filled.sum() > count / 2 and all(re.fullmatch(r"-?\d*\.?\d*(e-\d+)?", code) for code in codes):
+        column = np.array([float(code or "nan") for code in [*codes, ""]])[each]
+        return Events.of_channel(np.where(np.isnan(column), 0, column)), column
+    column = np.append(np.where(codes != "", codes, "n/a"), "n/a").astype(object)[each]
     rows, ids = rows[filled], same[ids[filled]]
-    each = _spread(rows, ids, count, -1)
-    column = np.append(codes, "n/a").astype(object)[each]
-    if len(rows) > count / 2 and all(re.fullmatch(r"-?\d*\.?\d*(e-\d+)?", code) for code in codes):
-        return Events.of_channel(np.array([float(code or 0) for code in [*codes, 0]])[each]), column
     fresh = np.r_[True, (np.diff(ids) != 0) | (np.diff(rows) > 1)][: len(rows)]
     if len(rows) > count / 2:
         fresh &= (codes != "0")[ids]

@@ -152,9 +152,9 @@ class Adaptor:
     def _find_onsets(self, piece: np.ndarray) -> None:
         found: list[tuple[float, int | None]] = []
         if self._layout.trigger is not None:
-            found = [
-                (at, self._labels.of(code)) for at, code in self._trigger.push(piece[:, self._layout.trigger])
-            ]
+            pulses = self._trigger.push(piece[:, self._layout.trigger])
+            # A code that is high at the first sample began at a time that is not known.
+            found = [(at, self._labels.of(code)) for at, code in pulses if at]
         while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
             time, label = self._markers.pop(0)
             if place > -math.inf or time > self._began:
