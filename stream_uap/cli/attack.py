@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
+import stream_uap
 from stream_uap.cli import options
 
 
 @click.command("attack")
-@click.argument("recording")
-@click.option("--model", required=True, metavar="FILE", help="The victim.")
+@options.recording
+@options.victim
 @click.option("--method", default="fgsm", show_default=True, help="fgsm, bim, jsma, cw or deepfool.")
-@click.option("--source", metavar="FILE", help="Black-box: craft on this other model.")
+@click.option("--source", type=options.MODEL, help="Black-box: craft on this other model.")
 @click.option(
     "--against", default="none", metavar="DEFENCE", help="Craft with full knowledge of this defence."
 )
@@ -24,20 +25,8 @@ from stream_uap.cli import options
 @click.option("--overshoot", type=float, help="How far deepfool goes past the boundary.  [default: 0.1]")
 @click.option("--labels", default="predicted", help="What to push away from: predicted (default) or true.")
 @options.together(options.defences, options.split, options.device, options.scoring, options.log)
-def command(
-    recording: str, model: str, source: str | None, defence: str | None, as_json: bool, **settings: Any
-) -> None:
+def command(as_json: bool, **settings: Any) -> None:
     """Attack each trial with a perturbation of its own, offline."""
-    from stream_uap.core.model import load_model
-    from stream_uap.core.recording import load_recording
-
-    data, victim = load_recording(options.located(recording)), load_model(options.located(model))
-    other = load_model(options.located(source)) if source else None
-
-    from stream_uap.experiments.per_input import attack
-    from stream_uap.ui.progress import progress_bars
     from stream_uap.ui.score import print_summary
 
-    with progress_bars() as progress:
-        summary = attack(data, victim, source=other, defences=defence, progress=progress, **settings)
-    print_summary(summary, as_json=as_json)
+    print_summary(options.watched(stream_uap.attack, **settings), as_json=as_json)

@@ -1,7 +1,5 @@
 """The options that describe an attacker."""
 
-from typing import Any
-
 import click
 
 from stream_uap.cli import options
@@ -54,8 +52,3 @@ attack = options.together(
     options.seed,
     options.device,
 )
-
-
-def given(settings: dict[str, Any]) -> dict[str, Any]:
-    """The options that the user set, so that the library's defaults are the only ones."""
-    return {name: value for name, value in settings.items() if value is not None}

@@ -1,9 +1,10 @@
 import json
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from stream_uap.cli import attack_options, options
+import stream_uap
+from stream_uap.cli import options
 from stream_uap.core.files import written_whole
 
 
@@ -32,33 +33,24 @@ from stream_uap.core.files import written_whole
 def command(
     recording: str,
     model: str,
-    defence: str | None,
     out: str | None,
     overwrite: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Attack every defence in every way, and give the worst case of each."""
-    from stream_uap.core.model import load_model
-    from stream_uap.core.recording import load_recording
-    from stream_uap.experiments.audit.findings import Audit
     from stream_uap.ui.audit import print_audit
-    from stream_uap.ui.progress import progress_bars
 
-    data, victim = load_recording(options.located(recording)), load_model(options.located(model))
+    data, victim = options.RECORDING(recording), options.MODEL(model)
     path = out and options.output(
         out, recording, "", overwrite=overwrite, inputs=[model, *settings["templates"]]
     )
-
-    from stream_uap.experiments.audit.run import audit
-
-    with progress_bars() as progress:
-        found = audit(data, victim, defences=defence, progress=progress, **attack_options.given(settings))
+    found: Any = options.watched(stream_uap.audit, data, victim, **settings)
     try:
         if as_json:
             print(json.dumps(found))
         else:
-            print_audit(cast(Audit, found))
+            print_audit(found)
     finally:  # a closed pipe must not cost the result
         if path:
             with written_whole(path, overwrite=overwrite) as file:

@@ -25,66 +25,45 @@ if TYPE_CHECKING:
 @options.log
 @options.scoring
 @live_options.source
-@live_options.rig()
-@live_options.peers
+@live_options.node
 def command(
     model: str,
     defence: str | None,
-    grace: float | None,
-    repeats: int | None,
-    stop_at: float | None,
     log: str | None,
     overwrite: bool,
     as_json: bool,
-    trials: int | None,
-    seed: int,
-    rig: str,
-    broker: str | None,
-    timeout: float,
-    peers: str | None,
-    **source: Any,
+    source: dict[str, Any],
+    rig: dict[str, Any],
+    **scoring: Any,
 ) -> None:
     """Decode each trial of RIG-clean and of RIG-jammed under each defence, and print the final score.
 
     Each decision is published at once in the LSL stream RIG-decisions. When it stops, by Ctrl-C or --trials,
     the whole rig does. With --source, RIG-clean is made from another program's stream.
     """
-    with live_options.running("classify", rig, broker, timeout, peers) as (node, link):
+    with live_options.running("classify", **rig) as (node, link):
         from stream_uap.core.log import logging_to
-        from stream_uap.core.model import load_model
         from stream_uap.defences.runtime import decoders
         from stream_uap.live.nodes.classify import ClassifyNode
         from stream_uap.live.nodes.decisions import DecisionOutlet
         from stream_uap.live.nodes.feed import DashboardFeed
         from stream_uap.ui.dashboard.summary import print_run
 
-        victim = load_model(options.located(model))
-        ready = decoders(victim, defence, seed=seed)
+        victim = options.MODEL(model)
+        ready = decoders(victim, defence, seed=scoring["seed"])
         with (
             logging_to(log, overwrite=overwrite) as write,
             closing(DecisionOutlet(node, victim.task, list(ready))) as outlet,
             live_options.sourced(node, victim.task, source) as fed,
         ):
-            classifier = ClassifyNode(
-                fed,
-                victim,
-                ready,
-                DashboardFeed(link),
-                outlet,
-                grace=grace,
-                trials=trials,
-                seed=seed,
-                repeats=repeats,
-                stop_at=stop_at,
-                log=write,
-            )
+            classifier = ClassifyNode(fed, victim, ready, DashboardFeed(link), outlet, log=write, **scoring)
             try:
                 classifier.run()
             finally:
                 if (summary := classifier.summary) and (summary["trials"] or summary["lost"]):
                     print_run(summary, as_json=as_json)
         if not (summary and summary["trials"]):
-            raise RunError(f"no trial was scored: {_why_nothing(summary, source['source'])}")
+            raise RunError(f"no trial was scored: {_why_nothing(summary, source.get('source'))}")
 
 
 def _why_nothing(summary: "Summary | None", source: str | None) -> str:

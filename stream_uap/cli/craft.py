@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import stream_uap
 from stream_uap.cli import attack_options, options, speller_options
 from stream_uap.core.errors import InputError
 from stream_uap.ui.text import percent
@@ -27,25 +28,14 @@ def command(
     **settings: Any,
 ) -> None:
     """Craft a universal perturbation against a model."""
-    from stream_uap.core.model import load_model
-    from stream_uap.core.recording import load_recording
-    from stream_uap.core.template import load_template
-    from stream_uap.ui.progress import progress_bars
-
-    data = load_recording(options.located(recording))
-    victims = [load_model(options.located(name)) for name in models]
+    data, victims = options.RECORDING(recording), [options.MODEL(name) for name in models]
     if like and settings["method"] != "noise":
         raise InputError("--like makes power-matched noise; add --method noise")
     path = options.output(out, recording, ".npz", overwrite=overwrite, inputs=(recording, *models))
-
-    from stream_uap.experiments.craft import craft
-    from stream_uap.experiments.crafter import noise_like
-
     if like:
-        template = noise_like(load_template(options.located(like)), seed=settings["seed"])
+        template = stream_uap.noise_like(options.TEMPLATE(like), seed=settings["seed"])
     else:
-        with progress_bars() as progress:
-            template = craft(data, victims, progress=progress, **attack_options.given(settings))
+        template = options.watched(stream_uap.craft, data, victims, **settings)
     template.save(path, overwrite=overwrite)
 
     rate, microvolts = template.settings.get("validation_rate"), template.known_microvolts
@@ -68,7 +58,7 @@ def command(
         kind = "target rate" if template.target else "ASR"
         noise = percent(template.settings["noise_rate"])
         options.tell(
-            f"{kind} while crafting, on {'simulated ' * template.simulated}validation data: "
+            f"{kind} while crafting, on {options.validation_data(template.simulated)}: "
             f"{percent(rate)} (matched noise: {noise}), in {template.seconds:.2f} s"
         )
     if template.schedule.spells:

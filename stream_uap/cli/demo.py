@@ -2,9 +2,11 @@ import math
 import os
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import click
 
+import stream_uap
 from stream_uap.cli import live_options, options, speller_options
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import bundled, check_writable
@@ -26,11 +28,9 @@ SUFFIXES = (".rec.npz", ".model.npz", ".npz")
 @live_options.loop
 @options.split
 @options.defences
-@options.schedule
-@options.playback
-@options.gain
+@options.grouped("playing", options.schedule, options.playback, options.gain)
 @speller_options.spell
-@speller_options.reading
+@options.grouped("reading", speller_options.reading)
 @options.log
 @options.scoring
 @live_options.rig(default=None)
@@ -43,16 +43,9 @@ def command(
     loop: bool,
     split: str,
     defence: str | None,
-    schedule: str | None,
-    offset: float | None,
-    every: float | None,
-    gain_error: float | None,
-    clock_error: float | None,
-    missing: float | None,
-    gain: float,
+    playing: dict[str, Any],
     spell: str | None,
-    repeats: int | None,
-    stop_at: float | None,
+    reading: dict[str, Any],
     log: str | None,
     overwrite: bool,
     as_json: bool,
@@ -67,11 +60,8 @@ def command(
     mi (the default), p300, ern, speller and ssvep are simulated EEG, and mnist is real digits. physionet is real
     EEG, which it downloads, trains on and attacks the first time. A file option replaces that part of a demo.
     """
-    from stream_uap.core.model import load_model
-    from stream_uap.core.recording import load_recording
     from stream_uap.core.speller.grid import speller_setting
     from stream_uap.core.speller.words import spelling_for, trials_to_spell
-    from stream_uap.core.template import load_template
     from stream_uap.live.nodes.launcher import NodeProcesses, lively_speed
     from stream_uap.live.transport.address import parse_url
     from stream_uap.ui.dashboard.display import show
@@ -82,51 +72,35 @@ def command(
     address = parse_url(broker) if broker else None
     if log:
         check_writable(log, overwrite=overwrite, kind="log")
-    recording_path, model_path, template_path = _files(
-        name, recording, model, template[0] if template else None
-    )
-    template_paths = [template_path, *map(options.located, template[1:])] if template_path else []
-    played, victim = load_recording(recording_path), load_model(model_path)
+    recording_path, model_path, template_paths = _files(name, recording, model, template)
+    played, victim = stream_uap.load_recording(recording_path), stream_uap.load_model(model_path)
     played.seen_as(victim.task).runs_of(split)
     victim.pick(defence)
-    templates = list(map(load_template, template_paths))
+    templates = list(map(stream_uap.load_template, template_paths))
     for one in templates:
         one.check_fits(victim.task)
-    if spell is None and template_path == bundled("speller.npz") and not recording:
+    if spell is None and template_paths[:1] == [bundled("speller.npz")] and not recording:
         spell = DEMO_WORD
-    speller_setting(played.grid, repeats, stop_at)
+    speller_setting(played.grid, reading.get("repeats"), reading.get("stop_at"))
     if spelling_for(templates, spell, seed).word and (needed := trials_to_spell(played, split, str(spell))):
         loop, trials = (loop, trials) if loop or trials else (True, needed)
 
     speed, rig = speed or lively_speed(played), rig or f"demo-{os.getpid()}"
-    chosen: dict[str, dict[str, object]] = {
-        "replay": {
-            "speed": "max" if speed == math.inf else speed,
-            "loop": loop,
-            "split": split,
-            "trials": trials,
-        },
+    pace, grace = "max" if speed == math.inf else speed, math.inf if templates else 0
+    output = {"log": log, "overwrite": overwrite, "json": True}
+    chosen = {
+        "replay": {"speed": pace, "loop": loop, "split": split, "trials": trials},
         "classify": {
             "model": model_path,
             "defence": defence,
-            "log": log,
-            "overwrite": overwrite,
             "seed": seed,
-            "repeats": repeats,
-            "stop_at": stop_at,
+            "grace": grace,
+            **reading,
+            **output,
         },
     }
-    chosen["classify"] |= {"json": True, "grace": math.inf if template_paths else 0}
-    if template_paths:
-        timing = {"schedule": schedule, "offset": offset, "every": every}
-        timing |= {"gain-error": gain_error, "clock-error": clock_error, "missing": missing}
-        chosen["jam"] = {
-            "template": tuple(template_paths),
-            **timing,
-            "gain": gain,
-            "seed": seed,
-            "spell": spell,
-        }
+    if templates:
+        chosen["jam"] = {"template": tuple(template_paths), "seed": seed, "spell": spell, **playing}
     commands = {node: options.flags(own | {"rig": rig, "timeout": timeout}) for node, own in chosen.items()}
     commands["replay"].append(str(recording_path.absolute()))
     del played, victim
@@ -147,27 +121,26 @@ def command(
 
 
 def _files(
-    name: str | None, recording: str | None, model: str | None, template: str | None
-) -> tuple[Path, Path, Path | None]:
-    own = [options.located(file) if file else None for file in (recording, model, template)]
-    if name is None and own[0]:
-        if not own[1]:
+    name: str | None, recording: str | None, model: str | None, templates: tuple[str, ...]
+) -> tuple[Path, Path, list[Path]]:
+    data, victim = (options.located(file) if file else None for file in (recording, model))
+    attacks = [options.located(file) for file in templates]
+    if name is None and data:
+        if not victim:
             raise InputError("--recording needs a --model; make one with `stream-uap train`")
-        if not own[2]:
+        if not attacks:
             options.say("no --template, so the stream stays clean")
-        return own[0], own[1], own[2]
+        return data, victim, attacks
     name = choose("demo", name or "mi", DEMOS)
     parts = _physionet() if name == "physionet" else [bundled(name + suffix) for suffix in SUFFIXES]
-    return own[0] or parts[0], own[1] or parts[1], own[2] or parts[2]
+    return data or parts[0], victim or parts[1], attacks or [parts[2]]
 
 
 def _physionet() -> list[Path]:
     import platformdirs
 
     from stream_uap.study.demos import build
-    from stream_uap.ui.progress import progress_bars
 
     folder = platformdirs.user_cache_path("stream-uap") / "physionet"
     options.say(f"the PhysioNet recording, model and template are made once, and kept in {folder}")
-    with progress_bars() as progress:
-        return list(build(bundled("physionet.toml"), folder, progress=progress))
+    return list(options.watched(build, bundled("physionet.toml"), folder))

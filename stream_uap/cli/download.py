@@ -39,14 +39,11 @@ def command(
         return
 
     from stream_uap.data.datasets.public import fetch
-    from stream_uap.ui.progress import progress_bars
 
     stem = name.casefold().rpartition(":")[2] + ("" if subject is None else f"-{subject}")
     path = options.output(out, stem, ".rec.npz", overwrite=overwrite)
-    given = {option: value for option, value in chosen.items() if value is not None}
     notes: list[str] = []
-    with progress_bars() as progress:
-        recording = fetch(name, subject=subject, progress=progress, note=notes.append, **given)
+    recording = options.watched(fetch, name, subject=subject, note=notes.append, **chosen)
     for note in notes:
         options.say(note)
     data_options.save(recording, path, overwrite=overwrite, as_json=as_json)

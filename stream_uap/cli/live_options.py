@@ -72,7 +72,9 @@ peers = click.option(
     envvar="STREAM_UAP_PEERS",
     help="The rig's other hosts. This opens its streams to the network.",
 )
-source = options.together(
+node = options.grouped("rig", rig(), peers)
+source = options.grouped(
+    "source",
     click.option(
         "--source", metavar="NAME", help="Read this LSL stream, by name or id, instead of a replay."
     ),
@@ -95,13 +97,13 @@ def sourced(
     node: Node, task: "Task", chosen: dict[str, Any], *, needs_channels: bool = True
 ) -> AbstractContextManager[Node]:
     """The node as it is, or fed by the --source among the `chosen` options."""
-    given = [name for name, value in chosen.items() if value is not None]
-    if chosen["source"] is None:
-        if given:
-            raise InputError(f"--{given[0]} describes a --source; name that too")
+    if "source" not in chosen:
+        if chosen:
+            raise InputError(f"--{next(iter(chosen))} describes a --source; name that too")
         return nullcontext(node)
-    slides = "hop" in given or (chosen["markers"] or "").casefold() == "none"
-    if slides and (chosen["events"] or (chosen["markers"] or "none").casefold() != "none"):
+    markers = chosen.get("markers", "").casefold()
+    slides = "hop" in chosen or markers == "none"
+    if slides and (chosen.get("events") or markers not in ("", "none")):
         raise InputError(
             "sliding windows take the place of markers; leave out --hop, or --markers and --events"
         )
@@ -113,7 +115,7 @@ def sourced(
 
 @contextmanager
 def running(
-    name: "NodeName", rig: str, broker: str | None, timeout: float, peers: str | None
+    name: "NodeName", rig: str, timeout: float, broker: str | None = None, peers: str | None = None
 ) -> Iterator[tuple[Node, "BrokerLink"]]:
     """A node that stops cleanly on a signal, and whose words reach both its terminal and the dashboards."""
     # Before NumPy loads: a chunk is too small to share out, and idle BLAS threads spin.
@@ -135,11 +137,8 @@ def running(
             tell(f"{problem}; going on without dashboards until that is mended")
 
         follow_parent(stop)
-        hosts, orders, status = (
-            peer_addresses(peers),
-            deque[Any](maxlen=64),
-            Status(name, "starting", "starting"),
-        )
+        hosts, orders = peer_addresses(peers), deque[Any](maxlen=64)
+        status = Status(name, "starting", "starting")
         address = parse_url(broker) if broker else None
         with closing(BrokerLink(rig, address, orders.append, f"steer/{name}", complain)) as link:
 

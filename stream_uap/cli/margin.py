@@ -3,11 +3,12 @@ from typing import Any
 
 import click
 
+import stream_uap
 from stream_uap.cli import attack_options, options
 
 
 @click.command("margin")
-@click.argument("recording")
+@options.recording
 @attack_options.models
 @click.option(
     "--broken-at",
@@ -17,22 +18,12 @@ from stream_uap.cli import attack_options, options
 )
 @click.option("--most", metavar="XI", help="The largest budget to try, such as 0.5 or 5uV.  [default: 1]")
 @options.together(attack_options.attack, options.as_json)
-def command(recording: str, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+def command(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Find the smallest budget that breaks a model."""
-    from stream_uap.core.model import load_model
-    from stream_uap.core.recording import load_recording
-    from stream_uap.ui.progress import progress_bars
     from stream_uap.ui.score import print_summary
 
-    data, victims = (
-        load_recording(options.located(recording)),
-        [load_model(options.located(name)) for name in models],
-    )
-
-    from stream_uap.experiments.margin import margin
-
-    with progress_bars() as progress:
-        found = margin(data, victims, progress=progress, **attack_options.given(settings))
+    victims = [options.MODEL(name) for name in models]
+    found = options.watched(stream_uap.margin, model=victims, **settings)
     if as_json:
         print(json.dumps(found))
         return

@@ -3,16 +3,19 @@
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+import stream_uap
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import check_writable, find, holds_other_than
 from stream_uap.ui.text import plain
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Result = TypeVar("Result")
 KINDS = {".rec.npz": "recording", ".model.npz": "model", ".npz": "template", "": "audit"}  # by default suffix
 
 
@@ -25,6 +28,34 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
+def grouped(name: str, *options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Options of which the command gets those that are `given`, as one dict of this name."""
+    keys = [str(option.name) for option in click.command()(together(*options)(lambda: None)).params]
+
+    def apply(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def gathered(**values: Any) -> None:
+            group = given({key: values.pop(key) for key in keys})
+            command(**values, **{name: group})
+
+        return together(*options)(gathered)
+
+    return apply
+
+
+def given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the user set, so that the library's defaults are the only ones."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def watched(work: Callable[..., Result], *args: Any, **settings: Any) -> Result:
+    """Call it with the settings that are `given`, and show its progress."""
+    from stream_uap.ui.progress import progress_bars
+
+    with progress_bars() as progress:
+        return work(*args, progress=progress, **given(settings))
+
+
 def say(text: str) -> None:
     """Tell the person at the terminal; stdout is kept for results."""
     click.echo(plain(text), err=True)
@@ -33,6 +64,10 @@ def say(text: str) -> None:
 def tell(text: str) -> None:
     """Print a result."""
     click.echo(plain(text))
+
+
+def validation_data(simulated: bool) -> str:
+    return "simulated validation data" if simulated else "validation data"
 
 
 def quoted(name: object) -> str:
@@ -44,15 +79,13 @@ def flags(chosen: Mapping[str, Any]) -> list[str]:
     """Options as they are typed. A tuple of floats is one value, and any other tuple repeats its option."""
     words = []
     for name, value in chosen.items():
+        flag = f"--{name.replace('_', '-')}"
         several = isinstance(value, tuple) and not any(isinstance(part, float) for part in value)
         for one in value if several else [value]:
             if one is True:
-                words.append(f"--{name}")
+                words.append(flag)
             elif one is not None and one is not False:
-                words += [
-                    f"--{name}",
-                    ",".join(f"{part:g}" for part in one) if isinstance(one, tuple) else str(one),
-                ]
+                words += [flag, ",".join(f"{part:g}" for part in one) if isinstance(one, tuple) else str(one)]
     return words
 
 
@@ -107,6 +140,22 @@ class Numbers(click.ParamType):
         return numbers
 
 
+class InputFile(click.ParamType):
+    """A file, opened if its kind is known. That comes before torch loads, so a wrong one is refused at once."""
+
+    name = "file"
+
+    def __init__(self, kind: str | None = None) -> None:
+        self.kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return getattr(stream_uap, f"load_{self.kind}")(located(value)) if self.kind else located(value)
+
+
+RECORDING, MODEL, TEMPLATE = InputFile("recording"), InputFile("model"), InputFile("template")
+
+recording = click.argument("recording", type=RECORDING)
+victim = click.option("--model", type=MODEL, required=True, help="The victim.")
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of all that is random."
 )

@@ -23,50 +23,36 @@ if TYPE_CHECKING:
 @click.option(
     "--chunk", type=click.IntRange(1, 2048), metavar="N", help="Samples in each push.  [default: 40 ms]"
 )
-@click.option(
-    "--events", metavar="CODE=CLASS,...", help="For a file not imported: the events that are trials."
+@options.grouped(
+    "reading",
+    click.option(
+        "--events", metavar="CODE=CLASS,...", help="For a file not imported: the events that are trials."
+    ),
+    click.option(
+        "--resample", type=float, metavar="HZ", help="For a file not imported: the rate to play at."
+    ),
+    data_options.hints,
 )
-@click.option("--resample", type=float, metavar="HZ", help="For a file not imported: the rate to play at.")
-@data_options.hints
-@live_options.rig()
-@live_options.peers
+@live_options.node
 def command(
-    recording: str,
-    speed: float,
-    loop: bool,
-    split: str,
-    trials: int | None,
-    chunk: int | None,
-    rig: str,
-    broker: str | None,
-    timeout: float,
-    peers: str | None,
-    **reading: Any,
+    recording: str, speed: float, reading: dict[str, Any], rig: dict[str, Any], **playing: Any
 ) -> None:
     """Play RECORDING (by default the bundled mi.rec.npz) as the LSL stream RIG-clean.
 
     It starts when `classify`, or any other program, is ready to read it. Anything that `import` reads
     plays too, whole, with its events as classes.
     """
-    with live_options.running("replay", rig, broker, timeout, peers) as (node, _):
+    with live_options.running("replay", **rig) as (node, _):
         from stream_uap.live.nodes.replay import replay
 
-        replay(
-            node,
-            _opened(options.located(recording), reading, node.say),
-            split=split,
-            speed=None if speed == math.inf else speed,
-            loop=loop,
-            trials=trials,
-            chunk=chunk,
-        )
+        opened = _opened(options.located(recording), reading, node.say)
+        replay(node, opened, speed=None if speed == math.inf else speed, **playing)
 
 
-def _opened(path: Path, reading: dict[str, Any], note: Callable[[str], None]) -> "Recording":
+def _opened(path: Path, given: dict[str, Any], note: Callable[[str], None]) -> "Recording":
     from stream_uap.core import archive
     from stream_uap.core.recording import load_recording
 
-    given = {name: value for name, value in reading.items() if value is not None}
     if path.name.endswith(".rec.npz") or archive.is_ours(path):
         if given:
             raise InputError(

@@ -20,13 +20,10 @@ def command(paths: tuple[str, ...], out: str | None, overwrite: bool, as_json: b
     """
     from stream_uap.report.terminal import as_object
     from stream_uap.report.write import read_report, write_report
-    from stream_uap.ui.progress import progress_bars
 
     content = read_report(paths)
-    with progress_bars() as progress:
-        page = write_report(
-            content, out or f"{Path(paths[0]).resolve().stem}-report", overwrite=overwrite, progress=progress
-        )
+    out = out or f"{Path(paths[0]).resolve().stem}-report"
+    page = options.watched(write_report, content, out, overwrite=overwrite)
     if as_json:
         print(json.dumps({"out": str(page)} | as_object(content)))
     else:

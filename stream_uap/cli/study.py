@@ -41,7 +41,6 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
     from stream_uap.report.terminal import as_object, print_tables
     from stream_uap.report.write import read_report, write_report
     from stream_uap.study.run import run_study
-    from stream_uap.ui.progress import progress_bars
     from stream_uap.ui.study import watching
 
     # MNE and MOABB log to stdout, which is kept for results.
@@ -61,8 +60,7 @@ def command(recipe: str, out: str | None, report: bool, as_json: bool, **setting
         print_tables(content)
     options.say(study.standing())
     if report:
-        with progress_bars() as progress:
-            page = write_report(content, folder / "report", overwrite=True, progress=progress)
+        page = options.watched(write_report, content, folder / "report", overwrite=True)
         options.say(f"wrote {page}")
     else:
         ReportFolder(folder / "report").clear()  # it would show an earlier run

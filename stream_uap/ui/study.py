@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 from rich import progress
 from rich.console import Console
 
-from stream_uap.ui.progress import progress_bars
+from stream_uap.ui.progress import LINE_EVERY, progress_bars
 
 if TYPE_CHECKING:
     from stream_uap.study.tally import Study
-
-LINE_EVERY = 15  # seconds between lines of progress, where there is no terminal
 
 
 @contextmanager

@@ -1,9 +1,14 @@
 import os
+import queue
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from stream_uap.cli.options import flags
+from stream_uap.ui import progress
 
 
 def run(stdout, *args):
@@ -35,3 +40,18 @@ def test_info_says_what_reads_a_log(cli):
     Path("run.jsonl").write_text("{}\n")
     code, _, err = cli("info", "run.jsonl")
     assert code == 2 and "stream-uap report" in err
+
+
+def test_a_long_step_is_mentioned_again_in_a_pipe(monkeypatch):
+    lines = queue.Queue()
+    monkeypatch.setattr(progress, "LINE_EVERY", 0.01)
+    monkeypatch.setattr(progress, "print", lambda line, file: lines.put(line), raising=False)
+    with progress.progress_bars() as report:
+        report("attacking guard", 0, 9)
+        heard = iter(lambda: lines.get(timeout=30), None)
+        assert "attacking guard ..." in heard
+        assert any(re.fullmatch(r"attacking guard \.\.\. \d+ s so far", line) for line in heard)
+
+
+def test_options_that_are_passed_on_are_spelt_as_flags():
+    assert flags({"stop_at": 0.9, "loop": True, "log": None}) == ["--stop-at", "0.9", "--loop"]
