@@ -71,8 +71,10 @@ class Events:
         ):  # a voltage, and no codes
             return cls.joined([])
         parts = []
-        for port in (np.repeat(own, lengths) for own in _ports(levels, starts)):
-            onsets, codes = np.reshape(Trigger().push(np.pad(port, (0, Trigger.AHEAD), "edge")), (-1, 2)).T
+        for own in _ports(levels, starts):
+            # A channel that seldom rests holds its codes, and has no pulses.
+            port, trigger = np.repeat(own, lengths), Trigger() if np.mean(own == 0) > 0.2 else Trigger(0)
+            onsets, codes = np.reshape(trigger.push(np.pad(port, (0, Trigger.AHEAD), "edge")), (-1, 2)).T
             parts.append(cls.of_stretches(onsets, codes.tolist(), port != 0))
         return cls.joined(parts)
 
@@ -154,9 +156,9 @@ class Trigger:
 
     SETTLING = 2  # samples that the lines may take
     AHEAD = 2 * SETTLING  # samples that must follow an event before it is given
-    LONGEST_PULSE = 512
 
-    def __init__(self) -> None:
+    def __init__(self, longest_pulse: int = 512) -> None:
+        self._longest_pulse = longest_pulse
         self._kept, self._first = np.zeros(self.AHEAD), -self.AHEAD
         self._code, self._pulse, self._settled_at = 0.0, (0.0, 0), 0
         self._holds = False  # a code has lasted, so one that does not is no event
@@ -177,7 +179,7 @@ class Trigger:
             code, self._settled_at = float(values[at + wait]), place + wait + 1
             if not self._code or not _within(pulse, code):
                 self._pulse = (0.0 if self._code else code, place)
-            resumed = code == pulse and place - since < self.LONGEST_PULSE and _within(code, self._code)
+            resumed = code == pulse and place - since < self._longest_pulse and _within(code, self._code)
             if code and not resumed and code != self._code:
                 found.append((place, code))
                 self._holds |= values[at + wait + 1] == code
