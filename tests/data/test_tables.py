@@ -30,6 +30,8 @@ SAVED = {
     "numpy header": "# " + CLEAN,
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "empty for no marker": CLEAN.replace(",0\n", ",\n"),
+    "empty for no marker, and crlf": CLEAN.replace(",0\n", ",\n").replace("\n", "\r\n"),
+    "cr alone": CLEAN.replace("\n", "\r"),
     "pandas index": "," + HEADER + "\n" + "".join(f"{n},{row}\n" for n, row in enumerate(BODY.split())),
     "cut in mid-line": CLEAN + "1026.5625,3",
     "milliseconds": re.sub(r"(?m)^([\d.]+)", lambda time: f"{(float(time[1]) + 1.6e9) * 1000:.0f}", CLEAN),

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from stream_uap import InputError
-from stream_uap.data.markers import Events, MarkerStream, Trigger
+from stream_uap.data.markers import Events, MarkerStream
+from stream_uap.data.triggers import Trigger
 from tests.data import made
 from tests.data.made import (
     CODES,

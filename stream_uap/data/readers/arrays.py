@@ -12,8 +12,9 @@ import numpy as np
 from stream_uap.core.archive import Members, check_size
 from stream_uap.core.errors import InputError, choose
 from stream_uap.data.channels import numbered
-from stream_uap.data.markers import Events, holds_codes
+from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import RATE_NAMES, Cut, Hints, Source, reader_of
+from stream_uap.data.triggers import holds_codes
 from stream_uap.data.units import unit_of
 
 MOST_ALIASES = 16  # of a YAML file; nested ones multiply its size

@@ -22,14 +22,15 @@ class CellParser:
         self._numbers = len(layout.numeric)
         leading = layout.numeric[-1] < self._numbers and columns[-1] < self._numbers
         self._json = simdjson.Parser() if leading else None
-        self.hollow: list[int] = []
+        self._line, self.hollow = 1 + layout.first, list[int]()
 
-    def parse(self, first: int, block: bytes) -> Parsed:
+    def parse(self, block: bytes) -> Parsed:
         """(rows, columns), and for each worded column each row's index into its spellings, where it is 0 or more."""
         with suppress(ValueError, TypeError, RuntimeError):
             if self._json and (found := self._as_json(self._json, block)):
+                self._line += len(found[0])
                 return found
-        self._json = None
+        self._json, first, self._line = None, self._line, self._line + block.count(b"\n")
         if self._columns[0] == 0 or not any(f"\n{sign}".encode() in b"\n" + block for sign in COMMENTS):
             with suppress(ValueError):
                 values, words = self._as_csv(block, delimiter=self._layout.separator)
@@ -68,6 +69,7 @@ class CellParser:
         """Blanks the cells that follow the numbers, which are markers and seldom filled."""
         data, sign = np.frombuffer(block, np.uint8).copy(), self._layout.separator.encode()
         count, ends = self._layout.width - self._numbers, np.flatnonzero(data == ord("\n"))
+        ends -= data[ends - 1] == ord("\r")
         tails = (ends[:, None] - 1 - np.arange(count)).clip(0)
         filled = np.flatnonzero((data[tails] != ord(sign)).any(1))
         if len(filled) > len(ends) / 10 or b'"' in block:

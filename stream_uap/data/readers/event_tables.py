@@ -94,13 +94,14 @@ class EventTable:
         titles = self._titles or [""] * self._layout.width
         stated = [at for at in numbers if at in self._columns(_ONSET) or is_trial(titles[at])]
         for at in [*stated, *numbers]:
-            order, steps = np.argsort(own := numbers[at], kind="stable"), np.diff(own)
+            own = numbers[at][np.isfinite(numbers[at])]
+            order, steps = np.argsort(own, kind="stable"), np.diff(own)
             counting, bare = np.all(np.diff(own[order]) == 1), not titles[at] or "unnamed" in titles[at]
-            if len(set(own[np.isfinite(own)])) == len(own) and (
-                at in stated or (counting and bare and grouped)
-            ):
+            if len(set(own)) == len(codes) and (at in stated or (counting and bare and grouped)):
                 return codes[order]
-            mixed = np.any(own[1:][steps < 0] > np.fmin.reduce(own))  # numbers may start anew with each block
+            mixed = np.any(
+                own[1:][steps < 0] > own.min(initial=np.inf)
+            )  # numbers may start anew with each block
             if mixed and ((counting and bare) or (grouped and (counting or at in stated + self.timed))):
                 raise InputError(
                     f"the rows of {self._layout.path} may have been sorted, for column {at + 1} is out of order; "

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from stream_uap.core.errors import InputError
 from stream_uap.data.channels import named_kind, numbered
 from stream_uap.data.units import unit_of
@@ -34,6 +32,7 @@ class Layout:
     numeric, worded: the columns that begin with numbers, and with text; the others begin empty.
     first: how many lines precede the rows, and `preamble` is those.
     grows: from some line on, the rows have a last cell that the header lacks, as muse-lsl's marker.
+    newline: for `open`. Translating Windows' line ends would take a tenth of the time, so they are left.
     """
 
     path: Path
@@ -47,26 +46,24 @@ class Layout:
     first: int
     preamble: str
     grows: bool
+    newline: str | None
 
     def titles(self) -> list[str]:
         return self.names or numbered(self.width)
 
-    def blocks(self) -> Iterator[tuple[int, bytes]]:
-        """The rows' text in blocks of whole lines, each with the number of its first."""
-        with self.path.open(encoding="utf-8-sig") as file:
-            first = 1 + sum(1 for _ in islice(file, self.first))
-            while block := (file.read(BLOCK_CHARACTERS) + file.readline()).encode():
-                yield first, block
-                first += int(
-                    np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-                )  # faster than count
+    def blocks(self) -> Iterator[bytes]:
+        """The rows' text in blocks of whole lines."""
+        with self.path.open(encoding="utf-8-sig", newline=self.newline) as file:
+            list(islice(file, self.first))
+            while text := file.read(BLOCK_CHARACTERS) + file.readline():
+                yield text.encode()
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        return (row for block in self.blocks() for row in self.rows_of(*block, []))
+        return self.rows_of(1 + self.first, b"".join(self.blocks()), [])
 
     def rows_of(self, first: int, block: bytes, hollow: list[int]) -> Iterator[tuple[int, list[str]]]:
         """A block's rows with their line numbers. `hollow` collects those of separators alone between rows."""
-        lines, waiting, grown = block.decode().split("\n"), [], 0
+        lines, waiting, grown = block.decode().replace("\r\n", "\n").split("\n"), [], 0
         for number, line in enumerate(lines, first):
             if not _is_row(line):
                 waiting += [number] if line.strip(" ") and not line.strip(_NOTHING) else []
@@ -133,7 +130,7 @@ def _separator(body: list[str]) -> str:
 def layout_of(path: Path) -> Layout:
     """Titles and headers come first, so the later of the opening lines show what a row looks like."""
     with path.open(encoding="utf-8-sig") as file:
-        lines = list(islice(file, HEAD_LINES))
+        lines, newline = list(islice(file, HEAD_LINES)), "\n" if file.newlines == "\r\n" else None
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
     filled = [number for number, line in enumerate(lines) if _is_row(line)]
@@ -171,7 +168,9 @@ def layout_of(path: Path) -> Layout:
         )
     decimal = _decimal(path, [row[column] for row in body for column in numeric], separator)
     width, preamble = len(names) if names else width, "".join(lines[:first])
-    return Layout(path, separator, decimal, width, names, units, numeric, worded, first, preamble, grows)
+    return Layout(
+        path, separator, decimal, width, names, units, numeric, worded, first, preamble, grows, newline
+    )
 
 
 def _last_line(path: Path) -> str:

@@ -5,12 +5,12 @@ by evidence that leaves no doubt. What is still open after that is a question th
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from statistics import mode
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.files import find
 from stream_uap.core.task import MAX_CHANNELS, MAX_SFREQ
 from stream_uap.data import channels, units
-from stream_uap.data.markers import Events, holds_codes, is_break
+from stream_uap.data.markers import Events, is_break
 from stream_uap.data.readers import arrays, clocks, sidecar
 from stream_uap.data.readers.source import Hints, Source
+from stream_uap.data.triggers import holds_codes
 
 _READERS = {
     **dict.fromkeys(arrays.SUFFIXES, "arrays"),
@@ -154,7 +155,7 @@ def _with_unit(source: Source, told: str | None) -> Source:
     """A channel keeps a unit of its own only where the file's statements are believed."""
     own = source.units or [None] * len(source.ch_names)
     rows = source.eeg_rows() or list(range(len(own)))
-    stated = mode([own[row] for row in rows if own[row]] or [None])
+    stated = Counter([own[row] for row in rows if own[row]] or [None]).most_common(1)[0][0]
     probe = source.probe([row for row in rows if own[row] in (stated, None)])
     size = typical(band_rms(probe, source.sfreq or 256, units.EEG_BAND))
     unit = units.settle(size, stated, told)

@@ -101,8 +101,8 @@ def _samples(
     spellings: dict[int, list[str]] = {at: [] for at in worded}
     parser = CellParser(layout, columns, worded)
     with disk_buffer(len(columns)) as samples:
-        for first, block in layout.blocks():
-            values, words = parser.parse(first, block)
+        for block in layout.blocks():
+            values, words = parser.parse(block)
             # Mind Monitor gives a marker a row of its own, which is no sample.
             sample = ~np.isnan(values[:, signals.index(True)])
             if not sample.all():

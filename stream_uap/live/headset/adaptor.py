@@ -11,7 +11,8 @@ import numpy as np
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.task import Task
 from stream_uap.data import samples, units
-from stream_uap.data.markers import Trigger, code_name, event_pairs, matching_codes
+from stream_uap.data.markers import code_name, event_pairs, matching_codes
+from stream_uap.data.triggers import Trigger
 from stream_uap.live.headset.regular import Resampler, SampleGrid
 
 LEAST_PIECES = 5  # half seconds that decide the unit, so that a transient does not
