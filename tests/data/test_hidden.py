@@ -102,7 +102,7 @@ def test_sorted_labels_go_by_their_trial_numbers(tmp_path, title, header):
 
 def test_labels_that_may_have_been_sorted_are_asked_about(tmp_path):
     path, shuffled = tmp_path / "y.csv", np.random.default_rng(0).permutation(20)
-    for column in ({"trial": np.arange(20) % 7}, {"Nr": np.arange(20)}):
+    for column in ({"trial": np.arange(20) % 7}, {"Nr": np.arange(20)}, {"trial": [np.nan, *range(1, 20)]}):
         pd.DataFrame(column | {"label": CODES}).sort_values("label").to_csv(path, index=False)
         with pytest.raises(InputError, match="may have been sorted"):
             with_trigger(np.sign(PULSES), labels=path)

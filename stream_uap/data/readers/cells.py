@@ -25,9 +25,9 @@ class CellParser:
         self._line, self.hollow = 1 + layout.first, list[int]()
 
     def parse(self, block: bytes) -> Parsed:
-        """(rows, columns), and for each worded column each row's index into its spellings, where it is 0 or more."""
+        """(rows, columns), and each worded column's indexes into its spellings: -1 or NaN where it is empty."""
         with suppress(ValueError, TypeError, RuntimeError):
-            if self._json and (found := self._as_json(self._json, block)):
+            if self._json and block.endswith(b"\n") and (found := self._as_json(self._json, block)):
                 self._line += len(found[0])
                 return found
         self._json, first, self._line = None, self._line, self._line + block.count(b"\n")

@@ -33,6 +33,8 @@ def read(path: Path, hints: Hints) -> Source:
     gains = np.where(high == low, 1, high - low) / np.where(most == least, 1, most - least)
     sizes = numbers(256 + 216 * count, count).astype(int)
     body, size = data[256 * (count + 1) :], width * sizes.sum()
+    if len(body) < size:
+        raise EOFError("it ends before its first record")
     records = body[: len(body) // size * size].reshape(-1, size)
     stored = np.split(records, width * sizes.cumsum()[:-1], axis=1)  # each signal's bytes, by record
     signals = [at for at, label in enumerate(labels) if not label.endswith("DF Annotations")]

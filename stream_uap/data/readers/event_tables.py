@@ -99,9 +99,8 @@ class EventTable:
             counting, bare = np.all(np.diff(own[order]) == 1), not titles[at] or "unnamed" in titles[at]
             if len(set(own)) == len(codes) and (at in stated or (counting and bare and grouped)):
                 return codes[order]
-            mixed = np.any(
-                own[1:][steps < 0] > own.min(initial=np.inf)
-            )  # numbers may start anew with each block
+            anew = own.min() if len(own) == len(codes) else -np.inf  # as numbers may start with each block
+            mixed = np.any(own[1:][steps < 0] > anew)
             if mixed and ((counting and bare) or (grouped and (counting or at in stated + self.timed))):
                 raise InputError(
                     f"the rows of {self._layout.path} may have been sorted, for column {at + 1} is out of order; "
