@@ -14,6 +14,7 @@ from stream_uap.core.task import Task
 from stream_uap.defences.defence import Defence, Output, trials_in
 from stream_uap.defences.own.filter_stage import FilterStage
 from stream_uap.defences.own.linearised import Linearised
+from stream_uap.defences.own.replay import WindowReplay
 
 
 class Transform(Defence):
@@ -35,7 +36,7 @@ class OwnDefence(Defence):
         self.inner, self.facts, self.memory = inner, facts, inner.memory
         self.random, self.votes = facts.random, facts.votes
         self.stage = self._filter_stage if inner.does("push") else inner.stage
-        self._trials, self._stream = Linearised(), Linearised()
+        self._trials, self._stream, self._replay = Linearised(), Linearised(), WindowReplay(inner)
         self.eval()
 
     def does(self, method: str) -> bool:
@@ -59,8 +60,7 @@ class OwnDefence(Defence):
         return self._stream(self._replayed, x)
 
     def _replayed(self, x: Tensor) -> Tensor:
-        streams = (np.array(window.T, order="C") for window in x.nan_to_num().numpy())
-        return torch.as_tensor(np.array([deepcopy(self.inner).push(one) for one in streams], np.float32)).mT
+        return torch.as_tensor(self._replay(x.nan_to_num().mT.numpy())).mT
 
     def _filter_stage(self, task: Task, state: Mapping[str, np.ndarray]) -> FilterStage:
         return FilterStage(task, partial(deepcopy, self.inner), task.samples(self.memory))
