@@ -111,24 +111,17 @@ class Lane:
             for stage in chain:
                 heard = stage.push(heard)
 
-    def _skip(self, cue: Cue, trial: np.ndarray) -> Verdict:
-        for chain in self._chains.values():
-            view = trial
-            for stage in chain:
-                view = stage.skip(view, cue.onset + self._end)
-        return Verdict(cue, trial, {})
-
     def _decide(self, cue: Cue, trial: np.ndarray | None) -> Verdict:
         if trial is None:
             return Verdict(cue, None, None)
         if self._alter:
             trial = self._alter(cue, trial)
-        if not self._wants(cue):
-            return self._skip(cue, trial)
-        views = dict.fromkeys(self._chains, trial)
+        views, wanted = dict.fromkeys(self._chains, trial), self._wants(cue)
         for makers, chain in self._chains.items():
             for stage in chain:
-                views[makers] = stage.clean(views[makers], cue.onset + self._end)
+                views[makers] = (stage.clean if wanted else stage.skip)(views[makers], cue.onset + self._end)
+        if not wanted:
+            return Verdict(cue, trial, {})
         decisions = {}
         for name, (decide, makers) in self._decoders.items():
             decisions[name] = decide(views[makers], cue.onset)

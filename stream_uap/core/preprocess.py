@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 from scipy.signal import butter, lfilter, sosfilt_zi
@@ -40,19 +39,6 @@ class BandPass:
         return filtered.T
 
 
-class Scaler(Protocol):
-    def gain(self, data: np.ndarray, age: int) -> np.ndarray | float:
-        """The factor for each value of (samples, channels), whose first sample is `age` samples into its run."""
-
-
-class FixedScaler:
-    def __init__(self, microvolts: float) -> None:
-        self._gain = 1 / microvolts
-
-    def gain(self, data: np.ndarray, age: int) -> float:
-        return self._gain
-
-
 class RunningScaler:
     """Divides each channel by the median of its RMS in each of the last 15 whole seconds.
 
@@ -67,6 +53,7 @@ class RunningScaler:
         self._gain = np.ones(n_channels)
 
     def gain(self, data: np.ndarray, age: int) -> np.ndarray:
+        """The factor for each value of (samples, channels), whose first sample is `age` samples into its run."""
         second, place = divmod(age, len(self._block))
         room = len(self._block) - place
         if len(data) <= room:
@@ -110,12 +97,12 @@ def _inverse_rms(power: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(np.maximum(power, FLAT_POWER))
 
 
-def _scaler(task: Task, n_channels: int) -> Scaler:
-    if task.scaling == "running":
-        return RunningScaler(task.sfreq, n_channels)
-    if task.scaling == "ems":
-        return ExponentialScaler(n_channels)
-    return FixedScaler(1.0 if task.scaling == "none" else float(task.scaling))
+def _scaler(task: Task, n_channels: int) -> RunningScaler | ExponentialScaler | None:
+    if task.fixed_unit:
+        return None
+    return (
+        RunningScaler(task.sfreq, n_channels) if task.scaling == "running" else ExponentialScaler(n_channels)
+    )
 
 
 def settling_samples(task: Task) -> int:
@@ -136,7 +123,7 @@ class Preprocessor:
         self._filter = BandPass(task.band, task.sfreq) if task.band else None
         self._idle = not (task.band or task.clip or task.scaling != "none")
         self._run_start = self._next = -1
-        self.gain: np.ndarray | float = 1.0
+        self.gain: np.ndarray | float = 1 / (task.fixed_unit or 1)
 
     def push(self, chunk: Chunk) -> Chunk:
         data = chunk.data
@@ -157,7 +144,8 @@ class Preprocessor:
         self._last = data[-1]
         if self._filter:
             data = self._filter.push(data)
-        self.gain = self._scaler.gain(data, chunk.start - chunk.run_start)
+        if self._scaler:
+            self.gain = self._scaler.gain(data, chunk.start - chunk.run_start)
         scaled = (data * self.gain).astype(np.float32, order="C")
         if limit := self._task.clip:
             np.minimum(np.maximum(scaled, -limit, out=scaled), limit, out=scaled)

@@ -125,8 +125,6 @@ class Schedule(msgspec.Struct, frozen=True):
             raise InputError(
                 f"every must be at least the template's {length / task.sfreq:g} s, got {self.every:g}"
             )
-        if self.spells and self.playback.clock_error:
-            raise InputError("a speller's templates follow each flash, and take no clock_error")
         if self.name == "inside" and width > task.n_times:
             raise InputError(f"a template of {width} samples does not fit inside a trial of {task.n_times}")
 

@@ -50,7 +50,7 @@ def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: b
             time.sleep(SURVEY_SECONDS / 2)
             if existing := directory.connect("clean"):
                 _check_same(existing.header(), wanted, node.rig)
-                directory.close()
+                directory.rest()
                 del headset  # it would go on searching
             else:
                 flow = FlowControl(node, directory, header)

@@ -90,16 +90,16 @@ class Headset:
 
     def __init__(self, node: Node, wanted: SourceOptions, task: Task) -> None:
         self._node, self._wanted = node, wanted
-        self._finder: lsl.StreamFinder | None = lsl.StreamFinder(node.peers)
+        self._finder = lsl.StreamFinder(node.peers)
         self._marker_name: str | None = None
         self._markers: _MarkerInlet | None = None
         self._clock, self._has_sent = SenderClock(), False
 
         def find() -> lsl.Inlet | None:
-            if not signals_named(self._streams(), wanted.source):
+            if not signals_named(self._finder.streams(), wanted.source):
                 return None
             time.sleep(SURVEY_SECONDS)
-            found = _only(signals_named(self._streams(), wanted.source), "the source", "--source")
+            found = _only(signals_named(self._finder.streams(), wanted.source), "the source", "--source")
             return found.connect() if found else None
 
         what = f"the LSL stream {wanted.source!r} (`stream-uap doctor` lists those in sight)"
@@ -120,10 +120,6 @@ class Headset:
         self.trials = (
             f"markers from {marked!r}" if marked else f"no markers, so a window every {self.hop:g} s"
         )
-
-    def _streams(self) -> list[lsl.StreamListing]:
-        self._finder = self._finder or lsl.StreamFinder(self._node.peers)
-        return self._finder.streams()
 
     def _channels(self, task: Task) -> tuple[list[str], list[str], list[str]]:
         count, described = self.stream.n_channels, self._signal.channels()
@@ -149,7 +145,7 @@ class Headset:
             return None
         if asked and channel_key(asked) in (keys := list(map(channel_key, names))):
             return keys.index(channel_key(asked))
-        if not asked and _named(self._streams(), own := f"{self.stream.name}-annotations"):
+        if not asked and _named(self._finder.streams(), own := f"{self.stream.name}-annotations"):
             asked = own
         triggers = [name for name, kind in zip(names, kinds, strict=True) if kind == "stim"]
         if triggers and not asked:
@@ -171,14 +167,14 @@ class Headset:
         """Neither another player's annotations nor a rig's decisions are this source's markers."""
         return [
             stream
-            for stream in self._streams()
+            for stream in self._finder.streams()
             if _is_markers(stream) and stream.type != "annotations" and not stream.name.endswith("-decisions")
         ]
 
     def _find_markers(self) -> _MarkerInlet | None:
         name, candidates = self._marker_name, self._likely_markers()
         if name:
-            others = [stream for stream in self._streams() if stream.uid != self.stream.uid]
+            others = [stream for stream in self._finder.streams() if stream.uid != self.stream.uid]
             candidates = _named(candidates, name) or _named(others, name)
         found = _only(candidates, "the markers", "--markers")
         if found:
@@ -193,13 +189,13 @@ class Headset:
             with suppress(lsl.StreamLost):
                 self._markers.inlet.open()
         self._signal.open()
-        self._finder = None
+        self._finder.rest()
 
     def reconnect(self) -> bool:
         """Whether the source is back, as it was."""
         time.sleep(POLL_SECONDS)
         old = self.stream
-        found = signals_named(self._streams(), self._wanted.source)
+        found = signals_named(self._finder.streams(), self._wanted.source)
         for stream in found if len(found) == 1 else [one for one in found if one.source_id == old.source_id]:
             same = (stream.n_channels, stream.sfreq, stream.numeric) == (old.n_channels, old.sfreq, True)
             if same and (inlet := stream.connect()) and inlet.channels() == self._signal.channels():
@@ -223,7 +219,7 @@ class Headset:
         try:
             if self._marker_name and not self._markers and (found := self._find_markers()):
                 found.inlet.open()
-                self._finder = None
+                self._finder.rest()
             if self._markers and self._clock.known:
                 yield from self._markers.pull(self._clock, self._node.say)
         except lsl.StreamLost:

@@ -52,16 +52,11 @@ class ClassifyNode:
         stop_at: float | None = None,
         log: Callable[[Event], None] = lambda event: None,
     ) -> None:
-        self._node, self._model, self._decoders, self._feed, self._outlet = (
-            node,
-            model,
-            decoders,
-            feed,
-            outlet,
-        )
+        self._node, self._model, self._decoders = node, model, decoders
+        self._feed, self._outlet = feed, outlet
         self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log, node.say)
         self._reading = repeats, stop_at
-        self._directory: lsl.RigStreams | None = lsl.RigStreams(node)
+        self._directory = lsl.RigStreams(node)
         self._jammer: JammerInlets | None = None
         self._keeper: Scorekeeper | None = None
         self._amplitude: AmplitudeWatch | None = None
@@ -78,7 +73,7 @@ class ClassifyNode:
         return summary
 
     def run(self) -> None:
-        with closing(self._search().publish("acks")) as self._acks, suppress(Stopped):
+        with closing(self._directory.publish("acks")) as self._acks, suppress(Stopped):
             self._clean = self._node.await_replay(self._find_clean)
             farewell = wire.Ack("done")
             try:
@@ -93,23 +88,14 @@ class ClassifyNode:
                 self._say_farewell(farewell)
         self._log.flush(insist=True)
 
-    def _search(self) -> lsl.RigStreams:
-        self._directory = self._directory or lsl.RigStreams(self._node)
-        return self._directory
-
-    def _end_search(self) -> None:
-        if self._directory:
-            self._directory.close()
-        self._directory = None
-
     def _find_clean(self) -> lsl.Inlet | None:
         self._tend(time.monotonic())
-        return self._search().connect("clean")
+        return self._directory.connect("clean")
 
     def _await_return(self) -> None:
         self._node.warn(f"{self._clean.header().publisher} has vanished; start it again")
         self._drop_jammer()
-        self._end_search()
+        self._directory.rest()
         self._resumes = bool(self._keeper)
         self._clean = self._node.wait(
             f"{self._clean.header().sender} to return", self._find_clean, quiet=math.inf
@@ -128,12 +114,12 @@ class ClassifyNode:
         """Open both streams before replay sends its first sample."""
         node, header = self._node, self._clean.header()
         node.wait(
-            f"{header.sender} to answer", self._search().as_long_as(self._clean, self._acks.is_read), quiet=2
+            f"{header.sender} to answer", self._directory.as_long_as(self._clean, self._acks.is_read), quiet=2
         )
         if not self._keeper:
             self._prepare(header)
-        elif (header.task, header.origin) != (self._header.task, self._header.origin):
-            raise InputError("`replay` is back with another recording; start `classify` again too")
+        else:
+            self._header.check_continued_by(header, "classify")
         self._clean.open()
         self._follow_clock()
         if not self._keeper:
@@ -193,8 +179,8 @@ class ClassifyNode:
     def _await_jammer(self) -> wire.Threat | None:
         node, since, grace, said = self._node, time.monotonic(), self._grace, False
         if grace is None:
-            grace = 0.0 if self._header.source and not self._search().all("jamming") else GRACE_SECONDS
-        found = self._search().as_long_as(self._clean, self._admit_jammer)
+            grace = 0.0 if self._header.source and not self._directory.all("jamming") else GRACE_SECONDS
+        found = self._directory.as_long_as(self._clean, self._admit_jammer)
         while not (found() or node.stop.requested) and time.monotonic() < since + grace:
             if not said:
                 limit = f" for up to {grace:g} s (--grace sets this)" if grace < math.inf else ""
@@ -206,14 +192,14 @@ class ClassifyNode:
                 node.check_patience("`stream-uap jam`", time.monotonic() - since)
             time.sleep(POLL_SECONDS)
         if self._jammer:
-            self._end_search()
+            self._directory.rest()
             with suppress(lsl.StreamLost):
                 return node.wait("`stream-uap jam` to answer", self._jammer.threat, quiet=2)
         self._drop_jammer()
         return None
 
     def _admit_jammer(self) -> bool:
-        if jammer := JammerInlets.find(self._search(), self._model.task):
+        if jammer := JammerInlets.find(self._directory, self._model.task):
             self._check_amplitude(jammer.tap)
             self._jammer = jammer
             self._twins.attach(jammer.tap)
@@ -222,7 +208,7 @@ class ClassifyNode:
     def _look_for_jammer(self) -> None:
         try:
             if self._admit_jammer():
-                self._end_search()
+                self._directory.rest()
                 self._node.say(
                     "a jammer has joined; trials are paired once the filter and the defences have settled"
                 )

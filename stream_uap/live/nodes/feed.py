@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard, fooled
 from stream_uap.core.task import channel_rows
 from stream_uap.live.nodes.twins import TwinLanes
-from stream_uap.live.transport.messages import Message, Quality, Score, View
+from stream_uap.live.transport.messages import Quality, Score, View
+from stream_uap.live.transport.mqtt import BrokerLink
 from stream_uap.live.transport.wire import Header
 
 VIEW_SECONDS = 0.15
@@ -25,12 +26,6 @@ SEGMENTS = 16
 HISTORY = 256
 TRACES = 6
 TRACE_POINTS = 256
-
-
-class Outbox(Protocol):
-    connected: bool
-
-    def post(self, message: Message) -> None: ...
 
 
 class AsrHistory:
@@ -80,7 +75,7 @@ class RecentEvents:
 
 
 class DashboardFeed:
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: BrokerLink) -> None:
         self._outbox, self._recent_events = outbox, RecentEvents()
         self._view_due = self._score_due = self._damaged_until = self._behind_until = 0.0
 

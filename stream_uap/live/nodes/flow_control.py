@@ -16,7 +16,7 @@ class FlowControl:
 
     def __init__(self, node: Node, directory: lsl.RigStreams, header: wire.Header) -> None:
         self._node, self.header, self.outlet = node, header, directory.publish("clean", header)
-        self._directory: lsl.RigStreams | None = directory
+        self._directory = directory
         self._inlet: lsl.Inlet | None = None
         self.ack: wire.Ack | None = None
         self.resumed: wire.Ack | None = None
@@ -29,11 +29,10 @@ class FlowControl:
 
     def hear(self, timeout: float = 0.0) -> wire.Ack | None:
         try:
-            if self._directory and (inlet := self._directory.connect("acks")):
+            if not self._inlet and (inlet := self._directory.connect("acks")):
                 inlet.open()
-                self._directory.close()
-                self._directory, self._inlet, self.ack = None, inlet, wire.Ack("waiting")
-                self._heard = time.monotonic()
+                self._directory.rest()
+                self._inlet, self.ack, self._heard = inlet, wire.Ack("waiting"), time.monotonic()
             if not self._inlet:
                 time.sleep(min(timeout, POLL_SECONDS))
             elif not self.done and (ack := self._inlet.latest(wire.Ack, timeout)):
@@ -44,9 +43,8 @@ class FlowControl:
                 self.ack, self._heard = ack, time.monotonic()
         except lsl.StreamLost:
             if self._inlet:
-                self._directory, self._vanished = lsl.RigStreams(self._node), True
                 self._inlet = self.ack = None
-                self._heard = time.monotonic()
+                self._vanished, self._heard = True, time.monotonic()
                 self._node.warn("classify has vanished; start it again")
         return self.ack
 

@@ -33,13 +33,12 @@ def jam(node: Node, jammer: SteeredJammer) -> None:
             directory.as_long_as(source, outlet.is_read),
         )
         while True:
-            directory.close()
+            directory.rest()
             if _relay(node, source, jammer, outlet, news):
                 break
             news.send(wire.Jamming(False, jammer.threats))
-            source = _await_return(node, directory := lsl.RigStreams(node), header.publisher)
-            if (returned := source.header()).task != header.task or returned.origin != header.origin:
-                raise InputError("`replay` is back with another recording; start `jam` again too")
+            source = _await_return(node, directory, header.publisher)
+            header.check_continued_by(source.header(), "jam")
             jammer.attach(header.task, header.grid)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 

@@ -20,27 +20,23 @@ REMEMBERED_SEGMENTS = 64
 
 
 class SteeredJammer:
-    """Each template plays on its own schedule, except for what `schedule`, `offset`, `every` and `errors` change."""
+    """Each template plays on its own schedule, but for what `schedule` and `changes` give `Schedule.changed`."""
 
     def __init__(
         self,
         templates: Sequence[Template],
         *,
         schedule: str | None = None,
-        offset: float | None = None,
-        every: float | None = None,
         gain: float = 1.0,
         seed: int = 0,
         spell: str | None = None,
         repeats: int | None = None,
-        **errors: float | None,
+        **changes: float | None,
     ) -> None:
         self._spelling = spelling_for(templates, spell, seed, repeats)
         first = templates[0]
         self._templates, self._seed = templates, seed
-        self._schedules = [
-            template.schedule.changed(schedule, offset, every, **errors) for template in templates
-        ]
+        self._schedules = [template.schedule.changed(schedule, **changes) for template in templates]
         for template, own in zip(templates, self._schedules, strict=True):
             if template.tap != first.tap:
                 raise InputError(

@@ -107,28 +107,36 @@ class StreamListing(NamedTuple):
 
 
 class StreamFinder:
-    """Every stream in sight, searched for as long as this lives. No name ever enters a query."""
+    """Searches in the background, for every stream unless a `query` narrows it. Only checked names may enter that."""
 
-    def __init__(self, peers: tuple[str, ...]) -> None:
+    def __init__(self, peers: tuple[str, ...], query: str | None = None) -> None:
         configure(peers)
-        self._resolver, self._remote = pylsl.ContinuousResolver(forget_after=FORGET_SECONDS), bool(peers)
+        self._peers, self._query = peers, query
+        self._resolver: pylsl.ContinuousResolver | None = None
+        self._in_sight()
+
+    def _in_sight(self) -> list[pylsl.StreamInfo]:
+        self._resolver = self._resolver or pylsl.ContinuousResolver(
+            pred=self._query, forget_after=FORGET_SECONDS
+        )
+        return self._resolver.results()
 
     def streams(self) -> list[StreamListing]:
-        found = (StreamListing.of(info, self._remote) for info in self._resolver.results())
+        found = (StreamListing.of(info, bool(self._peers)) for info in self._in_sight())
         return sorted(found, key=lambda stream: (stream.name, stream.uid))
 
+    def rest(self) -> None:
+        """Stop searching, which takes CPU. The next question starts afresh."""
+        self._resolver = None
 
-class RigStreams:
-    """The streams of one rig that are visible now. It searches in the background until it is closed."""
+
+class RigStreams(StreamFinder):
+    """The streams of one rig that are visible now."""
 
     def __init__(self, node: Node) -> None:
-        configure(node.peers)
-        self.rig, self._peers = node.rig, node.peers
-        self._since = time.monotonic()
-        self._resolver = pylsl.ContinuousResolver(
-            pred=" or ".join(f"name='{self.name(role)}'" for role in ROLES), forget_after=FORGET_SECONDS
-        )
+        self.rig, self._since = node.rig, time.monotonic()
         self._shunned: dict[str, float] = {}  # each stream's id, and until when
+        super().__init__(node.peers, " or ".join(f"name='{self.name(role)}'" for role in ROLES))
 
     def name(self, role: str) -> str:
         return f"{self.rig}-{role}"
@@ -136,7 +144,7 @@ class RigStreams:
     def all(self, role: str) -> list[pylsl.StreamInfo]:
         return [
             info
-            for info in self._resolver.results()
+            for info in self._in_sight()
             if info.name() == self.name(role) and self._shunned.get(info.uid(), 0) < time.monotonic()
         ]
 
@@ -163,17 +171,15 @@ class RigStreams:
 
         def find_or_fail() -> object:
             # A busy machine can hide a stream from the search, so only a refused connection counts.
-            if (
-                all(info.name() != inlet.name for info in self._resolver.results())
-                and inlet.listing.is_dead()
-            ):
+            if all(info.name() != inlet.name for info in self._in_sight()) and inlet.listing.is_dead():
                 raise StreamLost
             return find()
 
         return find_or_fail
 
-    def close(self) -> None:
-        del self._resolver
+    def rest(self) -> None:
+        super().rest()
+        self._shunned.clear()
 
     def publish(self, role: str, header: Header | None = None) -> "Outlet":
         """Open a stream of samples, or without a header one of messages, unless its name is taken."""

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.chunk import UNLABELLED, Chunk, Cue, Flash
+from stream_uap.core.errors import InputError
 from stream_uap.core.speller.flashes import MAX_FLASHES
 from stream_uap.core.speller.grid import Grid, Spelling
 from stream_uap.core.task import Task
@@ -90,6 +91,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def publisher(self) -> str:
         return "the node with --source" if self.source else "replay"
+
+    def check_continued_by(self, returned: "Header", node: str) -> None:
+        if (returned.task, returned.origin) != (self.task, self.origin):
+            raise InputError(f"`replay` is back with another recording; start `{node}` again too")
 
     def channels(self) -> list[tuple[str, str, str]]:
         """The label, type and unit of each column."""

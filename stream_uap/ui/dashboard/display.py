@@ -13,8 +13,9 @@ from rich.text import Text
 from stream_uap.live.transport.messages import Score, SteerClassify
 from stream_uap.ui.dashboard.frame import frame, troubles
 from stream_uap.ui.dashboard.keys import deaf, keyboard, order_for
+from stream_uap.ui.dashboard.playback import LogPlayback
 from stream_uap.ui.dashboard.summary import segment_title
-from stream_uap.ui.dashboard.watch import RigState, Watched
+from stream_uap.ui.dashboard.watch import RigState, RigWatcher
 from stream_uap.ui.text import interval, percent, plain
 
 FRAME_SECONDS = 0.15
@@ -30,7 +31,7 @@ def is_interactive() -> bool:
     return console.is_terminal and not console.is_dumb_terminal
 
 
-def show(watch: Watched, is_over: Callable[[], bool], *, quiet: bool = False) -> None:
+def show(watch: RigWatcher | LogPlayback, is_over: Callable[[], bool], *, quiet: bool = False) -> None:
     """Also ends, without an error, on the key q and when nobody can read the output any more."""
     if hasattr(os, "nice"):
         os.nice(NICENESS)  # drawing must not delay a decision

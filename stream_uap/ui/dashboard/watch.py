@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from stream_uap.core.errors import RunError
 from stream_uap.live.children import Child
@@ -95,14 +94,6 @@ class RigState:
     def expect(self, order: Knobs) -> None:
         if knobs := self.knobs(type(order)):
             self._ordered[type(order)] = merged(knobs, order), time.monotonic()
-
-
-class Watched(Protocol):
-    state: RigState
-
-    def tend(self) -> None: ...
-
-    def steer(self, order: Order) -> None: ...
 
 
 class RigWatcher:
