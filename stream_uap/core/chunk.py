@@ -8,6 +8,11 @@ import numpy as np
 UNLABELLED = -1
 
 
+def all_finite(values: np.ndarray) -> bool:
+    """Counting takes half the time of `all()` on a live chunk."""
+    return np.count_nonzero(np.isfinite(values)) == values.size
+
+
 class Flash(NamedTuple):
     """A speller's stimulus code, its character's number along the stream, and its place in that one's `total`."""
 

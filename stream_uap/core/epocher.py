@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from stream_uap.core.chunk import Chunk, Cue
+from stream_uap.core.chunk import Chunk, Cue, all_finite
 from stream_uap.core.history import History
 from stream_uap.core.task import Task
 
@@ -31,6 +31,6 @@ class Epocher:
             and (stop := self._pending[0].onset + self._delay + self._n_times) <= self._history.stop
         ):
             trial = self._history.before(stop, self._n_times).T.copy()
-            whole = trial.shape[1] == self._n_times and np.isfinite(trial).all()
+            whole = trial.shape[1] == self._n_times and all_finite(trial)
             finished.append((self._pending.popleft(), trial if whole else None))
         return finished

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.signal import butter, lfilter, sosfilt_zi
 
-from stream_uap.core.chunk import Chunk
+from stream_uap.core.chunk import Chunk, all_finite
 from stream_uap.core.sections import filter_in_place
 from stream_uap.core.task import FILTER_ORDER, Task
 
@@ -137,9 +137,8 @@ class Preprocessor:
             self._filter.restart()
         self._run_start, self._next = chunk.run_start, chunk.stop
 
-        finite = np.isfinite(data)
-        whole = np.count_nonzero(finite) == finite.size  # on a live chunk, far quicker than all()
-        if not whole:
+        finite = None if all_finite(data) else np.isfinite(data)
+        if finite is not None:
             data = self._hold_last(data, finite)
         self._last = data[-1]
         if self._filter:
@@ -149,7 +148,7 @@ class Preprocessor:
         scaled = (data * self.gain).astype(np.float32, order="C")
         if limit := self._task.clip:
             np.minimum(np.maximum(scaled, -limit, out=scaled), limit, out=scaled)
-        if not whole:
+        if finite is not None:
             scaled[~finite] = np.nan
         return chunk.holding(scaled)
 

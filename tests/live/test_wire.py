@@ -9,7 +9,7 @@ from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import BandPass
 from stream_uap.live.node import check_rig
-from stream_uap.live.transport import wire
+from stream_uap.live.transport import address, wire
 from stream_uap.live.transport.address import Address, parse_url
 from tests.live import kit
 
@@ -77,3 +77,9 @@ def test_broker_urls_never_show_their_password():
             InputError, match=r"^--broker must look like mqtt://HOST:PORT or mqtts://HOST:PORT$"
         ):
             parse_url(url)
+
+
+def test_a_node_looks_for_a_broker_without_a_folder_to_write_in(tmp_path, monkeypatch):
+    (blocked := tmp_path / "file").touch()
+    monkeypatch.setattr(address.platformdirs, "user_cache_path", lambda name: blocked / name)
+    assert address.read_note(address.note_path("rig")) is None

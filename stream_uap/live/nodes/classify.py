@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from itertools import compress
 
 import numpy as np
 
@@ -229,10 +230,10 @@ class ClassifyNode:
         heard = looked = time.monotonic()
         acknowledged = self._acknowledge()
         while not node.stop.requested:
-            rows, stamps = self._clean.pull(BLOCK_SECONDS)
+            rows, stamps = self._clean.pull_rows(BLOCK_SECONDS)
             if self._resumes and len(rows):
                 fresh = wire.unheard(rows, twins.position)
-                rows, stamps = rows[fresh], stamps[fresh]
+                rows, stamps = rows[fresh], list(compress(stamps, fresh))
             if len(rows):
                 if not self._decide(rows, stamps):
                     return
@@ -249,7 +250,7 @@ class ClassifyNode:
                     self._look_for_jammer()
             self._tend(now)
 
-    def _decide(self, rows: np.ndarray, stamps: np.ndarray) -> bool:
+    def _decide(self, rows: np.ndarray, stamps: list[float]) -> bool:
         """Score the trials that these rows finish, and say whether the run goes on."""
         assert self._keeper
         twins, chunks = self._twins, wire.decode(rows, self._labels)
@@ -259,7 +260,8 @@ class ClassifyNode:
             )
         # The clean twin is decided while the jammed samples are still on their way.
         twins.hear_clean(chunks)
-        self._outlet.hear(rows, stamps, self._offset)
+        if any(chunk.cues for chunk in chunks):
+            self._outlet.hear(rows, stamps, self._offset)
         if self._amplitude:
             for chunk in chunks:
                 self._amplitude.push(chunk)
@@ -319,5 +321,5 @@ class ClassifyNode:
         with suppress(lsl.StreamLost):
             while time.monotonic() < deadline and not self._node.stop.upstream_ended:
                 self._acks.send(ack)
-                self._clean.pull(0.0)
+                self._clean.pull_rows(0.0)
                 time.sleep(POLL_SECONDS)

@@ -28,7 +28,7 @@ class DecisionOutlet:
         self._outlet = lsl.Outlet(f"{node.rig}-decisions", "Markers", node.peers)
         self._stamps: deque[tuple[int, float]] = deque()
 
-    def hear(self, rows: np.ndarray, stamps: np.ndarray, offset: float) -> None:
+    def hear(self, rows: np.ndarray, stamps: list[float], offset: float) -> None:
         """Rows of the clean stream, whose stamps are `offset` behind this machine's clock."""
         for at in rows[:, wire.CUE].nonzero()[0].tolist():
             stamp = stamps[at] + offset - rows[at, wire.LATE] / self._task.sfreq

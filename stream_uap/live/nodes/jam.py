@@ -77,7 +77,7 @@ def _relay(
             if (now := time.monotonic()) - told > BLOCK_SECONDS / (1 if jammer.position else 8):
                 told = now
                 news.send(wire.Jamming(True, jammer.threats))
-            rows, stamps = source.pull(BLOCK_SECONDS / (1 if jammer.position else 5))
+            rows, stamps = source.pull_rows(BLOCK_SECONDS / (1 if jammer.position else 5))
             if not len(rows):
                 node.check_silence(header.sender, time.monotonic() - heard)
                 continue

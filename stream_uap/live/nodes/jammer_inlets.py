@@ -52,7 +52,7 @@ class JammerInlets:
         waited = 0.0
         while due := twins.behind:
             patience = BLOCK_SECONDS if twins.expects_jammed else 0.0
-            rows, _ = self._samples.pull(patience, min(due, wire.MAX_CHUNK))
+            rows, _ = self._samples.pull_rows(patience, min(due, wire.MAX_CHUNK))
             if len(rows):
                 for sample, threat in self._changes(rows):
                     note(sample, threat)

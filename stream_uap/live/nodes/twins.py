@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from msgspec import UNSET
 
-from stream_uap.core.chunk import Chunk
+from stream_uap.core.chunk import Chunk, all_finite
 from stream_uap.core.lane import Lane, Verdict
 from stream_uap.core.outcome import Lost, Outcome
 from stream_uap.core.preprocess import settling_samples
@@ -132,7 +132,7 @@ class TwinLanes:
             self._jammed_next = first.start
         for chunk in chunks:
             follows_gap = self._clean_heard.stop not in (None, chunk.start)
-            self.damaged += follows_gap or not np.isfinite(chunk.data).all()
+            self.damaged += follows_gap or not all_finite(chunk.data)
             self._clean_heard.extend(chunk)
             self._under_way += len(chunk.cues)
             for verdict in self.clean.push(chunk):

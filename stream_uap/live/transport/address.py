@@ -3,6 +3,7 @@
 import os
 import socket
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -65,7 +66,8 @@ def tls_context(address: Address) -> ssl.SSLContext | None:
 def rig_file(rig: str, suffix: str) -> Path:
     """A file of this user's, named by host too, because home folders are often shared between machines."""
     folder = platformdirs.user_cache_path("stream-uap") / "rigs"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):  # a node only looks, and may have no home to write in
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / f"{rig}@{socket.gethostname()}.{suffix}"
 
 
