@@ -1,6 +1,7 @@
 import pytest
 
 import stream_uap
+from tests.live.conftest import rig  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from stream_uap.core.lane import Lane
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.defences.flicker.stream import LineCanceller
 from stream_uap.defences.runtime import decoders
+from tests.live.kit import decisions
 
 ON_OZ = {"target": "17", "tap": "raw", "channels": "Oz", "device": "cpu"}
 
@@ -99,3 +100,12 @@ def test_the_audit_tries_the_square_wave(recording, model):
     options = {"schedules": "loop", "tap": "raw", "tiers": "template", "steps": 1, "trials": 8, "workers": 0}
     found = stream_uap.audit(recording, model, defences="none", device="cpu", **options)
     assert {cell["attacker"]: cell["validation"] for cell in found["grid"]}["square"] < 0.4
+
+
+def test_live_gives_the_decisions_of_evaluate(rig, recording, model, square):
+    rig.use(recording, model, square)
+    rig.start("replay", "--speed", "max")
+    rig.start("jam")
+    live = rig.start("classify", "--grace", "inf").summary()
+    assert decisions(rig.log) == rig.offline() != []
+    assert live["defences"]["none"]["target_rate"] > 0.6 and len(live["defences"]) == 4
