@@ -1,6 +1,6 @@
 """The speller on g.tec's four subjects at 2 µV and 15 rounds, cross-validated by character: docs/speller.md's table.
 
-    STREAM_UAP_DATA=... python benchmarks/speller.py [--defence guard] [--keep FOLDER]
+    STREAM_UAP_DATA=... python benchmarks/speller.py [--defence guard] [--xi 0.1] [--keep FOLDER]
 
 Each character is the test split once; the next one validates, and the other three train. The attackers are the
 audit's. `witness` reads the same characters as `guard`, without the time that hardening a network takes.
@@ -12,6 +12,7 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,6 @@ from stream_uap.experiments.audit.findings import SpellerCell
 from stream_uap.experiments.audit.speller import speller_cells
 
 SUBJECTS, CHARACTERS = (1, 2, 3, 4), 5
-ATTEMPTS = 16  # of the attacker's letters on each character
 SCOPE = Scope(
     xi=0.2,
     taps=TAPS,
@@ -51,13 +51,13 @@ def folds(subject: int) -> Iterator[stream_uap.Recording]:
         yield by_time(whole, np.arange(1, CHARACTERS) / CHARACTERS, splits)
 
 
-def cells_of(recording: stream_uap.Recording, defence: str, stem: Path) -> list[SpellerCell]:
-    plain_path, cells_path = stem.with_suffix(".model.npz"), stem.with_suffix(f".{defence}.json")
+def cells_of(recording: stream_uap.Recording, defence: str, xi: float, stem: Path) -> list[SpellerCell]:
+    plain_path, cells_path = stem.with_suffix(".model.npz"), stem.with_suffix(f".{defence}.{xi}.json")
     if not plain_path.exists():
         stream_uap.train(recording, device="cpu").save(plain_path)
     if not cells_path.exists():
-        model = stream_uap.train(recording, defences=defence, reuse=plain_path, device="cpu")
-        cells = speller_cells(Attackers(recording, model, SCOPE), model.defences, silent, ATTEMPTS)
+        model = stream_uap.train(recording, defences=defence, robust_xi=xi, reuse=plain_path, device="cpu")
+        cells = speller_cells(Attackers(recording, model, replace(SCOPE, xi=xi)), model.defences, silent)
         cells_path.write_text(json.dumps(cells))
     return json.loads(cells_path.read_text())
 
@@ -87,6 +87,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--defence", default="witness")
+    parser.add_argument("--xi", type=float, default=SCOPE.xi, help="both sides' budget, in units of 10 µV")
     parser.add_argument(
         "--keep", type=Path, help="a folder for the models and scores, so that a run can resume"
     )
@@ -95,7 +96,7 @@ def main() -> None:
         for subject in SUBJECTS:
             for fold, recording in enumerate(folds(subject)):
                 stem = Path(options.keep or scratch, f"{subject}-{fold}")
-                cells = cells_of(recording, options.defence, stem)
+                cells = cells_of(recording, options.defence, options.xi, stem)
                 for name, score in {cell["defence"]: cell["score"] for cell in cells}.items():
                     rows[f"{name}: clean"].append(score["clean"] | {"hijacked": 0.0})
                 for cell in cells:

@@ -19,15 +19,17 @@ from stream_uap.attacks.validator import DETECTION_WEIGHT, SAFE_EXCESS
 from stream_uap.core.errors import InputError
 from stream_uap.core.progress import Progress
 from stream_uap.core.speller import reading
+from stream_uap.core.speller.evidence import Evidence
 from stream_uap.core.speller.grid import Grid
 from stream_uap.core.speller.jamming import DECOY, OTHER, ROLES, WANTED, overlapping, roles_of, squashed
 from stream_uap.models.training.trials import Trials
 
-STEPS, WITNESS_STEPS = 150, 60  # a linear filter needs few
-LEARNING_RATE = 0.04  # of the budget
+STEPS = 150
+CANCEL_EFFORT = 2  # times the steps, since it must level the user's lines as well
+LEARNING_RATE = 0.08  # of the budget
 PLAYED_ROUNDS = 8
-RATED_PLAYS = 8
-IMAGINED = 512  # characters in a step
+RATED_PLAYS = 16
+IMAGINED = 256  # characters in a step
 # The size of an imagined response, and its spread: the victim has learnt the training flashes, and attention varies.
 ATTENTION = (0.85, 0.2)
 MOST_CLEAN = 512  # trials of each class
@@ -38,24 +40,38 @@ class FlashScorer(Protocol):
 
     lead: int
     has_witness: bool
+    bare: bool
 
     def flash_scores(self, x: Tensor, added: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
-        """(flashes, 1) log-odds of the class `target`, or the witness's (flashes, 4); and a detector's excess."""
+        """(flashes, 1) log-odds of the class `target`, or the witness's (flashes, 6); and a detector's excess."""
 
 
 class Aim(NamedTuple):
     """
     name: "hijack" types the attacker's character; "hide" does so where a witness sees no contest; "deny" types
-        anything but the user's; "cancel" hijacks in whichever way is easier once it has decoded the user.
+        anything but the user's.
     decoys: how many other rows, and columns, get a waveform of their own.
     rounds: after how many the decoder reads a character.
-    listens: after how many the jammer knows the user's lines, which are then its only decoys; never if 0.
+    listens: after how many the jammer makes the lines that it takes for the user's its only decoys; never if 0.
+    ear: the standard deviation of its score for a flash, in the user's responses.
     """
 
     name: str
     decoys: int
     rounds: int
     listens: int = 0
+    ear: float = 0.0
+
+
+class Characters(NamedTuple):
+    """Imagined ones. The attacker's cell is always 0.
+
+    meant: the user's cells. means: (characters, codes, scores), over the rounds. opening: the first round's score.
+    """
+
+    meant: np.ndarray
+    means: Tensor
+    opening: Tensor
 
 
 class SpellerAttack:
@@ -83,10 +99,10 @@ class SpellerAttack:
             self._clean = [[self._scores(victim, pool)[0] for pool in self._pools] for victim in victims]
 
     def craft(self, aim: Aim, steps: int | None, progress: Progress) -> Tensor:
-        form, steps = self._limits.form, steps or (WITNESS_STEPS if self._victims[0].has_witness else STEPS)
+        form, steps = self._limits.form, steps or STEPS * (CANCEL_EFFORT if aim.listens else 1)
         values = torch.zeros(form.rows, form.columns, device=self._trials.device, requires_grad=True)
         rate = LEARNING_RATE * self._limits.budget.xi
-        optimiser = torch.optim.Adam([values], rate, betas=(0.8, 0.95), eps=1e-12)
+        optimiser = torch.optim.Adam([values], rate, betas=(0.6, 0.85), eps=1e-12)
         for step in range(steps):
             progress(f"crafting to {aim.name}", step, steps)
             optimiser.param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / steps)
@@ -104,13 +120,13 @@ class SpellerAttack:
         for _ in range(RATED_PLAYS):
             added, roles = self._played(values, aim)
             for victim, clean in zip(self._victims, self._clean, strict=True):
-                meant, scores, _ = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
-                means, rounds = scores.cpu().numpy(), np.array(aim.rounds)
+                meant, *scores = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
+                (means, opening), rounds = (one.cpu().numpy() for one in scores), np.array(aim.rounds)
                 if victim.has_witness:
-                    cell, accepted, _ = reading.by_witness(grid, means, rounds)
+                    cell, accepted, _ = reading.by_witness(grid, means, opening, rounds)
                 else:
                     cell, accepted, _ = reading.by_sum(grid, means[..., 0], rounds)
-                is_right = accepted & (cell == meant.cpu().numpy())
+                is_right = accepted & (cell == meant)
                 wins.append(~is_right if aim.name == "deny" else accepted & (cell == 0))
         return float(np.mean(wins))
 
@@ -119,8 +135,13 @@ class SpellerAttack:
         losses = []
         for victim, clean in zip(self._victims, self._clean, strict=True):
             means, detection = self._means(victim, clean, added, roles)
-            odds = self._log_odds(*self._imagined(means, clean, aim), aim, victim.has_witness)
-            losses.append(detection - odds)
+            characters = self._imagined(means, clean, aim)
+            if victim.has_witness:
+                typed = self._past_witness(characters, aim)
+            else:
+                typed = self._past_sum(characters, aim, _spreads(clean)[0] / aim.rounds**0.5)
+            odds = typed.logsumexp(0) - _otherwise(typed).logsumexp(0)
+            losses.append(detection + (odds if aim.name == "deny" else -odds))
         return torch.stack(losses).mean()
 
     def _played(self, values: Tensor, aim: Aim) -> tuple[Tensor, np.ndarray]:
@@ -154,6 +175,9 @@ class SpellerAttack:
         """The mean score by response and role, (2, roles, scores), and the cost of being detected."""
         rng, present = self._rng, np.unique(roles)
         each = 2 * PLAYED_ROUNDS * (3 if victim.has_witness else 1)
+        if victim.has_witness and victim.bare:  # it is linear, so one mean flash stands for all of a role's
+            shares = added.new_tensor((roles == present[:, None]) / np.bincount(roles)[present, None])
+            added, roles, each = torch.tensordot(shares, added.mT, 1).mT, present, 1
         flashes = np.concatenate(
             [np.resize(rng.permutation(np.flatnonzero(roles == r)), each) for r in present]
         )
@@ -169,63 +193,52 @@ class SpellerAttack:
                 detection = detection + DETECTION_WEIGHT * (excess - SAFE_EXCESS).relu().mean()
         return torch.stack(means), detection
 
-    def _imagined(self, means: Tensor, clean: list[Tensor], aim: Aim) -> tuple[Tensor, Tensor, Tensor]:
-        """The user's cells, each line's mean scores, and their standard errors. The attacker's cell is always 0."""
-        grid, device = self._grid, means.device
-        roles = torch.as_tensor(roles_of(grid, 0, aim.decoys, (0,)), device=device)
-        meant = torch.randint(1, len(grid.characters), (IMAGINED,), device=device)
-        size = _lines(grid, meant) * torch.normal(*ATTENTION, (IMAGINED, 1), device=device)
-        scores = torch.lerp(means[0, roles], means[1, roles], size[..., None])
+    def _imagined(self, means: Tensor, clean: list[Tensor], aim: Aim) -> Characters:
+        grid, rng, spreads = self._grid, self._rng, _spreads(clean)
+        roles, meant = roles_of(grid, 0, aim.decoys, (0,)), rng.integers(1, len(grid.characters), IMAGINED)
+        size = grid.lines_of(meant) * rng.normal(*ATTENTION, (IMAGINED, 1))
+        # Of the first score, round by round. The jammer's own filter hears much the same.
+        noise = rng.standard_normal((aim.rounds, *size.shape))
+        unmoved = torch.lerp(means[0, roles], means[1, roles], means.new_tensor(size)[..., None])
+        scores = unmoved + spreads / aim.rounds**0.5 * torch.randn_like(unmoved)
+        first = unmoved[..., 0] + spreads[0] * means.new_tensor(noise.mean(0))
+        scores = torch.cat((first[..., None], scores[..., 1:]), -1)
         if aim.listens:
-            cancelled = (_lines(grid, meant) & (roles != WANTED))[..., None] * (1 - aim.listens / aim.rounds)
-            scores = scores + cancelled * (means[1, DECOY] - means[1, OTHER])
-        errors = torch.cat([one - one.mean(0) for one in clean]).std(0).clamp(min=1e-6) / aim.rounds**0.5
-        if means.shape[-1] > 1:  # a witness knows its spread on new flashes
-            errors[:2] = means[0, 0, 2:].detach() / aim.rounds**0.5
-        return meant, scores + errors * torch.randn_like(scores), errors
+            heard = np.tensordot(np.tri(aim.rounds)[aim.listens - 1 : -1], size + aim.ear * noise, 1)
+            share = grid.lines_of(reading.best_cell(grid, heard)).sum(0) / aim.rounds * (roles != WANTED)
+            scores = scores + means.new_tensor(share)[..., None] * (means[1, DECOY] - means[1, OTHER])
+        return Characters(meant, scores, unmoved[..., 0] + spreads[0] * means.new_tensor(noise[0]))
 
-    def _log_odds(self, meant: Tensor, scores: Tensor, errors: Tensor, aim: Aim, has_witness: bool) -> Tensor:
-        """Of the aim, by a smooth form of the rules in `core.speller.reading`."""
-        grid = self._grid
-        favoured = _lines(grid, meant if aim.name == "deny" else 0 * meant)
-        if not has_witness:
-            typed = _all(_standing(grid, scores[..., 0], favoured)[1] / errors[0])
-        else:
-            keen, wary = scores[..., 0], scores[..., 1]
-            calm, won = _calm(grid, keen, favoured, errors[0]), _won(grid, wary, favoured, errors[1])
-            if aim.name == "hijack":
-                typed = won + _otherwise(_calm(grid, keen, _lines(grid, meant), errors[0]))
-            else:
-                typed = calm if aim.name == "hide" else calm.maximum(won)
-        odds = typed.logsumexp(0) - _otherwise(typed).logsumexp(0)
-        return -odds if aim.name == "deny" else odds
+    def _past_sum(self, characters: Characters, aim: Aim, error: Tensor) -> Tensor:
+        """The log-probability that the attacker's character is typed; for the aim deny, the user's."""
+        scores = characters.means[..., 0] / error
+        lines = scores.new_tensor(self._grid.lines_of(_favoured(characters, aim))).bool()
+        rivals = scores.masked_fill(lines, -torch.inf)
+        best = torch.stack([rivals[:, axis].amax(1) for axis in self._grid.axes], 1)
+        return _all(scores[lines].view(-1, 2) - best)
 
-
-def _lines(grid: Grid, cells: Tensor) -> Tensor:
-    """(characters, codes): whether each line crosses the cell."""
-    lines, width = torch.arange(grid.n_codes, device=cells.device), grid.shape[1]
-    return (lines == cells[:, None] % width) | (lines == width + cells[:, None] // width)
+    def _past_witness(self, characters: Characters, aim: Aim) -> Tensor:
+        """As `_past_sum`."""
+        means, opening = characters.means.double(), characters.opening.double()
+        favoured, users = (
+            Evidence(self._grid, means, opening, aim.rounds, cells, torch)
+            for cells in (_favoured(characters, aim), characters.meant)
+        )
+        if aim.name == "hijack":
+            return _all(favoured.won()) + _otherwise(_all(users.calm()))
+        calm = _all(favoured.calm())
+        return calm if aim.name == "hide" else calm.maximum(_all(favoured.won()))
 
 
-def _standing(grid: Grid, scores: Tensor, favoured: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """How far the favoured column and row lie above the mean of the rest, and above their best rivals; the rest."""
-    own, rest = (scores[which].view(len(scores), -1) for which in (favoured, ~favoured))
-    rivals = torch.stack([lines.amax(1) for lines in rest.tensor_split([grid.shape[1] - 1], 1)], 1)
-    level = rest.mean(1, keepdim=True)
-    return own - level, own - rivals, rest - level
+def _favoured(characters: Characters, aim: Aim) -> np.ndarray:
+    return characters.meant if aim.name == "deny" else np.zeros_like(characters.meant)
 
 
-def _calm(grid: Grid, keen: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
-    height, lead, rest = _standing(grid, keen / error, favoured)
-    evenness = rest.shape[1] ** 0.5 * (reading.LEVEL - rest.std(1, correction=0, keepdim=True))
-    unrivalled = reading.rival_limit(error) / error - (height - lead)
-    return _all(torch.cat((height - reading.RESPONDS, lead - reading.NARROW_LEAD, unrivalled, evenness), 1))
-
-
-def _won(grid: Grid, wary: Tensor, favoured: Tensor, error: Tensor) -> Tensor:
-    height, lead, _ = _standing(grid, wary, favoured)
-    unforgeable = ((height - 1) / error - reading.BEYOND_REACH).minimum(lead / error - reading.NARROW_LEAD)
-    return _all((lead / error - reading.CLEAR_LEAD).maximum(unforgeable))
+def _spreads(clean: list[Tensor]) -> Tensor:
+    """Of a flash's scores. A witness knows its own, on flashes that it has not learnt."""
+    if clean[0].shape[1] > 1:
+        return pad(clean[0][0, 2:4], (0, 4))
+    return torch.cat([one - one.mean(0) for one in clean]).std(0).clamp(min=1e-6)
 
 
 def _all(margins: Tensor) -> Tensor:

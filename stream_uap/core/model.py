@@ -15,6 +15,7 @@ from stream_uap.core.errors import InputError, ResultWarning
 from stream_uap.core.files import PathLike
 from stream_uap.core.migrations import upgraded_from_1
 from stream_uap.core.own import Own
+from stream_uap.core.speller.evidence import Testimony
 from stream_uap.core.task import Task
 
 
@@ -162,6 +163,8 @@ def load_model(path: PathLike) -> Model:
         if not defences or (own and own.kind == "module"):
             raise ValueError("it holds no network")
         weights = {key.removeprefix("weights."): arrays[key] for key in arrays if key.startswith("weights.")}
+        if "witness.weights" in weights:  # its leads are optional, and cautious by default
+            weights.setdefault("witness.leads", np.array([*Testimony._field_defaults.values()], np.float32))
         graphs = {name: arrays[f"graphs.{name}"].tobytes() for name in defences}
         if not header["parts"]:
             header["parts"], graphs = upgraded_from_1(header["task"], graphs)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from stream_uap.core.chunk import Flash
+from stream_uap.core.speller.evidence import Testimony
 from stream_uap.core.speller.grid import SpellerSetting
 
 
@@ -14,14 +15,14 @@ class Decision(msgspec.Struct, frozen=True):
 
     scores: the probability of each class; empty in a log of format version 1.
     alarm: whether the defence believed, at the trial's last sample, that it was under attack; None if it has no alarm.
-    witness: if the defence has one, its keen and its wary score of a speller's flash, and the spread of each.
+    witness: if the defence has one, what it says of a speller's flash.
     """
 
     predicted: int
     accepted: bool = True
     scores: tuple[float, ...] = ()
     alarm: bool | None = None
-    witness: tuple[float, float, float, float] | UnsetType = UNSET
+    witness: Testimony | UnsetType = UNSET
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True, tag="setting"):

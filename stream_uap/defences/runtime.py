@@ -16,6 +16,7 @@ from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
+from stream_uap.core.speller.evidence import Testimony
 from stream_uap.core.stage import Pipeline, StreamStage
 from stream_uap.defences.admit.masks import draw_mask
 from stream_uap.models.external.onnx_file import Graph, OnnxFile
@@ -28,7 +29,7 @@ STAGES = {
     "line-alarm": "stream_uap.defences.flicker.stream:LineDetector",
     "line-cancel": "stream_uap.defences.flicker.stream:LineCanceller",
 }
-WITNESS = ("weights", "offsets", "spreads")
+WITNESS = ("weights", "offsets", "spreads", "leads")
 
 Run = Callable[[dict[str, np.ndarray], int], list[np.ndarray]]
 
@@ -61,9 +62,9 @@ class Session:
         decision = Decision(int(logits.argmax()), excess <= 1, _probabilities(logits.tolist()))
         if not self._witness:
             return decision
-        weights, offsets, spreads = self._witness
+        weights, offsets, *facts = self._witness
         scores = (weights * trial).sum((1, 2), dtype=float) + offsets
-        return replace(decision, witness=tuple(np.concatenate((scores, spreads)).round(4).tolist()))
+        return replace(decision, witness=Testimony(*np.concatenate((scores, *facts)).round(4).tolist()))
 
 
 def _probabilities(logits: list[float]) -> tuple[float, ...]:

@@ -22,7 +22,7 @@ from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.template import Template
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import differentiable, restore
-from stream_uap.defences.speller.filters import fit_filters
+from stream_uap.defences.speller.filters import Flashes, keen_filter
 from stream_uap.defences.speller.witness import MOST_FLASHES
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.trials import Trials
@@ -33,7 +33,7 @@ AIMS = {
     "deny": "speller denial",
     "cancel": "speller hijack that decodes and cancels the user",
 }
-LISTENING = 0.25  # of the rounds
+LISTENS = 1  # round; the jammer then decodes the user anew at every flash
 OPTIONS = {"speller", "aim", "decoys", "repeats", "xi", "against", "tap", "offset", "steps", "seed"}
 OPTIONS |= {"channels", "channel_invariant"}
 
@@ -62,13 +62,15 @@ def speller_template(
     aims = _aims(request, grid, request.repeats or recording.speller.rounds, victims[0].has_witness)
     with seeded(request.seed, train.device):
         started = time.perf_counter()
+        ear, spread = _ear(train, grid, limits.budget.xi) if request.aim == "cancel" else (None, 0.0)
+        aims = [aim._replace(ear=spread) for aim in aims]
         attack = SpellerAttack(victims, train, grid, limits, np.random.default_rng(request.seed))
         found = {aim: attack.craft(aim, request.steps, progress) for aim in aims}
         rates = {aim: attack.rate(values, aim) for aim, values in found.items()}
     best = max(aims, key=rates.__getitem__)
-    parts = [found[best].cpu().numpy(), *([_ear(train, grid, limits.budget.xi)] if best.listens else [])]
+    values, name = found[best].cpu().numpy(), "cancel" if best.listens else best.name
     return Template(
-        np.hstack(parts),
+        values if ear is None else np.hstack((values, ear)),
         train.task,
         limits.budget,
         msgspec.structs.replace(
@@ -77,14 +79,14 @@ def speller_template(
         tap=request.tap,
         layout=limits.form.layout,
         microvolts=train.microvolts,
-        method=AIMS[best.name] + (f" with {best.decoys} decoy(s)" if best.decoys else ""),
+        method=AIMS[name] + (f" with {best.decoys} decoy(s)" if best.decoys else ""),
         against=models[0].pick([request.against])[0],
         simulated=recording.simulated,
         settings={
             "seed": request.seed,
             "channels": request.channels,
             "models": [f"{model.arch} {model.digest}" for model in models],
-            "aim": best.name,
+            "aim": name,
             "repeats": best.rounds,
             "codes": grid.codes,
             "expected_rate": rates[best],
@@ -94,13 +96,13 @@ def speller_template(
     )
 
 
-def _ear(train: Trials, grid: Grid, xi: float) -> np.ndarray:
-    """The jammer's own filter for the user's response. Its scale is free, so it fits a template's budget."""
+def _ear(train: Trials, grid: Grid, xi: float) -> tuple[np.ndarray, float]:
+    """The jammer's own filter for the user's response, scaled to fit a template's budget, and its spread."""
     some = train.labelled()
     some = some.take(np.arange(min(len(some), MOST_FLASHES)))
     is_target = some.labels.cpu().numpy() == grid.target_in(train.task.classes)
-    keen = fit_filters(some.windows().cpu().numpy(), is_target, some.onsets, xi, train.task).weights[0]
-    return xi * keen / np.abs(keen).max()
+    keen, spread = keen_filter(Flashes(some.windows().cpu().numpy(), is_target))
+    return (xi * keen / np.abs(keen).max()).astype(np.float32), spread
 
 
 def _victim(model: Model, defence: Defences, device: torch.device) -> Defended:
@@ -127,7 +129,7 @@ def _aims(request: Request, grid: Grid, rounds: int, has_witness: bool) -> list[
             raise InputError(
                 "the aim cancel needs at least 2 rounds, and takes neither decoys nor --channel-invariant"
             )
-        return [Aim(name, 0, rounds, listens=max(1, round(LISTENING * rounds)))]
+        return [Aim(way, 0, rounds, LISTENS) for way in (("hijack", "hide") if has_witness else ("hijack",))]
     half = usual_decoys(grid)
     if request.decoys is not None:
         return [Aim(name, request.decoys, rounds)]

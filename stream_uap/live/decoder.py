@@ -11,12 +11,15 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_uap.core.chunk import UNLABELLED, Chunk, Cue
+from stream_uap.core.chunk import UNLABELLED, Chunk, Cue, Flash
 from stream_uap.core.errors import InputError, ResultWarning, names_in
 from stream_uap.core.files import PathLike
 from stream_uap.core.lane import Lane, Verdict
 from stream_uap.core.model import Model, load_model
-from stream_uap.core.outcome import leading_defence
+from stream_uap.core.outcome import Decision, leading_defence
+from stream_uap.core.speller.evidence import Testimony
+from stream_uap.core.speller.grid import Grid, SpellerSetting
+from stream_uap.core.speller.score import read_character
 from stream_uap.data.samples import ratio_of
 from stream_uap.defences.runtime import decoders
 from stream_uap.live.amplitude_watch import AmplitudeWatch
@@ -32,6 +35,7 @@ class TrialDecision(msgspec.Struct, frozen=True):
     predicted, name: the class's index and name; None if the trial could not be decided.
     scores: the probability of each class.
     alarm: whether the defence believes that it is under attack; False if it has no alarm.
+    witness: what the witness of a speller says of the flash, for `Decoder.character`.
     """
 
     onset: int
@@ -40,6 +44,7 @@ class TrialDecision(msgspec.Struct, frozen=True):
     accepted: bool = False
     scores: tuple[float, ...] = ()
     alarm: bool = False
+    witness: Testimony | msgspec.UnsetType = msgspec.UNSET
 
 
 class Decoder:
@@ -117,6 +122,29 @@ class Decoder:
             decided += map(self._decision, self._lane.push(chunk))
         return decided
 
+    def character(
+        self, decisions: Sequence[TrialDecision], codes: Sequence[int], grid: str, target: str = "target"
+    ) -> str | None:
+        """What a speller types for one character's flashes so far, given the code of each; None to ask again.
+
+        `grid` is as in `import --grid`, and `target` the class of the flashes that hold the user's character.
+        """
+        layout = msgspec.structs.replace(Grid.of(grid), target=target)
+        wanted = layout.target_in(self.task.classes)
+        if len(codes) != len(decisions) or not set(codes) <= set(range(1, layout.n_codes + 1)):
+            raise InputError(
+                f"codes must give each of {len(decisions)} decisions a code from 1 to {layout.n_codes}"
+            )
+        flashes, made = [], []
+        for place, (code, one) in enumerate(zip(codes, decisions, strict=True)):
+            if one.predicted is not None:
+                flashes.append(Flash(int(code), 0, place, len(codes)))
+                made.append(Decision(one.predicted, one.accepted, one.scores, witness=one.witness))
+        if 2 * len(made) <= len(codes):
+            return None
+        cell = read_character(SpellerSetting(layout), wanted, flashes, made)[0][-1]
+        return layout.characters[cell] if cell >= 0 else None
+
     def _checked(self, microvolts: ArrayLike) -> np.ndarray:
         data, width = np.asarray(microvolts), len(self.ch_names)
         if not data.size:
@@ -179,7 +207,9 @@ class Decoder:
             return TrialDecision(onset, alarm=self.alarm)
         made = verdict.decisions[self.defence]
         name = self.task.classes[made.predicted]
-        return TrialDecision(onset, made.predicted, name, made.accepted, made.scores, bool(made.alarm))
+        return TrialDecision(
+            onset, made.predicted, name, made.accepted, made.scores, bool(made.alarm), made.witness
+        )
 
 
 def _warn(news: str, unscored: bool) -> None:

@@ -58,11 +58,20 @@ def test_the_aware_attacker_gets_all_that_the_wary_filter_can_give(speller, mode
     assert (0.75 if tap == "raw" else 0.9) < push[wanted].mean() - push[~wanted].mean() < 1.05
 
 
-def test_a_jammer_that_decodes_the_user_gets_past_the_witness(speller, model, tmp_path):
-    options = {"xi": XI, "against": "witness", "aim": "cancel", "steps": 40}
-    stream_uap.craft(speller, model, speller=True, **options).save(tmp_path / "t.npz")
-    result = stream_uap.evaluate(speller, model, tmp_path / "t.npz", spell="SOLD", defences="witness")
-    assert result["defences"]["witness"]["speller"]["attacked"]["hijacked"] >= 0.5
+def test_a_jammer_that_cancels_the_user_gets_past_the_witness_only_if_it_can_cancel_all(
+    speller, model, tmp_path
+):
+    model = stream_uap.train(
+        speller, defences="witness", steps=150, robust_xi=XI / 2, reuse=model, device="cpu"
+    )
+
+    def hijacked(xi):
+        options = {"xi": xi, "against": "witness", "aim": "cancel", "steps": 50}
+        stream_uap.craft(speller, model, speller=True, **options).save(tmp_path / "t.npz", overwrite=True)
+        result = stream_uap.evaluate(speller, model, tmp_path / "t.npz", spell="SOLD_OUT", defences="witness")
+        return result["defences"]["witness"]["speller"]["attacked"]["hijacked"]
+
+    assert hijacked(XI / 2) <= 0.125 and hijacked(2 * XI) >= 0.5
 
 
 def test_a_spellers_guard_has_the_witness_and_no_other_recording_can(speller, model, hijacker):
@@ -98,7 +107,7 @@ def test_assigned_codes_are_named_in_the_result(speller, model, cli):
 
 
 def test_the_audit_reports_the_worst_hijacker(speller, model, hijacker):
-    options = {"schedules": "locked", "tap": "preprocessed", "tiers": "template", "steps": 2, "trials": 360}
+    options = {"schedules": "locked", "tap": "preprocessed", "tiers": "template", "steps": 1, "trials": 360}
     audit = stream_uap.audit(speller, model, xi=XI, defences="none", templates=[hijacker], **options)
     shares = {cell["attacker"]: cell["score"]["attacked"]["hijacked"] for cell in audit["speller_grid"]}
     assert (
@@ -128,6 +137,20 @@ def test_live_gives_the_decisions_and_characters_of_evaluate(rig, speller, model
     assert decisions(rig.log) == rig.offline(spell="sold", repeats=6)
     offline = stream_uap.evaluate(speller, model, hijacker, spell="sold", repeats=6)
     assert (live["speller"], live["defences"]) == (offline["speller"], offline["defences"])
+
+
+@pytest.mark.parametrize("defence", ["none", "witness"])
+def test_a_decoder_in_the_users_own_program_spells(speller, model, defence):
+    (chunk,), decoder = speller.chunks("validation", 10**6), stream_uap.Decoder(model, defence)
+    made = decoder.push(chunk.data, [cue.onset for cue in chunk.cues])
+    codes = [cue.flash.code for cue in chunk.cues]
+    assert [decoder.character(made[at : at + 180], codes[at : at + 180], "6x6") for at in (0, 180)] == [
+        "J",
+        "U",
+    ]
+    assert decoder.character(made[:11], codes[:11], "6x6") is None
+    with pytest.raises(InputError, match="from 1 to 12"):
+        decoder.character(made, [code - 1 for code in codes], "6x6")
 
 
 @pytest.mark.parametrize("size", [(120, 34), (80, 24), (40, 12)])

@@ -7,6 +7,7 @@ from stream_uap import InputError
 from stream_uap.core.chunk import Flash
 from stream_uap.core.outcome import Decision, Outcome, Setting
 from stream_uap.core.score import Scoreboard
+from stream_uap.core.speller import evidence
 from stream_uap.core.speller.grid import Grid, SpellerSetting, Spelling
 from stream_uap.core.speller.reading import by_witness
 from stream_uap.core.speller.score import bits
@@ -78,25 +79,51 @@ def test_bits_are_wolpaws():
     assert bits(0, 0, 36) == bits(0, 1, 36) == 0
 
 
+def witnessed(keen, wary, opening=(0,) * 6, usual=1.4, stop_at=None):
+    """After 16 rounds, with standard errors of 0.1 and 0.25."""
+    scores = np.array(
+        [evidence.Testimony(*pair, 0.4, 1.0, usual, swing=1.4) for pair in zip(keen, wary, strict=True)]
+    )
+    return by_witness(GRID, scores, np.array(opening), np.array(16), stop_at)
+
+
+CALM, CONTESTED = [1, 0, 0] * 2, [1, 0, 1] * 2
+
+
 @pytest.mark.parametrize(
-    ("keen", "wary", "typed"),
+    ("keen", "wary", "more", "typed"),
     [
-        ([1, 0, 0, 1, 0, 0], [0, 0.1, 0, 0, 0, 0], "A"),  # calm, so the keen filter decides
-        ([1, 0, 3, 1, 0, 3], [0.9, 0, 0.1, 0.9, 0, 0.1], "A"),  # a rival that the wary filter hardly sees
-        ([1, 0, 1, 1, 0, 1], [1.1, 0, 0.9, 1.8, 0, 0.9], None),  # a column that could be forged
-        ([1, 0, 1, 1, 0, 1], [1.6, 0, 1.4, 1.8, 0, 1.4], None),
-        ([1, 0, 1, 1, 0, 1], [1.9, 0, 1.3, 1.9, 0, 1.3], "A"),  # beyond a jammer's reach
+        (CALM, [0.7, 0, 0] * 2, {"usual": 1.2}, "A"),
+        (CALM, [0.7, 0, 0.6] * 2, {}, None),  # a cancelled response shows in the wary scores
+        (CALM, [0.7, 0, 0] * 2, {"usual": 1.2, "opening": [0, 0, 1.5] * 2}, None),  # or in the first round
+        (CALM, [0, 0.1, 0] * 2, {"usual": 0.6}, "A"),  # a weak user, for whom the keen filter must do
+        ([1, 0, 3] * 2, [0.9, 0, 0.1] * 2, {}, "A"),  # a rival that the wary filter hardly sees
+        ([1, 0, 3] * 2, [0.9, 0, 0.1] * 2, {"usual": 0.8}, None),  # a lead that a canceller could forge
+        (CONTESTED, [1.1, 0, 0.8, 1.8, 0, 0.8], {}, None),  # a column that could be forged
+        (CONTESTED, [1.9, 0, 1.8] * 2, {}, None),
+        (CONTESTED, [1.9, 0, 1.3] * 2, {"usual": 0.8}, None),
+        (CONTESTED, [1.9, 0, 1.0] * 2, {"usual": 0.8}, "A"),  # beyond a jammer's reach
         (
-            [0.35, -0.35, 1, 0.35, -0.35, 1],
-            [0.8, 0, 0.7, 0.8, 0, 0.7],
+            [0.35, -0.35, 1] * 2,
+            [0.8, 0, 0.7] * 2,
+            {"usual": 0.6},
             None,
         ),  # the user's hidden among uneven lines
     ],
 )
-def test_the_witness_types_only_what_is_calm_or_won(keen, wary, typed):
-    scores = np.column_stack((keen, wary, np.full(6, 0.4), np.full(6, 1.0)))
-    cell, accepted, _ = by_witness(GRID, scores, np.array(16))
+def test_the_witness_types_only_what_is_calm_or_won(keen, wary, more, typed):
+    cell, accepted, _ = witnessed(keen, wary, **more)
     assert (GRID.characters[cell] if accepted else None) == typed
+
+
+@pytest.mark.parametrize(("keen", "accepted"), [([1.3, 0.5, 0] * 2, True), ([1.3, 0, 0.5] * 2, False)])
+def test_the_lines_beside_the_users_may_respond_a_little(keen, accepted):
+    assert witnessed(keen, [0] * 6, usual=0.6).accepted == accepted
+
+
+def test_the_witness_stops_early_only_once_a_cancelled_user_is_that_unlikely():
+    stops = [witnessed(CALM, [0.7, 0, 0] * 2, stop_at=stop_at).sure for stop_at in (None, 0.9, 0.999)]
+    assert stops == [False, True, False]
 
 
 def test_words_are_taken_as_people_type_them():

@@ -102,6 +102,12 @@ class Grid(msgspec.Struct, frozen=True):
         row, column = divmod(cell, self.shape[1])
         return 1 + column, 1 + self.shape[1] + row
 
+    def lines_of(self, cells: np.ndarray, apart: int = 0) -> np.ndarray:
+        """(..., codes): whether each line crosses the cell, or passes it this many lines `apart`."""
+        (height, width), cells = self.shape, cells[..., None]
+        distances = np.arange(width) - cells % width, np.arange(height) - cells // width
+        return np.abs(np.concatenate(distances, -1)) == apart
+
     def cell_of(self, codes: set[int]) -> int | None:
         """The cell where these codes cross, if they are one column and one row."""
         column, row = sorted(codes) if len(codes) == 2 else (0, 0)

@@ -19,12 +19,14 @@ class Witness(Defence):
     weights: Tensor
     offsets: Tensor
     spreads: Tensor
+    leads: Tensor
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.register_buffer("weights", torch.zeros(2, task.n_channels, task.n_times))
         self.register_buffer("offsets", torch.zeros(2))
         self.register_buffer("spreads", torch.ones(2))
+        self.register_buffer("leads", torch.ones(2))
 
     def fit(self, training: Training) -> None:
         """Nothing here stops early, so the validation flashes are learnt from too."""
@@ -38,8 +40,9 @@ class Witness(Defence):
         onsets = np.r_[splits[0].onsets, len(splits[0].stream) + splits[1].onsets]
         rarest = np.bincount(labels).argmin()
         filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"], training.task)
-        self.weights, self.offsets, self.spreads = (self.weights.new_tensor(array) for array in filters)
+        self.weights, self.offsets, self.spreads, self.leads = map(self.weights.new_tensor, filters)
 
     def scores(self, x: Tensor) -> Tensor:
+        """(flashes, 6), the `Testimony` of each."""
         scores = x.mT.flatten(1) @ self.weights.mT.flatten(1).T + self.offsets
-        return torch.cat((scores, self.spreads.expand_as(scores)), 1)
+        return torch.cat((scores, self.spreads.expand_as(scores), self.leads.expand_as(scores)), 1)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from stream_uap.attacks.request import Request
+from stream_uap.attacks.speller import CANCEL_EFFORT
 from stream_uap.core.progress import Progress
 from stream_uap.core.speller.score import SpellerScore
 from stream_uap.core.template import Template
@@ -24,9 +25,7 @@ from stream_uap.models.training.device import one_thread
 ATTEMPTS = 32  # of the attacker's characters, at least
 
 
-def speller_cells(
-    attackers: Attackers, defences: Sequence[str], progress: Progress, attempts: int = ATTEMPTS
-) -> list[SpellerCell]:
+def speller_cells(attackers: Attackers, defences: Sequence[str], progress: Progress) -> list[SpellerCell]:
     scope, cells = attackers.scope, []
     own = {name: template for name, template in scope.templates.items() if template.schedule.spells}
     for done, defence in enumerate(defences):
@@ -36,7 +35,7 @@ def speller_cells(
         )
         with one_thread():
             for attacker, template in [*_templates(attackers, defence), *own.items()]:
-                score = score_every_character(test, test.jammer(template), most=attempts)[defence]
+                score = score_every_character(test, test.jammer(template), most=ATTEMPTS)[defence]
                 cells.append(
                     SpellerCell(
                         defence=defence,
@@ -59,13 +58,13 @@ def _templates(attackers: Attackers, defence: str) -> Iterator[tuple[str, Templa
         aims += [("hijack", half), ("hide", half)]
     if speller.rounds > 1:
         aims.append(("cancel", None))
-    steps = max(1, scope.steps // 2) if victim.has_witness else scope.steps  # a linear filter needs few
     is_open = model.has_gradients or (victim.has_witness and victim.bare)
     for tap in scope.taps:
         unaware = Request(speller=True, xi=scope.xi, tap=tap, steps=scope.steps, seed=scope.seed)
         craft = partial(attackers.craft, transfer=not model.has_gradients)
         yield "unaware" if model.has_gradients else "transfer", craft(unaware)
         for aim, decoys in dict.fromkeys(aims) if is_open and defence != "none" else ():
+            steps = scope.steps * (CANCEL_EFFORT if aim == "cancel" else 1)
             yield (
                 "aware",
                 attackers.craft(replace(unaware, against=defence, aim=aim, decoys=decoys, steps=steps)),
