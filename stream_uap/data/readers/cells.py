@@ -1,13 +1,17 @@
 """A table's blocks of text as numbers, by the fastest parser that can vouch for them."""
 
+import sys
 from contextlib import suppress
 from typing import cast
 
 import numpy as np
-import simdjson
 
 from stream_uap.data.readers.layout import COMMENTS, EMPTY, Layout
 from stream_uap.data.readers.source import as_slice
+
+HAS_SIMDJSON = sys.version_info < (3, 14)  # as in pyproject.toml
+if HAS_SIMDJSON:
+    import simdjson
 
 Words = dict[int, tuple[np.ndarray, list[str]]]
 Parsed = tuple[np.ndarray, Words]
@@ -21,7 +25,7 @@ class CellParser:
         self._layout, self._columns, self._worded = layout, columns, worded
         self._numbers = len(layout.numeric)
         leading = layout.numeric[-1] < self._numbers and columns[-1] < self._numbers
-        self._json = simdjson.Parser() if leading else None
+        self._json = simdjson.Parser() if leading and HAS_SIMDJSON else None
         self._line, self.hollow = 1 + layout.first, list[int]()
 
     def parse(self, block: bytes) -> Parsed:
@@ -47,7 +51,7 @@ class CellParser:
                     self._layout.number(cells[at], line, at)
             raise
 
-    def _as_json(self, parser: simdjson.Parser, block: bytes) -> Parsed | None:
+    def _as_json(self, parser: "simdjson.Parser", block: bytes) -> Parsed | None:
         """Rows of numbers are all but a JSON array, and that parses in half the time of CSV."""
         layout, ending = self._layout, b",%r," % _ROW_END  # a cell more shows where each row ends
         block, words = self._without_words(block) if layout.width > self._numbers else (block, {})
