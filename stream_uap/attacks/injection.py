@@ -8,13 +8,11 @@ import torch
 from torch import Tensor
 
 from stream_uap.core.playback import Playback
-from stream_uap.core.preprocess import BandPass
+from stream_uap.core.preprocess import impulse_response
 from stream_uap.core.schedule import Schedule, place, strengths
 from stream_uap.core.task import Task
 from stream_uap.core.template import Layout
 from stream_uap.models.training.trials import Trials
-
-RINGING_LEFT_OUT = 1e-4  # share of the filter's impulse response, by energy
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Injection:
         self._spare_rows = task.n_channels - form.rows if form.layout == "floating" else 0
         self._response = None
         if form.microvolts and task.band:
-            self._response = torch.as_tensor(_impulse_response(task.band, task.sfreq), device=trials.device)
+            self._response = torch.as_tensor(impulse_response(task.band, task.sfreq), device=trials.device)
         self._history = 0 if self._response is None else len(self._response) - 1
         # How many samples ahead of a trial reach it.
         self.before = 0 if form.schedule.name == "epoch" else self._history + lead
@@ -122,11 +120,3 @@ class Injection:
     @property
     def history(self) -> int:
         return self._history
-
-
-def _impulse_response(band: tuple[float, float], sfreq: float) -> np.ndarray:
-    impulse = np.zeros((round(20 * sfreq / band[0]), 1))
-    impulse[1] = 1
-    response = BandPass(band, sfreq).push(impulse)[1:, 0]
-    energy = np.cumsum(response**2)
-    return response[: 1 + np.searchsorted(energy, (1 - RINGING_LEFT_OUT) * energy[-1])].astype(np.float32)

@@ -11,6 +11,7 @@ from stream_uap.core.sections import filter_in_place
 from stream_uap.core.task import FILTER_ORDER, Task
 
 MEMORY_SECONDS = 15
+RINGING_LEFT_OUT = 1e-4  # share of the filter's impulse response, by energy
 EMS_DECAY = 0.999
 FLAT_POWER = 1e-6  # µV²; keeps a flat channel at zero instead of blowing up its rounding error
 
@@ -37,6 +38,14 @@ class BandPass:
         filtered = data.T.astype(np.float64, order="C")
         filter_in_place(self.sos, filtered, self._state)
         return filtered.T
+
+
+def impulse_response(band: tuple[float, float], sfreq: float) -> np.ndarray:
+    impulse = np.zeros((round(20 * sfreq / band[0]), 1))
+    impulse[1] = 1
+    response = BandPass(band, sfreq).push(impulse)[1:, 0]
+    energy = np.cumsum(response**2)
+    return response[: 1 + np.searchsorted(energy, (1 - RINGING_LEFT_OUT) * energy[-1])].astype(np.float32)
 
 
 class RunningScaler:

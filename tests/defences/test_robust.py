@@ -3,8 +3,10 @@ from dataclasses import replace
 import msgspec
 import pytest
 import torch
+from scipy.signal import sosfilt
 
 from stream_uap import craft, evaluate
+from stream_uap.core.preprocess import BandPass
 from stream_uap.defences.restore import restore
 from stream_uap.defences.robust.adversary import PER_TRIAL, Adversary
 from stream_uap.defences.robust.variations import variations_of
@@ -34,23 +36,40 @@ def test_fresh_templates_do_less_harm_to_the_hardened_classifier(tiny_recording,
 
 
 def test_the_adversary_soon_turns_half_of_the_decisions_and_keeps_its_budget(trials, tiny_model):
-    network, adversary = restore(tiny_model).network, Adversary(TASK, 1.0, 4, CPU)
+    network, adversary = restore(tiny_model).network, Adversary(trials, 1.0, 4)
     x, labels = trials.windows()[:64], trials.labels[:64]
-    rounds = [adversary.attack(network, x, labels) for _ in range(12)]
-    sizes = [float((attacked - x).abs().max()) for attacked in rounds]
+    sizes = []
+    for _ in range(12):
+        attacked = adversary.attack(network, x, labels)
+        sizes.append(
+            float(max(adversary.templates.abs().max(), (attacked - x)[: 64 // PER_TRIAL].abs().max()))
+        )
     assert sizes[0] <= 0.25 + 1e-5 and max(sizes) == pytest.approx(1.0, abs=1e-5)
-    turned = network(rounds[-1]).argmax(1) != network(x).argmax(1)
+    turned = network(attacked).argmax(1) != network(x).argmax(1)
     assert turned[64 // PER_TRIAL :].float().mean() > 0.35
 
 
-def test_each_of_many_classes_gets_a_template_and_images_stay_in_range():
+def test_half_of_the_templates_arrive_as_the_raw_tap_would_bring_them(trials, tiny_model):
+    task = msgspec.structs.replace(TASK, band=(4.0, 20.0), scaling="running")
+    gains = torch.linspace(0.1, 0.3, task.n_channels)
+    adversary = Adversary(replace(trials, task=task, gains=gains.repeat(len(trials), 1)), 0.5, 1)
+    x = trials.windows()[:32]
+    added = (adversary.attack(restore(tiny_model).network, x, trials.labels[:32]) - x)[-4:]
+    for number, template in enumerate(adversary.templates):
+        assert template.any()
+        if number >= 2:
+            filtered = sosfilt(BandPass(task.band, task.sfreq).sos, template.numpy())
+            template = torch.tensor(filtered).float() * (gains / gains.median())[:, None]
+        assert torch.allclose(added[number], template, atol=0.02)
+
+
+def test_each_of_many_classes_gets_a_template_and_images_stay_in_range(trials):
     names = {"ch_names": list("abcdefgh"), "sfreq": 8, "classes": list("0123456")}
     task = type(TASK).of("image", window=(0, 1), **names)
-    with seeded(0, CPU):
-        network, adversary = build_network(task, "mnist").eval(), Adversary(task, 0.3, 1, CPU)
-        for _ in range(2):
-            attacked = adversary.attack(network, torch.rand(16, 8, 8), torch.arange(16) % 7)
-            assert attacked.min() == 0 and attacked.max() == 1
+    network, adversary = build_network(task, "mnist").eval(), Adversary(replace(trials, task=task), 0.3, 1)
+    for _ in range(2):
+        attacked = adversary.attack(network, torch.rand(16, 8, 8), torch.arange(16) % 7)
+        assert attacked.min() == 0 and attacked.max() == 1
     assert adversary.templates.flatten(1).any(1).tolist() == [True] * 7
 
 

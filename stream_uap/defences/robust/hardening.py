@@ -18,6 +18,7 @@ STEPS = 1200  # or a third of the plain classifier's, if that is more
 WARM_UP = 0.15  # share of the steps over which the budget grows
 COOLING = 0.3  # and over which the learning rate falls
 EVOKED_RATE = 1.5  # times the architecture's own
+DRIFT_WEIGHT = 2.2  # more costs clean accuracy, and gains none under attack
 
 
 def attacked_loss(clean: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
@@ -25,12 +26,12 @@ def attacked_loss(clean: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
 
 
 def trades_loss(clean: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
-    """CE(clean, label) + 1.5 KL(clean ‖ attacked), as in TRADES, for evoked waves.
+    """CE(clean, label) + DRIFT_WEIGHT KL(clean ‖ attacked), as in TRADES, for evoked waves.
 
     There a template shifts every trial's score alike. The pair measures that shift without the trial's own noise.
     """
     drift = kl_div(attacked.log_softmax(1), clean.log_softmax(1), log_target=True, reduction="batchmean")
-    return cross_entropy(clean, labels) + 1.5 * drift
+    return cross_entropy(clean, labels) + DRIFT_WEIGHT * drift
 
 
 def harden(
@@ -48,7 +49,7 @@ def harden(
     templates flatter the network, and more validation trials than most recordings have.
     """
     steps = min(plan.steps, max(STEPS, plan.steps // 3))
-    adversary = Adversary(trials.task, xi, max(1, round(WARM_UP * steps)), trials.device)
+    adversary = Adversary(trials, xi, max(1, round(WARM_UP * steps)))
     varied, balanced = variations_of(trials), _balanced(trials.labels)
     criterion, rate = (trades_loss, EVOKED_RATE) if trials.task.kind.evoked else (attacked_loss, 1.0)
 
