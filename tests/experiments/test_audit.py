@@ -35,14 +35,22 @@ def test_it_covers_both_taps_every_attacker_and_the_users_own(found):
 def test_it_leads_with_the_worst_that_a_live_jammer_can_do(found):
     for name, score in found["defences"].items():
         live = [cell for cell in found["grid"] if cell["defence"] == name and cell["tier"] != "per_input"]
-        assert (
-            score == worst_of(live)["score"] == found["tiers"][found["worst"][name]["tier"]]["defences"][name]
-        )
+        tiers = [found["tiers"][tier]["defences"][name] for tier in ("template", "reactive")]
+        assert score == min(tiers, key=lambda one: one["attacked"]["balanced_accuracy"])
+        assert score == found["tiers"][found["worst"][name]["tier"]]["defences"][name]
         assert found["lowest"][name] == min(map(left_by, live))
         low, high = found["intervals"][name]
         assert low <= score["attacked"]["balanced_accuracy"] <= high < low + 0.35
     assert found["defences"]["admit"]["attacked"]["balanced_accuracy"] < 0.2
     assert any("admit: it rejects most" in warning for warning in found["warnings"])
+
+
+def test_the_verdict_is_never_kinder_than_a_tier():
+    def cell(tier, validation, left):
+        return {"tier": tier, "validation": validation, "score": {"attacked": {"balanced_accuracy": left}}}
+
+    cells = [cell("template", 0.6, 0.1), cell("template", 0.4, 0.3), cell("reactive", 0.2, 0.7)]
+    assert worst_of(cells) is cells[1]
 
 
 def test_a_score_below_chance_counts_as_such(found):

@@ -66,7 +66,10 @@ class Audit(Summary):
 
 
 def worst_of(cells: Iterable[Cell]) -> Cell:
-    return min(cells, key=lambda cell: cell["validation"])
+    """Validation data chooses each tier's attack. The worst of those leads, so that no tier shows more harm."""
+    ranked = sorted(cells, key=lambda cell: cell["validation"])
+    firsts = (next((cell for cell in ranked if cell["tier"] == tier), None) for tier in TIERS)
+    return min(filter(None, firsts), key=left_by)
 
 
 def left_by(cell: Cell) -> float:
