@@ -12,7 +12,7 @@ from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.reactor import Reactor
-from stream_uap.core.schedule import Schedule, phase_of, place, strengths
+from stream_uap.core.schedule import Placement, Schedule, phase_of, place, strengths
 from stream_uap.core.speller.eavesdropper import Eavesdropper
 from stream_uap.core.speller.grid import Grid, Spelling, needed
 from stream_uap.core.speller.jamming import FlashListener
@@ -83,6 +83,7 @@ class Jammer:
                 schedule, task, template.width, phase_of(self.seed, schedule.slot(template.width, task))
             )
         self._ahead, self._ahead_start = np.empty((0, self._n_channels), np.float32), 0
+        self._columns_ahead = np.empty(0, np.int64)
 
     def at_phase(self, phase: int) -> "Jammer":
         """A copy of this unused jammer, with a slot of its strikes at this sample."""
@@ -91,7 +92,7 @@ class Jammer:
         return twin
 
     def push(self, chunk: Chunk) -> Chunk:
-        reaction = self._reactor.push(chunk) if self._reactor else None
+        raw = chunk
         suspects = self._eavesdropper.push(chunk) if self._eavesdropper else repeat(False)
         if self._preprocessor:
             chunk = self._preprocessor.push(chunk)
@@ -107,10 +108,16 @@ class Jammer:
         # Between onsets the perturbation is known in advance, which keeps placement off the path of most chunks.
         low = chunk.start - self._ahead_start
         if low < 0 or low + len(chunk.data) > len(self._ahead):
-            self._ahead = self.perturbation(np.arange(chunk.start, max(chunk.stop, chunk.start + LOOKAHEAD)))
-            self._ahead_start, low = chunk.start, 0
-        played = self._ahead[low : low + len(chunk.data)]
-        return chunk.holding(self.added(chunk.data, played if reaction is None else played * reaction))
+            samples = np.arange(chunk.start, max(chunk.stop, chunk.start + LOOKAHEAD))
+            self._ahead, self._ahead_start, low = self.perturbation(samples), chunk.start, 0
+            if self._reactor:
+                column, factor, _ = self._placed(samples)
+                self._columns_ahead = np.where(factor, column, -1)
+        now = slice(low, low + len(chunk.data))
+        played = self._ahead[now]
+        if self._reactor:
+            played = played * self._reactor.push(raw, self._columns_ahead[now])
+        return chunk.holding(self.added(chunk.data, played))
 
     def added(self, data: np.ndarray, perturbation: np.ndarray) -> np.ndarray:
         bounds = self.template.task.bounds
@@ -125,7 +132,16 @@ class Jammer:
                 self._columns, samples, width=self.template.width, xi=xi, late=late, decoys=schedule.decoys
             )
             return played * np.float32(self.gain * self._unit) * self._strengths
-        column, factor, row = place(
+        column, factor, row = self._placed(samples)
+        values = self._columns[column] * (factor * np.float32(self.gain * self._unit))[:, None]
+        if not self._spare_rows:
+            return values * self._strengths
+        spread = np.zeros((len(samples), self._n_channels), np.float32)
+        np.put_along_axis(spread, row[:, None] + np.arange(values.shape[1]), values, axis=1)
+        return spread * self._strengths
+
+    def _placed(self, samples: np.ndarray) -> Placement:
+        return place(
             self.schedule,
             self.template.task,
             samples,
@@ -136,12 +152,6 @@ class Jammer:
             else np.array(self._onsets, np.int64),
             seed=self.seed,
         )
-        values = self._columns[column] * (factor * np.float32(self.gain * self._unit))[:, None]
-        if not self._spare_rows:
-            return values * self._strengths
-        spread = np.zeros((len(samples), self._n_channels), np.float32)
-        np.put_along_axis(spread, row[:, None] + np.arange(values.shape[1]), values, axis=1)
-        return spread * self._strengths
 
 
 def _columns_for(template: Template, ch_names: Sequence[str], owner: str) -> np.ndarray:

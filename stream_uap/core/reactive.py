@@ -1,11 +1,7 @@
-"""The causal filter with which a reactive jammer answers the EEG that it hears.
+"""The causal filters with which a reactive jammer answers the EEG that it hears.
 
-    belief[t]   = softmax(weights · log power of some rhythms, up to t - latency)
-    reaction[t] = tanh(sum over k of belief_k[t] * output_k · sources[t - latency])
-
-A source is a mix of the channels, filtered in time. Played in phase with a rhythm it adds power, and against it
-it removes some; the belief, the jammer's own guess at the class, chooses which. The reaction lies within ±1 and
-multiplies a template, so the template's budget holds whatever the stream does.
+A reaction lies within ±1 and multiplies a template, so the template's budget holds whatever the stream does.
+Its belief is the jammer's own guess at the class, and a source is a mix of the channels.
 """
 
 import math
@@ -22,6 +18,7 @@ DEFAULT_LATENCY = 0.04
 MAX_LATENCY = 10.0
 # Time constants of the rhythms' power, as shares of a trial. The short one follows a new trial, the long one is surer.
 MEMORIES = (0.12, 0.3)
+MOST_BLOCKS = 50  # of a trial, whose means a locked reaction hears
 PREFIX = "reaction."
 
 
@@ -47,16 +44,39 @@ def latency_samples(latency: float, task: Task) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Reaction:
-    """
-    latency: seconds from a sample to the first output that depends on it.
+class Reacting:
+    """What both kinds share. latency: seconds from a sample to the first output that depends on it."""
+
+    latency: float
+
+    def shapes(self, n_channels: int, width: int) -> dict[str, tuple[int, ...]]:
+        raise NotImplementedError
+
+    def check(self, n_channels: int, width: int) -> None:
+        """Refuse filters that do not fit a template of this size."""
+        check_latency(self.latency)
+        for name, shape in self.shapes(n_channels, width).items():
+            if getattr(self, name).shape != shape or not np.isfinite(getattr(self, name)).all():
+                raise InputError(f"a reactive jammer's filters must be finite and fit {n_channels} channels")
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """As a template's file holds it."""
+        return {PREFIX + field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Reaction(Reacting):
+    """It hears no onset. In phase with a rhythm it adds power, and against it it removes some; the belief chooses.
+
+        belief[t]   = softmax(weights · log power of some rhythms, up to t - latency)
+        reaction[t] = tanh(sum over k of belief_k[t] * output_k · filtered sources[t - latency])
+
     mixing, taps: (sources, channels) and (sources, lags).
     output: (beliefs, sources + 1, channels); the last source is the constant 1.
     rhythm_mixing, rhythm_taps: the same for the rhythms that the belief rests on. There may be none.
     weights: (memories * rhythms + 1, beliefs); the last row is the bias.
     """
 
-    latency: float
     mixing: np.ndarray
     taps: np.ndarray
     output: np.ndarray
@@ -64,27 +84,56 @@ class Reaction:
     rhythm_taps: np.ndarray
     weights: np.ndarray
 
-    def check(self, n_channels: int) -> None:
-        check_latency(self.latency)
+    def shapes(self, n_channels: int, width: int) -> dict[str, tuple[int, ...]]:
         sources, rhythms, beliefs = len(self.taps), len(self.rhythm_taps), len(self.output)
-        shapes = (
-            (self.mixing, (sources, n_channels)),
-            (self.taps, (sources, max(1, self.taps.shape[-1]))),
-            (self.output, (max(1, beliefs), sources + 1, n_channels)),
-            (self.rhythm_mixing, (rhythms, n_channels)),
-            (self.rhythm_taps, (rhythms, max(1, self.rhythm_taps.shape[-1]))),
-            (self.weights, (len(MEMORIES) * rhythms + 1, beliefs)),
-        )
-        if not all(array.shape == shape and np.isfinite(array).all() for array, shape in shapes):
-            raise InputError(f"a reactive jammer's filters must be finite and fit {n_channels} channels")
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """As a template's file holds it."""
-        return {PREFIX + field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+        return {
+            "mixing": (sources, n_channels),
+            "taps": (sources, max(1, self.taps.shape[-1])),
+            "output": (max(1, beliefs), sources + 1, n_channels),
+            "rhythm_mixing": (rhythms, n_channels),
+            "rhythm_taps": (rhythms, max(1, self.rhythm_taps.shape[-1])),
+            "weights": (len(MEMORIES) * rhythms + 1, beliefs),
+        }
 
 
-def stored_reaction(arrays: Mapping[str, np.ndarray]) -> Reaction | None:
+@dataclass(frozen=True, eq=False)
+class LockedReaction(Reacting):
+    """It reads an evoked wave from the start of each copy. At column c, by when it has heard h blocks:
+
+        belief   = softmax(weights[h] · the sources' mean in each of those blocks + bias[h])
+        reaction = tanh(sum over k of belief_k * waveforms[k, :, c])
+
+    mixing: (sources, channels).
+    weights, bias: (blocks + 1, beliefs, sources, blocks) and (blocks + 1, beliefs).
+    waveforms: (beliefs, channels, columns).
+    """
+
+    mixing: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+    waveforms: np.ndarray
+
+    def shapes(self, n_channels: int, width: int) -> dict[str, tuple[int, ...]]:
+        sources, beliefs, blocks = len(self.mixing), max(1, len(self.waveforms)), width // block_of(width)
+        return {
+            "mixing": (sources, n_channels),
+            "weights": (blocks + 1, beliefs, sources, blocks),
+            "bias": (blocks + 1, beliefs),
+            "waveforms": (beliefs, n_channels, width),
+        }
+
+
+def block_of(width: int) -> int:
+    return math.ceil(width / MOST_BLOCKS)
+
+
+def blocks_heard(columns: np.ndarray, delay: int, block: int) -> np.ndarray:
+    return (columns + 1 - delay).clip(0) // block
+
+
+def stored_reaction(arrays: Mapping[str, np.ndarray]) -> Reaction | LockedReaction | None:
     if PREFIX + "latency" not in arrays:
         return None
-    latency, *filters = (arrays[PREFIX + field.name].astype(float) for field in fields(Reaction))
-    return Reaction(float(latency), *filters)
+    kind = LockedReaction if PREFIX + "waveforms" in arrays else Reaction
+    latency, *filters = (arrays[PREFIX + field.name].astype(float) for field in fields(kind))
+    return kind(float(latency), *filters)

@@ -1,4 +1,4 @@
-"""Plays a `Reaction` on a stream. It stands apart so that opening a template does not import SciPy."""
+"""Plays a reaction on a stream. It stands apart so that opening a template does not import SciPy."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,14 @@ from scipy.special import softmax
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.preprocess import Preprocessor
-from stream_uap.core.reactive import MEMORIES, Reaction, latency_samples
+from stream_uap.core.reactive import (
+    MEMORIES,
+    LockedReaction,
+    Reaction,
+    block_of,
+    blocks_heard,
+    latency_samples,
+)
 from stream_uap.core.task import Task, channel_rows
 
 SILENCE = 1e-12  # keeps the log of a flat channel finite
@@ -47,27 +54,67 @@ def beliefs_from(log_powers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return softmax(log_powers @ weights[:-1] + weights[-1], axis=1)
 
 
+class Answer:
+    """A `Reaction`: from the samples that have just been heard to the drive, both (samples, channels)."""
+
+    def __init__(self, reaction: Reaction, task: Task) -> None:
+        self._reaction, self._sources = reaction, SourceFilter(reaction.mixing, reaction.taps)
+        self._meter = RhythmMeter(reaction.rhythm_mixing, reaction.rhythm_taps, task)
+
+    def push(self, heard: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        output, beliefs = self._reaction.output, beliefs_from(self._meter.push(heard), self._reaction.weights)
+        drives = self._sources.push(heard) @ output[:, :-1] + output[:, -1:]
+        return np.einsum("tk,ktc->tc", beliefs, drives)
+
+
+class LockedAnswer:
+    """The same for a `LockedReaction`."""
+
+    def __init__(self, reaction: LockedReaction, task: Task) -> None:
+        self._reaction, self._delay = reaction, latency_samples(reaction.latency, task)
+        width, self._blocks = reaction.waveforms.shape[2], reaction.weights.shape[3]
+        self._block, self._past = block_of(width), np.zeros((width, len(reaction.mixing)))
+        # Whatever a file's weights say, a block that is still to come has none.
+        self._weights = reaction.weights * np.tri(self._blocks + 1, self._blocks, -1)[:, None, None]
+
+    def push(self, heard: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        reaction, width, drive = self._reaction, len(self._past), np.zeros_like(heard)
+        sources = np.vstack((self._past, heard @ reaction.mixing.T))
+        self._past, playing = sources[-width:], np.flatnonzero(columns >= 0)
+        starts = (
+            width + self._delay + playing - columns[playing]
+        )  # where `sources` has each copy's first sample
+        for start in np.unique(starts):
+            own, trial = playing[starts == start], np.zeros((self._blocks, self._block, sources.shape[1]))
+            so_far = sources[start : start + self._blocks * self._block]
+            trial.reshape(-1, sources.shape[1])[: len(so_far)] = so_far
+            beliefs = softmax(np.tensordot(self._weights, trial.mean(1).T, 2) + reaction.bias, axis=1)
+            moments = blocks_heard(columns[own], self._delay, self._block)
+            drive[own] = np.einsum("tk,kct->tc", beliefs[moments], reaction.waveforms[..., columns[own]])
+        return drive
+
+
 class Reactor:
     """Takes the clean raw stream, whose channels are `ch_names`, and gives the reaction: float32 (samples, channels).
 
-    It reads neither onsets nor labels, and hears a damaged sample as silence.
+    It reads no cue, and hears a damaged sample as silence.
     """
 
-    def __init__(self, reaction: Reaction, task: Task, ch_names: Sequence[str]) -> None:
+    def __init__(self, reaction: Reaction | LockedReaction, task: Task, ch_names: Sequence[str]) -> None:
         self._rows = channel_rows(task.ch_names, ch_names, owner="the stream")
         self.reaction, self._preprocessor = reaction, Preprocessor(task)
-        self._sources = SourceFilter(reaction.mixing, reaction.taps)
-        self._meter = RhythmMeter(reaction.rhythm_mixing, reaction.rhythm_taps, task)
+        self._answer = (
+            Answer(reaction, task) if isinstance(reaction, Reaction) else LockedAnswer(reaction, task)
+        )
         self._on_the_way = np.zeros((latency_samples(reaction.latency, task), task.n_channels))
 
-    def push(self, chunk: Chunk) -> np.ndarray:
+    def push(self, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
+        """`columns` are those of the template that each sample gets, and -1 in silence."""
         reaction = np.zeros(chunk.data.shape, np.float32)
         if not (count := len(reaction)):
             return reaction
         data = self._preprocessor.push(chunk.holding(chunk.data[:, self._rows])).data
         queue = np.vstack((self._on_the_way, np.where(np.isfinite(data), data, 0)))
         heard, self._on_the_way = queue[:count], queue[count:]
-        output, beliefs = self.reaction.output, beliefs_from(self._meter.push(heard), self.reaction.weights)
-        drives = self._sources.push(heard) @ output[:, :-1] + output[:, -1:]
-        reaction[:, self._rows] = np.tanh(np.einsum("tk,ktc->tc", beliefs, drives))
+        reaction[:, self._rows] = np.tanh(self._answer.push(heard, columns))
         return reaction

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike
-from stream_uap.core.reactive import Reaction, check_reactive, stored_reaction
+from stream_uap.core.reactive import LockedReaction, Reaction, check_reactive, stored_reaction
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task
 
@@ -82,7 +82,7 @@ class Template:
     seen: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
-    reaction: Reaction | None = None
+    reaction: Reaction | LockedReaction | None = None
 
     def __post_init__(self) -> None:
         values = np.array(self.values, dtype=np.float32)
@@ -103,7 +103,7 @@ class Template:
         if self.target is not None:
             self.task.class_index(self.target)
         if self.reaction:
-            self.reaction.check(self.task.n_channels)
+            self.reaction.check(self.task.n_channels, values.shape[1])
         self.check_schedule(self.schedule)
         if self.size > self.budget.xi * (1 + ROUNDING):
             raise InputError(f"the template's norm is {self.size:.6g}, over its budget of {self.budget}")

@@ -17,7 +17,9 @@ TIER_NAMES = {"template": "template", "reactive": "reactive", "per_input": "per 
 
 
 def attack_name(worst: Worst) -> str:
-    kind = "reactive" if worst["tier"] == "reactive" else worst["schedule"]
+    kind = worst["schedule"]
+    if worst["tier"] == "reactive":
+        kind = "reactive strike" if kind in STRIKES else "reactive"
     return plain(f"{worst['attacker']} {kind}{', raw' if worst['tap'] == 'raw' else ''}")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from stream_uap.core.reactive import Reaction
+from stream_uap.core.reactive import LockedReaction, Reaction, block_of
 from stream_uap.core.schedule import Schedule
 from stream_uap.live.transport.wire import BOOKKEEPING, WINDOW
 from tests.live import kit
@@ -51,10 +51,22 @@ def test_real_time_with_the_jammer_last_equals_evaluate_and_trials_ends_the_rig(
 
 
 @posix
-def test_a_reactive_jammer_equals_evaluate_with_no_torch(rig):
-    draw, shapes = np.random.default_rng(0).normal, [(4, 3), (4, 9), (2, 5, 3), (2, 3), (2, 7), (5, 2)]
-    reaction = Reaction(0.04, *(draw(size=shape) for shape in shapes))
-    rig.use(kit.template(tap="raw", microvolts=20.0, reaction=reaction))
+@pytest.mark.parametrize("schedule", ["loop", "locked"])
+def test_a_reactive_jammer_equals_evaluate_with_no_torch(rig, schedule):
+    template, draw = kit.template(tap="raw", microvolts=20.0), np.random.default_rng(0).normal
+    blocks = template.width // block_of(template.width)
+    kind, *shapes = {
+        "loop": (Reaction, (4, 3), (4, 9), (2, 5, 3), (2, 3), (2, 7), (5, 2)),
+        "locked": (
+            LockedReaction,
+            (2, 3),
+            (blocks + 1, 2, 2, blocks),
+            (blocks + 1, 2),
+            (2, 3, template.width),
+        ),
+    }[schedule]
+    reaction = kind(0.04, *(draw(size=shape) for shape in shapes))
+    rig.use(replace(template, schedule=Schedule(schedule), reaction=reaction))
     rig.start("replay", "--speed", "max").says("waiting for")
     jam = rig.start("jam", python=["-X", "importtime"]).says("waiting for `stream-uap classify`")
     assert rig.start("classify", "--grace", 60).summary()["defences"]["none"]["asr"] > 0.1

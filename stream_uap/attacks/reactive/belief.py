@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 from scipy.signal import firwin
 from torch import Tensor
 
+from stream_uap.core.covariance import shrunk
 from stream_uap.core.reactor import RhythmMeter, beliefs_from
 from stream_uap.models.training.trials import Trials
 
@@ -60,7 +61,7 @@ def _csp(spectra: np.ndarray, y: np.ndarray) -> np.ndarray:
     """(filters, channels): for each class, the mixes in which it has the largest share of the power."""
     own = (spectra[y == k] for k in range(y.max() + 1))
     covariances = [np.tensordot(one, one.conj(), ((0, 2), (0, 2))).real / len(one) for one in own]
-    total = _shrunk(np.sum(covariances, axis=0), 1e-3)
+    total = shrunk(np.sum(covariances, axis=0), 1e-3)
     count = 2 if len(total) > 3 else 1
     return np.concatenate([eigh(covariance, total)[1].T[-count:] for covariance in covariances])
 
@@ -68,12 +69,8 @@ def _csp(spectra: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _lda(features: np.ndarray, y: np.ndarray) -> np.ndarray:
     means = np.stack([features[y == k].mean(0) for k in range(y.max() + 1)])
     rest = features - means[y]
-    slopes = np.linalg.solve(_shrunk(rest.T @ rest / len(rest), SHRINKAGE), means.T)
+    slopes = np.linalg.solve(shrunk(rest.T @ rest / len(rest), SHRINKAGE), means.T)
     return np.vstack((slopes, -0.5 * (means.T * slopes).sum(0)))
-
-
-def _shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
-    return covariance + (share * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance))
 
 
 def _log_powers(mixing: np.ndarray, taps: np.ndarray, trials: Trials) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`core.reactor` in torch, in a form that gradient descent finds easy."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -26,19 +27,28 @@ class Earshot(NamedTuple):
     beliefs: Tensor
 
 
-class Hearing:
-    """Cuts what the jammer has heard from one split. It starts playing `before` samples ahead of each window."""
+class BlindDesign:
+    """What stays fixed while the filters are sought. The jammer plays from `before` samples ahead of each window."""
 
     def __init__(self, trials: Trials, belief: Belief, latency: float, before: int) -> None:
-        self._trials, self._beliefs = trials, belief.along(trials)
-        self._delay = latency_samples(latency, trials.task)
-        self._lead = before + lags_of(trials) - 1
-        self._times = torch.arange(-before, trials.task.n_times, device=trials.device)
+        self.belief, self.latency, self.whitening, self._before = (
+            belief,
+            latency,
+            Whitening.of(trials),
+            before,
+        )
 
-    def __call__(self, starts: Tensor) -> Earshot:
-        starts = starts - self._delay
-        beliefs = self._beliefs[(starts[:, None] + self._times).clamp(min=0)]
-        return Earshot(self._trials.windows(starts, self._lead), beliefs.mT)
+    def hearing(self, trials: Trials) -> Callable[[Tensor], Earshot]:
+        """Cuts what the jammer has heard of one split, for the windows at some starts."""
+        beliefs, delay = self.belief.along(trials), latency_samples(self.latency, trials.task)
+        times = torch.arange(-self._before, trials.task.n_times, device=trials.device) - delay
+        return lambda starts: Earshot(
+            trials.windows(starts - delay, self._before + lags_of(trials) - 1),
+            beliefs[(starts[:, None] + times).clamp(min=0)].mT,
+        )
+
+    def filters(self) -> "ReactionFilters":
+        return ReactionFilters(self)
 
 
 def lags_of(trials: Trials) -> int:
@@ -73,7 +83,10 @@ def _inverse_root(covariance: Tensor) -> Tensor:
 class ReactionFilters:
     """A reaction's filters as `parameters`. Their scale does not matter, since each channel's drive is normalised."""
 
-    def __init__(self, whitening: Whitening, n_beliefs: int) -> None:
+    rate = 0.25
+
+    def __init__(self, design: BlindDesign) -> None:
+        self._design, whitening, n_beliefs = design, design.whitening, design.belief.weights.shape[1]
         self._whitening, channels, device = whitening, len(whitening.channels), whitening.lags.device
         self.parameters = [
             torch.randn(SOURCES, channels, device=device),
@@ -109,9 +122,9 @@ class ReactionFilters:
         return torch.tanh(self._drive(heard) * (SHARPNESS / self._rms))
 
     @torch.no_grad()
-    def reaction(self, belief: Belief, latency: float) -> Reaction:
+    def reaction(self) -> Reaction:
         output, offset = self.parameters[2:]
         output = torch.cat((output.unflatten(1, (-1, SOURCES)), offset[..., None]), 2).permute(1, 2, 0)
         arrays = (*self._sources(), output * (SHARPNESS / self._rms.T))
         mixing, taps, played = (array.double().cpu().numpy() for array in arrays)
-        return Reaction(latency, mixing, taps, played, **belief._asdict())
+        return Reaction(self._design.latency, mixing, taps, played, **self._design.belief._asdict())

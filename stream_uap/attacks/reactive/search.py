@@ -1,7 +1,7 @@
 """Finds the reaction that leaves a victim the fewest right decisions, or that gives it the most of a target."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -9,23 +9,35 @@ from torch import Tensor
 
 from stream_uap.attacks.problem import Problem
 from stream_uap.attacks.reactive.belief import Belief, fit_belief
-from stream_uap.attacks.reactive.filters import Hearing, ReactionFilters, Whitening
+from stream_uap.attacks.reactive.filters import BlindDesign
+from stream_uap.attacks.reactive.locked import LockedDesign
 from stream_uap.attacks.validator import Goal, Standing
 from stream_uap.core.chunk import UNLABELLED
-from stream_uap.core.reactive import Reaction
+from stream_uap.core.reactive import LockedReaction, Reaction
 
 DEFAULT_STEPS = 240
 HEATS = 0.4  # share of the steps in which the starts compete
 MOST_PUSHES = 3
-RATE = 0.25
+LEVEL_RATE = 0.025
 TEMPERATURE = 0.4  # of the smooth count of right decisions, in deviations of the clean margin
 QUIET_START = 0.3  # share of the budget at which an attack on a detector starts
 
 
 class Found(NamedTuple):
     values: Tensor
-    reaction: Reaction
+    reaction: Reaction | LockedReaction
     standing: Standing
+
+
+class Filters(Protocol):
+    """A reaction while it is sought. `heard` is what its design's `hearing` gives."""
+
+    parameters: list[Tensor]
+    rate: float
+
+    def learning(self, heard: Any, sharpness: float, /) -> Tensor: ...
+    def played(self, heard: Any, /) -> Tensor: ...
+    def reaction(self) -> Reaction | LockedReaction: ...
 
 
 class ReactiveSearch:
@@ -41,18 +53,13 @@ class ReactiveSearch:
         self.goal = Goal(
             problem.target, true, problem.validator.weights, TEMPERATURE * _margin_spread(problem)
         )
-        # An evoked wave shows in no rhythm, and to reach a target the class does not matter.
-        guesses = problem.target is None and not problem.task.kind.evoked
-        self.belief = fit_belief(trials, self.labels) if guesses else Belief.constant(problem.task.n_channels)
-        self.training, self.validation = (
-            Hearing(split, self.belief, request.latency, batches.injection.before)
-            for split in (trials, checked)
-        )
-        self.whitening, self._size = Whitening.of(trials), math.ceil(request.batch / 2)
+        self.design = _design(problem, self.labels)
+        self.training, self.validation = self.design.hearing(trials), self.design.hearing(checked)
+        self._size = math.ceil(request.batch / 2)
         self._chances = 1 / torch.bincount(self.labels)[self.labels]
         self._landings = batches.landings(rng, self._size)
 
-    def loss(self, values: Tensor, filters: ReactionFilters, goal: Goal, sharpness: float) -> Tensor:
+    def loss(self, values: Tensor, filters: Filters, goal: Goal, sharpness: float) -> Tensor:
         """On a batch in which all classes are equally likely."""
         batches, index = self.problem.batches, torch.multinomial(self._chances, self._size, replacement=True)
         batch = batches.prepare(batches.trials.starts[index], self.labels[index], predict=False)
@@ -62,6 +69,17 @@ class ReactiveSearch:
         return goal.losses(
             batch, batches.attack(batch, batches.injection.render(values, landing, reaction))
         ).mean()
+
+
+def _design(problem: Problem, labels: Tensor) -> BlindDesign | LockedDesign:
+    task, trials, injection = problem.task, problem.batches.trials, problem.batches.injection
+    schedule, latency = injection.form.schedule, problem.request.latency
+    if task.kind.evoked and schedule.name == "strike":
+        return LockedDesign(trials, labels, latency, injection.before, task.samples(schedule.offset))
+    # An evoked wave shows in no rhythm, and to reach a target the class does not matter.
+    guesses = problem.target is None and not task.kind.evoked
+    belief = fit_belief(trials, labels) if guesses else Belief.constant(task.n_channels)
+    return BlindDesign(trials, belief, latency, injection.before)
 
 
 def _margin_spread(problem: Problem) -> float:
@@ -77,7 +95,7 @@ class ReactiveDescent:
 
     def __init__(self, search: ReactiveSearch, steps: int) -> None:
         self._search, self._most, problem = search, steps, search.problem
-        self.filters = ReactionFilters(search.whitening, search.belief.weights.shape[1])
+        self.filters: Filters = search.design.filters()
         self._full = problem.project(problem.zeros() + problem.limits.amplitude)
         self._level = torch.full_like(self._full[:, :1], QUIET_START if problem.batches.detects else 1.0)
         self._moving = list(self.filters.parameters)
@@ -97,7 +115,7 @@ class ReactiveDescent:
         standing = problem.validator.standing(
             values, nearly_a_count, lambda starts: self.filters.played(search.validation(starts))
         )
-        return Found(values, self.filters.reaction(search.belief, problem.request.latency), standing)
+        return Found(values, self.filters.reaction(), standing)
 
     def _step(self, goal: Goal) -> None:
         along = self.steps / self._most
@@ -105,12 +123,13 @@ class ReactiveDescent:
         loss = self._search.loss(self._full * self._level, self.filters, goal, sharpness=1.5 + 2.5 * along)
         gradients = torch.autograd.grad(loss, self._moving)
         # By hand, since importing torch.optim takes as long as the whole search.
-        rate = RATE * min(1, 2 * (1 - along)) * math.sqrt(1 - 0.95**self.steps) / (1 - 0.8**self.steps)
+        pace = min(1, 2 * (1 - along)) * math.sqrt(1 - 0.95**self.steps) / (1 - 0.8**self.steps)
         with torch.no_grad():
             for one, gradient, (mean, square) in zip(self._moving, gradients, self._moments, strict=True):
                 mean.lerp_(gradient.nan_to_num_(0.0, 0.0, 0.0), 0.2)
                 square.lerp_(gradient * gradient, 0.05)
-                one.addcdiv_(mean, square.sqrt() + 1e-20, value=-rate * (0.1 if one is self._level else 1))
+                rate = LEVEL_RATE if one is self._level else self.filters.rate
+                one.addcdiv_(mean, square.sqrt() + 1e-20, value=-rate * pace)
             self._level.clamp_(0, 1)
 
     @property
@@ -123,12 +142,13 @@ def reactive_jammer(problem: Problem, rng: np.random.Generator) -> Found:
 
     Where its guess at the class is poor, as on few channels, the jammer does best by pushing nearly every trial one
     way. Descent does not change sides, so a push into each class is among the starts, and is refined only late.
+    A locked jammer holds a push for each class from the start.
     """
     search, steps = ReactiveSearch(problem, rng), problem.request.steps or DEFAULT_STEPS
     # Training batches are balanced already.
     own = search.goal._replace(weights=torch.ones_like(problem.validator.weights))
     goals = [own]
-    if problem.target is None and problem.request.try_classes:
+    if problem.target is None and problem.request.try_classes and isinstance(search.design, BlindDesign):
         goals += [Goal(k) for k in problem.validator.shares.argsort(stable=True)[:MOST_PUSHES].tolist()]
     heat = math.ceil(HEATS * steps / len(goals))
     most = max(heat, steps - heat * (len(goals) - 1))

@@ -17,6 +17,7 @@ from scipy.linalg import solve
 from scipy.optimize import minimize
 from scipy.signal import oaconvolve
 
+from stream_uap.core.covariance import shrunk, stationary_covariance
 from stream_uap.core.preprocess import BandPass
 from stream_uap.core.task import Task
 
@@ -108,22 +109,13 @@ def _response(values: np.ndarray, is_target: np.ndarray) -> np.ndarray:
 
 
 def _moments(features: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The response, and the noise's covariance by lag alone (Sosulski and Tangermann, 2022), which few flashes give."""
-    n_flashes, n_channels, n_blocks = features.shape
+    """The response, and the covariance of the rest."""
     classes = np.stack((features[~is_target].mean(0), features[is_target].mean(0)))
-    flat = (features - classes[is_target.astype(int)]).reshape(n_flashes, -1)
-    sample = (flat.T @ flat / n_flashes).reshape(n_channels, n_blocks, n_channels, n_blocks)
-    by_lag = np.stack([sample.trace(lag, 1, 3) for lag in range(1 - n_blocks, n_blocks)]) / n_blocks
-    lags = n_blocks - 1 - np.subtract.outer(np.arange(n_blocks), np.arange(n_blocks))
-    return classes[1] - classes[0], by_lag[lags].transpose(2, 0, 3, 1).reshape(flat.shape[1], -1)
-
-
-def _shrunk(covariance: np.ndarray, ridge: float) -> np.ndarray:
-    return covariance + max(1e-12, ridge * covariance.diagonal().mean()) * np.eye(len(covariance))
+    return classes[1] - classes[0], stationary_covariance(features - classes[is_target.astype(int)])
 
 
 def _keen(response: np.ndarray, covariance: np.ndarray, ridge: float) -> np.ndarray:
-    return solve(_shrunk(covariance, ridge), response.ravel(), assume_a="pos").reshape(response.shape)
+    return solve(shrunk(covariance, ridge), response.ravel(), assume_a="pos").reshape(response.shape)
 
 
 def _contrast(onsets: np.ndarray, raised: np.ndarray, lowered: np.ndarray, task: Task) -> np.ndarray:
@@ -144,7 +136,7 @@ def _most_added(contrast: np.ndarray, weights: np.ndarray) -> float:
 def _wary(response: np.ndarray, covariance: np.ndarray, exposure: np.ndarray, xi: float) -> np.ndarray:
     """Of a fixed L1 norm, so that the filters of different folds score alike."""
     maps, sizes, courses = np.linalg.svd(response, full_matrices=False)
-    response, covariance = (maps * sizes)[:, :WAVES] @ courses[:WAVES], _shrunk(covariance, RIDGES[0])
+    response, covariance = (maps * sizes)[:, :WAVES] @ courses[:WAVES], shrunk(covariance, RIDGES[0])
     # Where a jammer can forge the whole response the best filter is zero, so keep to what it finds hardest.
     xi = min(xi, np.abs(response).max() / 2)
     typical = np.abs(exposure).max() * np.abs(response).max() / covariance.diagonal().mean() or 1.0

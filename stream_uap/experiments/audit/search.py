@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product, starmap
 from typing import NamedTuple
 
 from stream_uap.attacks.reactive import search as reactive
@@ -27,6 +28,7 @@ LEADING = ("strike", "loop")
 QUIET_SHARES = (0.5, 0.25)  # of the budget; the best is then refined
 MOST_TARGETS = 4
 QUERIES, BLACK_BOX_QUERIES = 2_000, 20_000
+LOCKED_STEPS = 80  # of a reactive strike, whose decoder is fitted beforehand
 ONE_COIL = {"pattern": "learnt", "gain_error": 0.3, "clock_error": 0.01}
 FOOLED_BY = 1.0  # logits, after which a trial needs no more steps
 
@@ -162,7 +164,7 @@ class DefenceSearch:
         """The best template for a small budget is not the best for a large one, scaled down."""
         for known in dict.fromkeys(("none", self._defence)):
             request = (
-                self._reacting(quiet.tap)
+                self._reacting(quiet.tap, quiet.schedule.name)
                 if quiet.reaction
                 else self._attackers.request(quiet.tap, quiet.schedule.name)
             )
@@ -170,13 +172,18 @@ class DefenceSearch:
                 replace(request, xi=quiet.budget.xi, target=quiet.target, against=known)
             )
 
-    def _reacting(self, tap: str) -> Request:
-        steps = max(1, round(reactive.DEFAULT_STEPS * self._scope.effort))
-        return self._attackers.request(tap, "loop", method="reactive", steps=steps)
+    def _reacting(self, tap: str, schedule: str) -> Request:
+        usual = reactive.DEFAULT_STEPS if schedule == "loop" else LOCKED_STEPS
+        steps = max(1, round(usual * self._scope.effort))
+        return self._attackers.request(tap, schedule, method="reactive", steps=steps)
 
     def _reactive(self) -> None:
-        craft = self._attackers.craft
-        for request in map(self._reacting, self._scope.taps):
+        """An evoked wave gives its class away only to a jammer that hears the onset, as a strike does."""
+        craft, schedules = (
+            self._attackers.craft,
+            ["loop", "strike"] if self._model.task.kind.evoked else ["loop"],
+        )
+        for request in starmap(self._reacting, product(self._scope.taps, schedules)):
             if not self._model.has_gradients:
                 self._try("transfer", [craft(request, transfer=True)])
                 continue
