@@ -12,7 +12,7 @@ from stream_uap.attacks.injection import Form, Injection
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import read_log
 from stream_uap.core.schedule import STRIKES, Schedule
-from stream_uap.core.strikes import passes
+from stream_uap.core.strikes import Strikes, passes
 from stream_uap.core.template import Budget
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.models.training.trials import trials_of
@@ -104,3 +104,8 @@ def test_a_live_run_scores_the_struck_trials_as_evaluate_does(tiny_recording, ti
 def test_a_slot_must_hold_its_strike():
     with pytest.raises(InputError, match=r"at least the template's 1\.6 s"):
         template("blind-strike", every=1.0)
+
+
+def test_trials_that_follow_a_pause_closely_can_be_struck():
+    strikes = Strikes(Schedule("strike", every=4.0), TASK, 80, phase=1030)
+    assert [strikes.hits(onset) for onset in (10, 40, 1000, 1030)] == [False, False, False, True]
