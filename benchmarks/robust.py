@@ -35,7 +35,8 @@ def scores(folder, name, budget, seed):
     places = ({"schedule": "epoch"}, {"schedule": "strike", "tap": "raw"})
     templates = [under(target=target, **place) for place in places for target in model.task.classes]
     templates.append(under(schedule="epoch", try_classes=False))
-    reactive = [under(method="reactive", tap=tap) for tap in ("preprocessed", "raw")]
+    timing = {"schedule": "strike", "every": 7} if model.task.kind.evoked else {}
+    reactive = [under(method="reactive", tap=tap, **timing) for tap in ("preprocessed", "raw")]
     clean = evaluator.score([None])["defences"][defence]["clean"]["balanced_accuracy"]
     return clean, min(templates), min(reactive)
 

@@ -31,7 +31,7 @@ class Strikes:
         # A jammer that has only just begun to listen cannot know that a trial is the first of its slot.
         since = (onset - self.phase) % self._slot
         due = since == 0 if before is None else since < onset - before
-        # After a pause a slot's first trial comes late, and its copy would keep a trial at `phase` from ever being hit.
+        # After a pause a slot's first trial comes late, and its copy would keep one at `phase` from ever being hit.
         due = due and not 0 < self.phase - onset < self._width
         if not (due or self.ordered) or onset - self._struck < self._width:
             return False
