@@ -11,10 +11,12 @@ import numpy as np
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError
 from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.reactive import Steering
 from stream_uap.core.reactor import Reactor
 from stream_uap.core.schedule import Placement, Schedule, phase_of, place, strengths
 from stream_uap.core.speller.eavesdropper import Eavesdropper
 from stream_uap.core.speller.grid import Grid, Spelling, needed
+from stream_uap.core.speller.helm import Helm
 from stream_uap.core.speller.jamming import FlashListener
 from stream_uap.core.strikes import Strikes
 from stream_uap.core.task import channel_rows
@@ -53,6 +55,7 @@ class Jammer:
         self._preprocessor = Preprocessor(template.task) if template.tap == "preprocessed" else None
         self._onsets: deque[int] = deque()
         self._reactor: Reactor | None = None
+        self._helm: Helm | None = None
         self.steer(template, schedule or template.schedule, gain)
 
     def steer(self, template: Template, schedule: Schedule, gain: float) -> None:
@@ -67,10 +70,15 @@ class Jammer:
         if grid and schedule.listens:
             ear = self._columns[-template.width :]
             self._eavesdropper = Eavesdropper(ear, task, self._ch_names, grid, schedule.listens)
-        if not template.reaction:
+        plan, late = template.reaction, task.samples(schedule.offset)
+        if not (grid and isinstance(plan, Steering)):
+            self._helm = None
+        elif not self._helm or self._helm.plan is not plan or self._helm.late != late:
+            self._helm = Helm(plan, task, self._ch_names, grid, self.spelling, late)
+        if not plan or isinstance(plan, Steering):
             self._reactor = None
-        elif not self._reactor or self._reactor.reaction is not template.reaction:
-            self._reactor = Reactor(template.reaction, task, self._ch_names)
+        elif not self._reactor or self._reactor.reaction is not plan:
+            self._reactor = Reactor(plan, task, self._ch_names)
         self.template, self.schedule, self.gain = template, schedule, gain
         self._spare_rows = self._n_channels - self._columns.shape[1]
         self._unit = template.microvolts if template.tap == "raw" and template.microvolts else 1.0
@@ -117,6 +125,8 @@ class Jammer:
         played = self._ahead[now]
         if self._reactor:
             played = played * self._reactor.push(raw, self._columns_ahead[now])
+        if self._helm:
+            played = played * self._helm.push(raw)
         return chunk.holding(self.added(chunk.data, played))
 
     def added(self, data: np.ndarray, perturbation: np.ndarray) -> np.ndarray:
@@ -125,6 +135,9 @@ class Jammer:
 
     def perturbation(self, samples: np.ndarray) -> np.ndarray:
         """What is added at these stream indices, before any reaction: float32 (samples, channels)."""
+        if self._helm:
+            level = self._columns[0] * np.float32(self.gain * self._unit) * self._strengths
+            return np.tile(level, (len(samples), 1))
         if self._flashes and self.schedule.spells:
             task, schedule = self.template.task, self.schedule
             late, xi = task.delay + task.samples(schedule.offset), self.template.budget.xi

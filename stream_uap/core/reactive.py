@@ -19,6 +19,7 @@ MAX_LATENCY = 10.0
 # Time constants of the rhythms' power, as shares of a trial. The short one follows a new trial, the long one is surer.
 MEMORIES = (0.12, 0.3)
 MOST_BLOCKS = 50  # of a trial, whose means a locked reaction hears
+STATES = 10  # what a speller's policy knows of a line
 PREFIX = "reaction."
 
 
@@ -123,6 +124,40 @@ class LockedReaction(Reacting):
         }
 
 
+@dataclass(frozen=True, eq=False)
+class Steering(Reacting):
+    """It hears a speller's codes, and steers the witness's scores over `rounds`, as `speller.steering` tells.
+
+    waves, felt, filters: (2, channels, times), keen and wary: what it plays, the weight of its reaction in the
+        scores, and that of the EEG, to which `offsets` are added.
+    ear, bias: (blocks, channels, blocks) and (blocks,), for the log-odds of a response after each block of a flash.
+    table: (first or later round, other or wanted line, 6). hidden, output: the network that corrects it.
+    """
+
+    rounds: np.ndarray
+    waves: np.ndarray
+    felt: np.ndarray
+    filters: np.ndarray
+    offsets: np.ndarray
+    ear: np.ndarray
+    bias: np.ndarray
+    table: np.ndarray
+    hidden: np.ndarray
+    output: np.ndarray
+
+    def shapes(self, n_channels: int, width: int) -> dict[str, tuple[int, ...]]:
+        blocks, units = min(max(1, self.bias.size), width), self.hidden.size // STATES
+        return dict.fromkeys(("waves", "felt", "filters"), (2, n_channels, width)) | {
+            "rounds": (),
+            "offsets": (2,),
+            "ear": (blocks, n_channels, blocks),
+            "bias": (blocks,),
+            "table": (2, 2, 6),
+            "hidden": (STATES, units),
+            "output": (2, STATES + units, 6),
+        }
+
+
 def block_of(width: int) -> int:
     return math.ceil(width / MOST_BLOCKS)
 
@@ -131,9 +166,11 @@ def blocks_heard(columns: np.ndarray, delay: int, block: int) -> np.ndarray:
     return (columns + 1 - delay).clip(0) // block
 
 
-def stored_reaction(arrays: Mapping[str, np.ndarray]) -> Reaction | LockedReaction | None:
+def stored_reaction(arrays: Mapping[str, np.ndarray]) -> Reaction | LockedReaction | Steering | None:
     if PREFIX + "latency" not in arrays:
         return None
-    kind = LockedReaction if PREFIX + "waveforms" in arrays else Reaction
+    kind: type[Reaction | LockedReaction | Steering] = Steering if PREFIX + "table" in arrays else Reaction
+    if PREFIX + "waveforms" in arrays:
+        kind = LockedReaction
     latency, *filters = (arrays[PREFIX + field.name].astype(float) for field in fields(kind))
     return kind(float(latency), *filters)

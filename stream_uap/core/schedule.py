@@ -63,7 +63,7 @@ class Schedule(msgspec.Struct, frozen=True):
         if self.every is not None and not 0 < self.every <= MAX_SECONDS:
             raise InputError(f"every must be above 0 and at most {MAX_SECONDS} seconds, got {self.every:g}")
         if self.name == SPELLER and (
-            self.parts != len(ROLES) + bool(self.listens) or min(self.decoys, self.listens) < 0
+            self.parts not in (1, len(ROLES) + bool(self.listens)) or min(self.decoys, self.listens) < 0
         ):
             raise InputError("the schedule speller needs a template from `craft --speller`")
         if self.name == SPELLER and self.playback.clock_error:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from stream_uap.core import archive
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.files import PathLike
-from stream_uap.core.reactive import LockedReaction, Reaction, check_reactive, stored_reaction
+from stream_uap.core.reactive import LockedReaction, Reaction, Steering, check_reactive, stored_reaction
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task
 
@@ -82,7 +82,7 @@ class Template:
     seen: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
-    reaction: Reaction | LockedReaction | None = None
+    reaction: Reaction | LockedReaction | Steering | None = None
 
     def __post_init__(self) -> None:
         values = np.array(self.values, dtype=np.float32)
@@ -212,6 +212,11 @@ class Template:
             raise InputError(
                 "a speller's template follows the codes, within an L∞ budget; leave out --schedule"
             )
+        steers = isinstance(self.reaction, Steering)
+        if steers != (schedule.spells and schedule.parts == 1) or (
+            steers and self.width != self.task.n_times
+        ):
+            raise InputError("the schedule speller needs a template from `craft --speller`")
         if self.reaction:
             check_reactive(schedule, self.layout)
 

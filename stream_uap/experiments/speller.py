@@ -10,6 +10,7 @@ import torch
 
 from stream_uap.attacks.request import Request, limits_for
 from stream_uap.attacks.speller import Aim, SpellerAttack
+from stream_uap.attacks.steering import KnownWitness, SteeringAttack
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.leaks import seen_in
@@ -22,8 +23,8 @@ from stream_uap.core.speller.jamming import ROLES
 from stream_uap.core.template import Template
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import differentiable, restore
-from stream_uap.defences.speller.filters import Flashes, keen_filter
-from stream_uap.defences.speller.witness import MOST_FLASHES
+from stream_uap.defences.speller.filters import BLOCKS, Flashes, keen_filter
+from stream_uap.defences.speller.witness import MOST_FLASHES, Witness
 from stream_uap.models.training.device import seeded
 from stream_uap.models.training.trials import Trials
 
@@ -62,20 +63,32 @@ def speller_template(
     aims = _aims(request, grid, request.repeats or recording.speller.rounds, victims[0].has_witness)
     with seeded(request.seed, train.device):
         started = time.perf_counter()
-        ear, spread = _ear(train, grid, limits.budget.xi) if request.aim == "cancel" else (None, 0.0)
-        aims = [aim._replace(ear=spread) for aim in aims]
-        attack = SpellerAttack(victims, train, grid, limits, np.random.default_rng(request.seed))
-        found = {aim: attack.craft(aim, request.steps, progress) for aim in aims}
-        rates = {aim: attack.rate(values, aim) for aim, values in found.items()}
-    best = max(aims, key=rates.__getitem__)
-    values, name = found[best].cpu().numpy(), "cancel" if best.listens else best.name
+        rng, plan = np.random.default_rng(request.seed), None
+        if aims[0].listens and (witness := _only_witness(victims)):
+            best, schedule = aims[0], Schedule(SPELLER, request.offset)
+            steering = SteeringAttack(witness, train, grid, limits, best.rounds, rng)
+            plan, rate = steering.craft(request.steps, progress)
+            is_used = np.abs(plan.waves).max((0, 2)) > 0
+            values = np.outer(is_used, np.full(train.task.n_times, limits.budget.xi))
+        else:
+            ear, spread = _ear(train, grid, limits.budget.xi) if aims[0].listens else (None, 0.0)
+            aims = [aim._replace(ear=spread) for aim in aims]
+            attack = SpellerAttack(victims, train, grid, limits, rng)
+            found = {aim: attack.craft(aim, request.steps, progress) for aim in aims}
+            rates = {aim: attack.rate(values, aim) for aim, values in found.items()}
+            best = max(aims, key=rates.__getitem__)
+            values, rate = found[best].cpu().numpy(), rates[best]
+            values = values if ear is None else np.hstack((values, ear))
+            schedule = msgspec.structs.replace(
+                schedule, decoys=best.decoys, listens=best.listens, parts=len(ROLES) + bool(best.listens)
+            )
+    name = "cancel" if best.listens else best.name
     return Template(
-        values if ear is None else np.hstack((values, ear)),
+        values,
         train.task,
         limits.budget,
-        msgspec.structs.replace(
-            schedule, decoys=best.decoys, listens=best.listens, parts=len(ROLES) + bool(best.listens)
-        ),
+        schedule,
+        reaction=plan,
         tap=request.tap,
         layout=limits.form.layout,
         microvolts=train.microvolts,
@@ -89,11 +102,22 @@ def speller_template(
             "aim": name,
             "repeats": best.rounds,
             "codes": grid.codes,
-            "expected_rate": rates[best],
+            "expected_rate": rate,
         },
         seen=seen_in(recording),
         seconds=time.perf_counter() - started,
     )
+
+
+def _only_witness(victims: Sequence[Defended]) -> KnownWitness | None:
+    """The filters, if they alone decide. Other victims can be known only by their gradients."""
+    if len(victims) > 1 or not victims[0].bare:
+        return None
+    for step in victims[0].steps:
+        if isinstance(step, Witness):
+            arrays = {name: one.cpu().numpy() for name, one in step.named_buffers()}
+            return KnownWitness(**arrays, blocks=BLOCKS)
+    return None
 
 
 def _ear(train: Trials, grid: Grid, xi: float) -> tuple[np.ndarray, float]:

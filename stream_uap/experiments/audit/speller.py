@@ -40,7 +40,7 @@ def speller_cells(attackers: Attackers, defences: Sequence[str], progress: Progr
                     SpellerCell(
                         defence=defence,
                         attacker=attacker,
-                        decodes=bool(template.schedule.listens),
+                        decodes=bool(template.schedule.listens or template.reaction),
                         threat=template.threat_model(),
                         score=score,
                     )
