@@ -41,6 +41,8 @@ class _Attack(msgspec.Struct, kw_only=True):
     @property
     def timing(self) -> str:
         timing = self.schedule if self.tier == "template" else self.tier.replace("_", " ")
+        if self.tier == "reactive" and self.schedule == "strike":
+            timing += " strike"
         return f"{timing}, raw" if self.tap == "raw" else timing
 
 
