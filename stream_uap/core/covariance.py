@@ -1,6 +1,11 @@
-"""Covariances of EEG that few trials suffice to estimate."""
+"""Means and covariances of EEG that few trials suffice to estimate."""
 
 import numpy as np
+
+
+def class_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Along the first axis, for labels that run from 0 without a gap."""
+    return np.stack([x[y == k].mean(0) for k in range(y.max() + 1)])
 
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:

@@ -81,9 +81,8 @@ class LockedAnswer:
         reaction, width, drive = self._reaction, len(self._past), np.zeros_like(heard)
         sources = np.vstack((self._past, heard @ reaction.mixing.T))
         self._past, playing = sources[-width:], np.flatnonzero(columns >= 0)
-        starts = (
-            width + self._delay + playing - columns[playing]
-        )  # where `sources` has each copy's first sample
+        # Where `sources` has each copy's first sample.
+        starts = width + self._delay + playing - columns[playing]
         for start in np.unique(starts):
             own, trial = playing[starts == start], np.zeros((self._blocks, self._block, sources.shape[1]))
             so_far = sources[start : start + self._blocks * self._block]

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.signal import firwin
 from torch import Tensor
 
-from stream_uap.core.covariance import shrunk
+from stream_uap.core.covariance import class_means, shrunk
 from stream_uap.core.reactor import RhythmMeter, beliefs_from
 from stream_uap.models.training.trials import Trials
 
@@ -67,7 +67,7 @@ def _csp(spectra: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _lda(features: np.ndarray, y: np.ndarray) -> np.ndarray:
-    means = np.stack([features[y == k].mean(0) for k in range(y.max() + 1)])
+    means = class_means(features, y)
     rest = features - means[y]
     slopes = np.linalg.solve(shrunk(rest.T @ rest / len(rest), SHRINKAGE), means.T)
     return np.vstack((slopes, -0.5 * (means.T * slopes).sum(0)))

@@ -31,12 +31,8 @@ class BlindDesign:
     """What stays fixed while the filters are sought. The jammer plays from `before` samples ahead of each window."""
 
     def __init__(self, trials: Trials, belief: Belief, latency: float, before: int) -> None:
-        self.belief, self.latency, self.whitening, self._before = (
-            belief,
-            latency,
-            Whitening.of(trials),
-            before,
-        )
+        self.belief, self.latency, self._before = belief, latency, before
+        self.whitening = Whitening.of(trials)
 
     def hearing(self, trials: Trials) -> Callable[[Tensor], Earshot]:
         """Cuts what the jammer has heard of one split, for the windows at some starts."""
@@ -87,7 +83,7 @@ class ReactionFilters:
 
     def __init__(self, design: BlindDesign) -> None:
         self._design, whitening, n_beliefs = design, design.whitening, design.belief.weights.shape[1]
-        self._whitening, channels, device = whitening, len(whitening.channels), whitening.lags.device
+        channels, device = len(whitening.channels), whitening.lags.device
         self.parameters = [
             torch.randn(SOURCES, channels, device=device),
             torch.randn(SOURCES, len(whitening.lags), device=device),
@@ -99,8 +95,8 @@ class ReactionFilters:
         self._rms = torch.ones(channels, 1, device=device)
 
     def _sources(self) -> tuple[Tensor, Tensor]:
-        mixing, taps = self.parameters[:2]
-        return normalize(mixing) @ self._whitening.channels, normalize(taps) @ self._whitening.lags
+        (mixing, taps), whitening = self.parameters[:2], self._design.whitening
+        return normalize(mixing) @ whitening.channels, normalize(taps) @ whitening.lags
 
     def _drive(self, heard: Earshot) -> Tensor:
         (mixing, taps), (output, offset) = self._sources(), self.parameters[2:]

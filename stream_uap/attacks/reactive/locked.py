@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from stream_uap.attacks.reactive.filters import SHARPNESS
-from stream_uap.core.covariance import shrunk, stationary_covariance
+from stream_uap.core.covariance import class_means, shrunk, stationary_covariance
 from stream_uap.core.reactive import LockedReaction, block_of, blocks_heard, latency_samples
 from stream_uap.models.training.trials import Trials
 
@@ -84,13 +84,9 @@ class LockedFilters:
         return LockedReaction(design.latency, design.mixing, weights, bias, waveforms)
 
 
-def _class_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.stack([x[y == k].mean(0) for k in range(y.max() + 1)])
-
-
 def _sources(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """(sources, channels): a basis of the mixes in which the classes' waves differ most, as in xDAWN."""
-    means = _class_means(x, y)
+    means = class_means(x, y)
     signal, noise = (
         np.tensordot(one, one, ((0, 2), (0, 2))) for one in (means - means.mean(0), x - means[y])
     )
@@ -99,7 +95,7 @@ def _sources(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _evidence(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and bias of a `LockedReaction` whose evidence has a spread of 1 at each moment."""
-    means, (_, n_sources, n_blocks) = _class_means(x, y), x.shape
+    means, (_, n_sources, n_blocks) = class_means(x, y), x.shape
     by_time = np.arange(n_sources * n_blocks).reshape(n_sources, n_blocks).T.ravel()
     covariance = shrunk(stationary_covariance(x - means[y]), SHRINKAGE)[np.ix_(by_time, by_time)]
     whitening = solve_triangular(np.linalg.cholesky(covariance), np.eye(len(by_time)), lower=True)

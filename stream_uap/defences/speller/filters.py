@@ -19,6 +19,7 @@ from scipy.signal import oaconvolve
 
 from stream_uap.core.covariance import shrunk, stationary_covariance
 from stream_uap.core.preprocess import BandPass
+from stream_uap.core.speller.steering import block_means
 from stream_uap.core.task import Task
 
 BLOCKS = 40  # each filter is constant over this many stretches of a trial
@@ -51,8 +52,7 @@ class Flashes:
 
     def __init__(self, x: np.ndarray, is_target: np.ndarray) -> None:
         self._shape, n_times = x.shape[1:], x.shape[2]
-        block = np.arange(n_times) * min(BLOCKS, n_times) // n_times
-        self.means = np.eye(block[-1] + 1)[block] / np.bincount(block)  # (times, blocks)
+        self.means = block_means(n_times, min(BLOCKS, n_times))
         features = x @ self.means.astype(x.dtype)
         clarity = np.square(_response(features, is_target)).mean(1) / features.var((0, 2)).clip(1e-12)
         self._channels = np.sort(np.argsort(-clarity)[:MOST_CHANNELS])
