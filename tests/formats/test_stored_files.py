@@ -3,11 +3,16 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stream_uap import evaluate, load_model, load_recording, load_template
+from stream_uap.core.jammer import Jammer
 from stream_uap.core.migrations import upgraded_from_1
+from stream_uap.core.reactive import LockedReaction, Steering
+from stream_uap.core.speller.grid import Spelling
 from stream_uap.defences.restore import restore
+from tests.tiny import through
 
 V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
@@ -40,6 +45,19 @@ def test_version_2_files_still_give_their_decisions(name, options, tmp_path):
     for defence in score["defences"]:
         assert decisions(tmp_path / "log", defence) == decisions(V2 / f"{name}.jsonl", defence) != []
         assert list(restore(load_model(model), defence).parameters())
+
+
+@pytest.mark.parametrize(("name", "kind"), [("locked", LockedReaction), ("steering", Steering)])
+def test_version_2_jammers_still_add_the_same_numbers(name, kind):
+    """NAME.added.npy holds every eighth sample of what it added to the speller's test split."""
+    recording, template = load_recording(V2 / "speller.rec.npz"), load_template(V2 / f"{name}.npz")
+    stream = {"ch_names": recording.task.ch_names, "sfreq": recording.task.sfreq, "grid": recording.grid}
+    jammed, clean = (
+        through(Jammer(template, gain=gain, spelling=Spelling("XY"), **stream), recording.chunks("test"))
+        for gain in (1, 0)
+    )
+    assert isinstance(template.reaction, kind)
+    np.testing.assert_allclose((jammed - clean)[::8], np.load(V2 / f"{name}.added.npy"), atol=1e-3)
 
 
 def test_a_version_1_guard_leaves_no_trial_to_the_plain_classifier():
