@@ -1,14 +1,12 @@
 """Plays a reaction on a stream. It stands apart so that opening a template does not import SciPy."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 from scipy.special import softmax
 
 from stream_uap.core.chunk import Chunk
-from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.ear import Ear
 from stream_uap.core.reactive import (
     MEMORIES,
     LockedReaction,
@@ -17,7 +15,7 @@ from stream_uap.core.reactive import (
     blocks_heard,
     latency_samples,
 )
-from stream_uap.core.task import Task, channel_rows
+from stream_uap.core.task import Task
 
 SILENCE = 1e-12  # keeps the log of a flat channel finite
 
@@ -94,14 +92,10 @@ class LockedAnswer:
 
 
 class Reactor:
-    """Takes the clean raw stream, whose channels are `ch_names`, and gives the reaction: float32 (samples, channels).
+    """Takes the clean raw stream, and gives the reaction: float32 (samples, channels). It reads no cue."""
 
-    It reads no cue, and hears a damaged sample as silence.
-    """
-
-    def __init__(self, reaction: Reaction | LockedReaction, task: Task, ch_names: Sequence[str]) -> None:
-        self._rows = channel_rows(task.ch_names, ch_names, owner="the stream")
-        self.reaction, self._preprocessor = reaction, Preprocessor(task)
+    def __init__(self, reaction: Reaction | LockedReaction, ear: Ear) -> None:
+        self._ear, task = ear, ear.task
         self._answer = (
             Answer(reaction, task) if isinstance(reaction, Reaction) else LockedAnswer(reaction, task)
         )
@@ -109,11 +103,6 @@ class Reactor:
 
     def push(self, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
         """`columns` are those of the template that each sample gets, and -1 in silence."""
-        reaction = np.zeros(chunk.data.shape, np.float32)
-        if not (count := len(reaction)):
-            return reaction
-        data = self._preprocessor.push(chunk.holding(chunk.data[:, self._rows])).data
-        queue = np.vstack((self._on_the_way, np.where(np.isfinite(data), data, 0)))
-        heard, self._on_the_way = queue[:count], queue[count:]
-        reaction[:, self._rows] = np.tanh(self._answer.push(heard, columns))
-        return reaction
+        queue = np.vstack((self._on_the_way, self._ear.samples(chunk)))
+        heard, self._on_the_way = queue[: len(columns)], queue[len(columns) :]
+        return np.tanh(self._answer.push(heard, columns)).astype(np.float32)

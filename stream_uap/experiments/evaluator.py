@@ -25,7 +25,7 @@ from stream_uap.core.score import Scoreboard, Summary
 from stream_uap.core.speller.grid import Spelling, speller_setting
 from stream_uap.core.splice import Alter, Splice
 from stream_uap.core.stage import Pipeline
-from stream_uap.core.strikes import passes
+from stream_uap.core.strikes import Strikes, passes
 from stream_uap.core.task import channel_rows
 from stream_uap.core.template import Template
 from stream_uap.core.version import version
@@ -157,8 +157,8 @@ class Evaluator:
         template, schedule, names = jammer.template, jammer.schedule, self.recording.task.ch_names
         assert jammer.strikes
 
-        def play(phase: int, hit: frozenset[int]) -> Iterator[Verdict]:
-            own = jammer.at_phase(phase)
+        def play(strikes: Strikes, hit: frozenset[int]) -> Iterator[Verdict]:
+            own = jammer.striking(strikes)
             chunks: Iterable[Chunk] = map(own.push, self.recording.chunks(self.split))
             pipelines = decoders if len(lanes) < ALARM_PASSES else without_alarm
             if not any(pipeline.stages for pipeline in pipelines.values()):
@@ -174,7 +174,7 @@ class Evaluator:
         plan = passes(
             schedule, template.task, template.width, tuple(self.onsets), jammer.strikes.phase, jammer.seed
         )
-        played = [play(phase, hit) for phase, hit in plan if hit]
+        played = [play(strikes, hit) for strikes, hit in plan if hit]
         self.lanes["attacked"] = lanes[0]
         return heapq.merge(*played, key=lambda verdict: verdict.cue.number)
 

@@ -12,7 +12,7 @@ from stream_uap.attacks.injection import Form, Injection
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import read_log
 from stream_uap.core.schedule import STRIKES, Schedule
-from stream_uap.core.strikes import Strikes, passes
+from stream_uap.core.strikes import passes
 from stream_uap.core.template import Budget
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.models.training.trials import trials_of
@@ -50,7 +50,7 @@ def test_a_struck_trial_gets_a_whole_copy_however_the_stream_is_cut(name, onsets
 @given(st.sampled_from(STRIKES), onsets, st.integers(0, 399))
 def test_the_passes_hit_each_trial_once(name, onsets, phase):
     plan = list(passes(Schedule(name, every=4.0), TASK, 80, tuple(onsets), phase, 0))
-    assert sorted(onset for _, hit in plan for onset in hit) == onsets and plan[0][0] == phase
+    assert sorted(onset for _, hit in plan for onset in hit) == onsets and plan[0][0].phase == phase
 
 
 def test_an_order_strikes_the_next_trial():
@@ -107,5 +107,7 @@ def test_a_slot_must_hold_its_strike():
 
 
 def test_trials_that_follow_a_pause_closely_can_be_struck():
-    strikes = Strikes(Schedule("strike", every=4.0), TASK, 80, phase=1030)
-    assert [strikes.hits(onset) for onset in (10, 40, 1000, 1030)] == [False, False, False, True]
+    onsets, strike = [10, 40, 1000, 1030], template("strike")
+    strikes, hit = passes(strike.schedule, TASK, 80, tuple(onsets), 1030, 0)[0]
+    jammer = Jammer(strike, ch_names=TASK.ch_names, sfreq=100).striking(strikes)
+    assert hit == {1030} and added(jammer, onsets, [50])[1] == [10, 40, 1000]

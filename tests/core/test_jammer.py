@@ -141,3 +141,12 @@ def test_a_wrong_clock_changes_the_period_of_a_loop():
         played = columns[np.searchsorted(attack.values[0], added(attack, seed=seed)[:, 0], sorter=columns)]
         periods.append(100 / (np.diff(played) % 100).mean())
     assert 100 / 1.101 < min(periods) < 95 and 105 < max(periods) < 100 / 0.899
+
+
+def test_a_trial_that_began_before_it_was_steered_to_onsets_still_gets_its_copy():
+    locked, (first, second) = template("locked"), chunked(np.zeros((210, 4), np.float32), [105], [100])
+    steered, steady = (Jammer(one, ch_names=TASK.ch_names, sfreq=100) for one in (template("loop"), locked))
+    steered.push(first)
+    steered.steer(locked, locked.schedule, 1.0)
+    played = steered.push(second).data
+    assert played.any() and np.array_equal(played, through(steady, [first, second])[105:])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_uap import InputError, Template
+from stream_uap.core.ear import Ear
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.speller.eavesdropper import Eavesdropper
@@ -54,11 +55,11 @@ def test_the_jammer_does_not_know_what_the_user_wants(speller):
 
 
 def test_an_eavesdropper_finds_the_users_lines_in_the_eeg_whatever_the_chunks(speller, model):
-    task, ear = speller.task, model.weight("witness.weights")[0].T
+    task, weights = speller.task, model.weight("witness.weights")[0].T
     unlabelled = replace(speller, labels=0 * speller.labels)
 
     def suspects(size):
-        listener = Eavesdropper(ear, task, task.ch_names, speller.grid, rounds=8)
+        listener = Eavesdropper(weights, Ear(task, task.ch_names, list(range(8))), speller.grid, rounds=8)
         return np.array([one for chunk in unlabelled.chunks("test", size) for one in listener.push(chunk)])
 
     found, is_target = suspects(4096), speller.labels_of("test") == 0

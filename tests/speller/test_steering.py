@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from stream_uap.core.reactive import latency_samples
 from stream_uap.core.speller.grid import Spelling
 from tests.live.kit import decisions
 from tests.speller.conftest import XI
+from tests.tiny import through
 
 AWARE = {"speller": True, "xi": 1.5 * XI, "against": "witness", "steps": 30, "device": "cpu"}
 
@@ -44,6 +46,15 @@ def test_it_answers_the_eeg_within_a_flash_but_only_after_its_latency(speller, s
     change = np.abs(added(replace(speller, signal=signal), steerer) - added(speller, steerer)).max(1)
     heard = now - start + latency_samples(0.04, task)
     assert change[:heard].max() < 1e-5 and change[heard : heard + task.n_times // 8].max() > 1e-3
+
+
+def test_it_plays_flashes_of_which_it_hears_only_after_their_samples(speller, steerer):
+    task, chunks = speller.task, list(speller.chunks("validation", 4))[:200]
+    late = [one._replace(cues=before.cues) for before, one in pairwise(chunks)]
+    stream = {"ch_names": task.ch_names, "sfreq": task.sfreq, "grid": speller.grid}
+    clean = through(Preprocessor(task), late)
+    prompt, tardy = (through(Jammer(steerer, **stream), each) - clean for each in (chunks[1:], late))
+    assert np.corrcoef(prompt.ravel(), tardy.ravel())[0, 1] > 0.9
 
 
 def test_it_is_stored_whole(speller, steerer, tmp_path):

@@ -1,32 +1,28 @@
 """The part of a speller's jammer that decodes the user, so that it can cancel the true response."""
 
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from stream_uap.core.chunk import Chunk, Cue, Flash
+from stream_uap.core.ear import Ear
 from stream_uap.core.epocher import Epocher
-from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.speller.grid import Grid
-from stream_uap.core.task import Task
 
 
 class Eavesdropper:
-    """Scores the clean stream's flashes with the linear filter `ear`, (times, channels). It reads no label."""
+    """Scores the clean stream's flashes with the linear filter `weights`, (times, channels). It reads no label."""
 
-    def __init__(self, ear: np.ndarray, task: Task, ch_names: Sequence[str], grid: Grid, rounds: int) -> None:
-        task = replace(task, ch_names=tuple(ch_names))
-        self._preprocessor, self._epocher = Preprocessor(task), Epocher(task)
-        self._ear, self._grid, self._rounds, self._end = ear.T, grid, rounds, task.delay + task.n_times
+    def __init__(self, weights: np.ndarray, ear: Ear, grid: Grid, rounds: int) -> None:
+        self._weights, self._ear, self._epocher = weights.T, ear, Epocher(ear.task)
+        self._grid, self._rounds, self._end = grid, rounds, ear.task.delay + ear.task.n_times
         self._heard: deque[tuple[int, Flash, float]] = deque()
 
     def push(self, chunk: Chunk) -> list[bool]:
         """For each of the raw chunk's cues, whether its line seems to be the user's."""
-        for cue, trial in self._epocher.push(self._preprocessor.push(chunk)):
+        for cue, trial in self._epocher.push(self._ear.push(chunk)):
             if cue.flash and trial is not None:
-                self._heard.append((cue.onset + self._end, cue.flash, float((self._ear * trial).sum())))
+                self._heard.append((cue.onset + self._end, cue.flash, float((self._weights * trial).sum())))
         return list(map(self._suspects, chunk.cues))
 
     def _suspects(self, cue: Cue) -> bool:

@@ -1,17 +1,16 @@
 """Plays a `Steering` on a stream."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from stream_uap.core.chunk import Chunk, Flash
-from stream_uap.core.preprocess import Preprocessor
+from stream_uap.core.ear import Ear
 from stream_uap.core.reactive import Steering, latency_samples
 from stream_uap.core.speller.grid import Grid, Spelling
 from stream_uap.core.speller.steering import MOST_EVIDENCE, Policy, block_means, flash_beliefs, line_beliefs
-from stream_uap.core.task import Task, channel_rows
+from stream_uap.core.timing import Timing
 
 
 @dataclass
@@ -28,58 +27,51 @@ class _Character:
 
 
 class Helm:
-    """Takes the clean raw stream, and gives the reaction: float32 (samples, channels), within ±1.
+    """Plays `level`, a value for each channel, times a reaction within ±1. It reads no label."""
 
-    It reads no label, and hears a damaged sample as silence. Each wave is played `late` samples late.
-    """
-
-    def __init__(
-        self, plan: Steering, task: Task, ch_names: Sequence[str], grid: Grid, spelling: Spelling, late: int
-    ) -> None:
-        self.plan, self.late, self._task, self._grid = plan, late, task, grid
-        self._rows = channel_rows(task.ch_names, ch_names, owner="the stream")
-        self._preprocessor, self._wanted = Preprocessor(task), spelling.cells(grid)
+    def __init__(self, plan: Steering, level: np.ndarray, ear: Ear, grid: Grid, spelling: Spelling) -> None:
+        self._plan, self._level, self._ear, self._task = plan, level, ear, ear.task
+        self._grid, self._wanted = grid, spelling.cells(grid)
         self._policy, blocks = Policy(plan.table, plan.hidden, plan.output), len(plan.ear)
-        self._means, latency = block_means(task.n_times, blocks), latency_samples(plan.latency, task)
-        self._heard_at = np.count_nonzero(self._means, axis=0).cumsum() - 1 + latency
+        self._means = block_means(ear.task.n_times, blocks)
+        self._latency = latency_samples(plan.latency, ear.task)
+        self._heard_at = np.count_nonzero(self._means, axis=0).cumsum() - 1 + self._latency
         # Whatever a file's weights say, a block that is still to come has none.
-        self._ear = (plan.ear * np.tri(blocks)[:, None]).reshape(blocks, -1).T
+        self._weights = (plan.ear * np.tri(blocks)[:, None]).reshape(blocks, -1).T
         self._waves, self._felt = (
             np.pad(one.transpose(2, 0, 1), ((1, 1), (0, 0), (0, 0))) for one in (plan.waves, plan.felt)
         )
-        self._life = max(0, task.delay + task.n_times + max(latency, late))
-        self._memory = self._life + abs(task.delay)
-        self._heard, self._stop = np.zeros((self._memory, task.n_channels)), -1
         self._characters: dict[int, _Character] = {}
+        self._stop = -1
 
-    def push(self, chunk: Chunk) -> np.ndarray:
-        reaction = np.zeros(chunk.data.shape, np.float32)
-        if not len(reaction):
-            return reaction
+    def push(self, chunk: Chunk, timing: Timing) -> np.ndarray:
+        task = self._task
+        life = max(0, task.delay + task.n_times + max(self._latency, timing.late))  # of a flash
+        memory = life + abs(task.delay)
         if chunk.start != self._stop:
-            self._heard, self._characters = 0 * self._heard, {}
-        data = self._preprocessor.push(chunk.holding(chunk.data[:, self._rows])).data
-        self._heard = np.vstack((self._heard[-self._memory :], np.where(np.isfinite(data), data, 0)))
-        self._stop = chunk.stop
-        flashes = [(cue.onset, cue.flash) for cue in chunk.cues if cue.flash]
-        firsts = {flash.character: onset for onset, flash in reversed(flashes)}.values()
-        turns = {onset for onset, flash in flashes if not flash.place % self._grid.n_codes}
+            self._heard, self._characters = np.zeros((memory, task.n_channels)), {}
+        self._heard, self._stop = np.vstack((self._heard[-memory:], self._ear.samples(chunk))), chunk.stop
+        # A source's marker may come after its sample has gone.
+        flashes = [(max(cue.onset, chunk.start), cue.onset, cue.flash) for cue in chunk.cues if cue.flash]
+        firsts = {flash.character: told for told, _, flash in reversed(flashes)}.values()
+        turns = {told for told, _, flash in flashes if not flash.place % self._grid.n_codes}
+        reactions = []
         for low, high in pairwise(sorted({chunk.start, chunk.stop, *firsts, *turns})):
-            for onset, flash in flashes:
-                if low <= onset < high:
+            for told, onset, flash in flashes:
+                if low <= told < high:
                     self._open(onset, flash)
-            reaction[low - chunk.start : high - chunk.start, self._rows] = self._play(np.arange(low, high))
-            self._close(high)
-        return reaction
+            reactions.append(self._play(np.arange(low, high), timing.late))
+            self._close(high - life)
+        return self._level * np.concatenate(reactions, dtype=np.float32)
 
-    def _close(self, now: int) -> None:
-        """Count the flashes that have been heard and played to their ends."""
+    def _close(self, latest: int) -> None:
+        """Count the flashes up to this onset, which have been heard and played to their ends."""
         for number, one in list(self._characters.items()):
-            if (is_over := one.open[:, 0] + self._life <= now).any():
+            if (is_over := one.open[:, 0] <= latest).any():
                 over, one.open = one.open[is_over], one.open[~is_over]
                 trials = self._trials(over)
                 np.add.at(one.evidence, over[:, 1], self._evidence(trials)[:, -1])
-                _count(one, over, np.einsum("fct,wct->fw", trials, self.plan.filters) + self.plan.offsets)
+                _count(one, over, np.einsum("fct,wct->fw", trials, self._plan.filters) + self._plan.offsets)
             if not len(one.open) and number != next(reversed(self._characters)):
                 del self._characters[number]
 
@@ -94,18 +86,18 @@ class Helm:
             wanted, beside = (grid.lines_of(cell, apart)[:, None].astype(float) for apart in (0, 1))
             belief = self._beliefs(one, np.array([onset]))[0].T
             one.strengths = self._policy.strengths(
-                one.totals, belief, wanted, beside, done, float(self.plan.rounds)
+                one.totals, belief, wanted, beside, done, float(self._plan.rounds)
             )
         one.open = np.vstack((one.open, (onset, flash.code - 1, done)))
 
-    def _play(self, samples: np.ndarray) -> np.ndarray:
+    def _play(self, samples: np.ndarray, late: int) -> np.ndarray:
         characters = [one for one in self._characters.values() if len(one.open)]
         drive = np.zeros((len(samples), self._task.n_channels))
         for one in characters:
             (lines, flashes), codes = self._beliefs(one, samples), one.open[:, 1]
             a, b, c = one.strengths[codes].transpose(1, 0, 2)
             strengths = a + b * lines[:, codes, None] + c * flashes[..., None]
-            drive += np.einsum("tfw,tfwc->tc", strengths, self._laid(self._waves, one, samples, self.late))
+            drive += np.einsum("tfw,tfwc->tc", strengths, self._laid(self._waves, one, samples, late))
         reaction = np.tanh(drive)
         for one in characters:
             _count(one, one.open, np.einsum("tc,tfwc->fw", reaction, self._laid(self._felt, one, samples)))
@@ -131,7 +123,7 @@ class Helm:
 
     def _evidence(self, trials: np.ndarray) -> np.ndarray:
         """(flashes, blocks + 1), the log-odds of a response after 0, 1, ... blocks."""
-        odds = (trials @ self._means).reshape(-1, len(self._ear)) @ self._ear + self.plan.bias
+        odds = (trials @ self._means).reshape(-1, len(self._weights)) @ self._weights + self._plan.bias
         return np.hstack((np.zeros((len(odds), 1)), odds.clip(-MOST_EVIDENCE, MOST_EVIDENCE)))
 
 
