@@ -96,7 +96,8 @@ class Injection:
     def render(self, values: Tensor, landing: Landing, reaction: Tensor | None = None) -> Tensor:
         """What the classifier sees of `values`, times a reactive jammer's `reaction`: (windows, channels, times)."""
         n_channels = self.form.task.n_channels
-        added = values.T.index_select(0, landing.column.flatten()).unflatten(0, landing.column.shape)
+        columns = values.T.contiguous()  # gathering from strided rows is twenty times as slow
+        added = columns.index_select(0, landing.column.flatten()).unflatten(0, landing.column.shape)
         added = added * landing.factor[..., None]
         if self._spare_rows:
             rows = landing.row[..., None] + torch.arange(len(values), device=values.device)

@@ -72,7 +72,7 @@ class Defended(nn.Module):
         """The trials that the stream stages leave of these windows."""
         for step in self.steps:
             x = step.stream_surrogate(x, torch.zeros_like(x[:1]) if added is None else added)
-        return x[..., -self.n_times :]
+        return x[..., -self.n_times :] if self.lead else x  # even a whole slice copies its gradient
 
     def respond(self, x: Tensor, *, mask: Tensor | None = None, surrogate: bool = False) -> Response:
         x, excess = x.repeat(self.votes, 1, 1) if self.votes > 1 else x, None

@@ -62,6 +62,7 @@ class Evaluator:
         self.count = min(trials or self.distinct, self.distinct)
         if not self.count:
             raise InputError(f"the {split} split holds no trial; import more data, or choose another --split")
+        self._cleared: set[tuple[str, ...]] = set()
         self._refuse_leak(model.seen, "the model was trained")
         self._amplitude = amplitude_of(self.recording, self.split, self._rows)
         check_amplitude(self._amplitude, model.task, model.amplitude)
@@ -70,8 +71,9 @@ class Evaluator:
         self.lanes: dict[str, Lane] = {}  # of the latest passes
 
     def _refuse_leak(self, seen: tuple[str, ...], how: str) -> None:
-        if self.split == "test":
+        if self.split == "test" and seen not in self._cleared:
             refuse_leak(self.recording, seen, how)
+            self._cleared.add(seen)
 
     def jammer(
         self,

@@ -40,7 +40,7 @@ class BlindDesign:
         times = torch.arange(-self._before, trials.task.n_times, device=trials.device) - delay
         return lambda starts: Earshot(
             trials.windows(starts - delay, self._before + lags_of(trials) - 1),
-            beliefs[(starts[:, None] + times).clamp(min=0)].mT,
+            beliefs[(starts[:, None] + times).clamp(min=0)].mT.contiguous(),
         )
 
     def filters(self) -> "ReactionFilters":
@@ -76,6 +76,11 @@ def _inverse_root(covariance: Tensor) -> Tensor:
     return vectors * (values + 0.01 * values.mean() + 1e-12).rsqrt() @ vectors.T
 
 
+def _mixed(weights: Tensor, signals: Tensor) -> Tensor:
+    """`weights @ signals`, for which torch would copy the signals with time as their slowest axis."""
+    return weights.expand(len(signals), -1, -1).bmm(signals)
+
+
 class ReactionFilters:
     """A reaction's filters as `parameters`. Their scale does not matter, since each channel's drive is normalised."""
 
@@ -102,9 +107,11 @@ class ReactionFilters:
         (mixing, taps), (output, offset) = self._sources(), self.parameters[2:]
         length = heard.samples.shape[-1]
         n = -(-length // 64) * 64
-        sources = torch.fft.irfft(torch.fft.rfft(mixing @ heard.samples, n) * torch.fft.rfft(taps, n), n)
+        sources = torch.fft.irfft(
+            torch.fft.rfft(_mixed(mixing, heard.samples), n) * torch.fft.rfft(taps, n), n
+        )
         gated = heard.beliefs[:, :, None] * sources[:, None, :, taps.shape[1] - 1 : length]
-        return output @ gated.flatten(1, 2) + offset @ heard.beliefs
+        return _mixed(output, gated.flatten(1, 2)) + _mixed(offset, heard.beliefs)
 
     def learning(self, heard: Earshot, sharpness: float) -> Tensor:
         """The reaction, (windows, channels, times), with a softer tanh that lets more gradient through."""

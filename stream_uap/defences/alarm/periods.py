@@ -37,7 +37,8 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     """
     n = 2 * fft.prev_fast_len(len(white) // 2, real=True)
     spectrum = fft.rfft(white[-n:].T.copy()).view(np.float32)
-    power = np.einsum("cf,cf->f", spectrum, spectrum).reshape(-1, 2).sum(1)
+    squares = np.einsum("cf,cf->f", spectrum, spectrum)
+    power = squares[::2] + squares[1::2]
     # Two clipped artefacts also make a comb, but a faint one, which shows only where the band-pass left nothing.
     level = np.log(power + 0.3 * power.mean() + 1e-20)
     ripple = level - uniform_filter1d(level, max(3, round(2 * n / sfreq)))
@@ -45,7 +46,8 @@ def strongest_period(white: np.ndarray, sfreq: float) -> tuple[int, float]:
     shortest = max(2, round(SHORTEST_PERIOD * sfreq))
     combs = fft.irfft(ripple.clip(-cap, cap), n)
     lags = np.arange(shortest, n // 2)
-    combs /= 1.48 * np.median(np.abs(combs[lags])) + 1e-20
+    sizes = np.sort(np.abs(combs[lags]))  # several times as fast as `np.median`
+    combs /= 0.74 * (sizes[(len(lags) - 1) // 2] + sizes[len(lags) // 2]) + 1e-20
     # A stretch that occurs only twice, as where overlapping epochs were joined, shows at one lag only.
     once, twice = combs[lags], combs[2 * lags] * (n - 2 * lags >= shortest)
     return int(lags[once.argmax()]), float(

@@ -55,7 +55,7 @@ class Cancel(Defence):
         eeg = torch.linspace(0.99, 1.01, task.n_channels, device=x.device).diag()
         heard = recolour.covariances(torch.fft.rfft(added).mT, n, task, torch).double()
         power, directions = torch.linalg.eigh(eeg + white @ heard @ white.mT)
+        if not (power / chance).max() > recolour.tuning_for(task).gate:
+            return x
         matrices = recolour.correction(power, directions, chance, white, colour, task).float()
-        recoloured = torch.fft.irfft(recolour.corrected(torch.fft.rfft(x).mT, matrices, n, task, torch).mT, n)
-        # Under its gate the canceller leaves a trial alone.
-        return torch.where((power / chance).max() > recolour.tuning_for(task).gate, recoloured, x)
+        return torch.fft.irfft(recolour.corrected(torch.fft.rfft(x).mT, matrices, n, task, torch).mT, n)

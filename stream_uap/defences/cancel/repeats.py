@@ -1,7 +1,8 @@
 """Predicts an attack from its earlier copies. Signals are (samples, channels)."""
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 
 
 def folded(past: np.ndarray, period: int, length: int) -> np.ndarray | None:
@@ -21,16 +22,13 @@ def matched(
     matches is predicted as zero; None if that is all of them.
     """
     estimate = np.zeros((length, signal.shape[1]), np.float32)
-    past, width = len(white) - length, white.shape[1]
-    rows = past // piece - 1
-    if rows < 4:
+    past = len(white) - length
+    if past < 5 * piece:
         return None
     starts = np.minimum(np.arange(0, length, piece), length - piece)
-    pieces = np.stack([white[past + start : past + start + piece].ravel() for start in starts])
-    # Every earlier stretch, as `piece` matrices of stretches that do not overlap, which BLAS can read in place.
-    step = white.strides[0]
-    stretches = as_strided(white, (piece, rows, piece * width), (step, piece * step, white.itemsize))
-    scores = (stretches @ pieces.T).T.reshape(len(starts), -1)
+    scores = _correlations(
+        white[: past // piece * piece - 1], white[past + starts[:, None] + np.arange(piece)]
+    )
     sizes = np.abs(scores)
     typical = 1.25 * sizes.mean(1)
     for start, score, size, usual in zip(starts, scores, sizes, typical, strict=True):
@@ -41,6 +39,17 @@ def matched(
                 np.sign(score[at]) / np.float32(len(at)), copies, 1
             )
     return estimate if estimate.any() else None
+
+
+def _correlations(signal: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """(pieces, stretches): the product of each piece with each stretch of the signal, by overlap-save."""
+    piece = pieces.shape[1]
+    n, count = 4 << (piece - 1).bit_length(), len(signal) - piece + 1
+    hop = n - piece + 1
+    padded = np.concatenate((signal, np.zeros((-count % hop, signal.shape[1]), signal.dtype)))
+    blocks = sliding_window_view(padded, n, axis=0)[::hop].transpose(2, 0, 1)
+    products = fft.rfft(blocks, axis=0) @ fft.rfft(pieces.transpose(1, 2, 0), n, axis=0).conj()
+    return fft.irfft(products, n, axis=0)[:hop].T.reshape(len(pieces), -1)[:, :count]
 
 
 def breadth(white: np.ndarray, estimate: np.ndarray) -> float:
