@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stream_uap.attacks.moments import Moments
 from stream_uap.attacks.problem import Problem
 from stream_uap.attacks.reactive.belief import Belief, fit_belief
 from stream_uap.attacks.reactive.filters import BlindDesign
@@ -101,7 +102,7 @@ class ReactiveDescent:
         self._moving = list(self.filters.parameters)
         if problem.batches.detects:
             self._moving.append(self._level.requires_grad_())
-        self._moments = [(torch.zeros_like(one), torch.zeros_like(one)) for one in self._moving]
+        self._moments = [Moments(one, 0.95) for one in self._moving]
         self.steps = 0
 
     def run(self, goal: Goal, until: int) -> Found:
@@ -122,19 +123,17 @@ class ReactiveDescent:
         self.steps += 1
         loss = self._search.loss(self._full * self._level, self.filters, goal, sharpness=1.5 + 2.5 * along)
         gradients = torch.autograd.grad(loss, self._moving)
-        # By hand, since importing torch.optim takes as long as the whole search.
-        pace = min(1, 2 * (1 - along)) * math.sqrt(1 - 0.95**self.steps) / (1 - 0.8**self.steps)
         with torch.no_grad():
-            for one, gradient, (mean, square) in zip(self._moving, gradients, self._moments, strict=True):
-                mean.lerp_(gradient.nan_to_num_(0.0, 0.0, 0.0), 0.2)
-                square.lerp_(gradient * gradient, 0.05)
+            for one, gradient, moments in zip(self._moving, gradients, self._moments, strict=True):
+                moments.add(gradient.nan_to_num_(0.0, 0.0, 0.0))
+                pace = min(1, 2 * (1 - along)) * moments.correction(self.steps)
                 rate = LEVEL_RATE if one is self._level else self.filters.rate
-                one.addcdiv_(mean, square.sqrt() + 1e-20, value=-rate * pace)
+                one.addcdiv_(moments.mean, moments.spread(), value=-rate * pace)
             self._level.clamp_(0, 1)
 
     @property
     def stuck(self) -> bool:
-        return not any(square.any() for _, square in self._moments)
+        return all(moments.stuck for moments in self._moments)
 
 
 def reactive_jammer(problem: Problem, rng: np.random.Generator) -> Found:

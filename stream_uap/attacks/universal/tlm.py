@@ -16,6 +16,7 @@ from torch import Tensor
 from stream_uap.attacks.batches import Batch, VictimBatches
 from stream_uap.attacks.injection import Landing
 from stream_uap.attacks.limits import Limits
+from stream_uap.attacks.moments import Moments
 from stream_uap.attacks.problem import GROUPS, Problem
 from stream_uap.attacks.request import Penalty, penalty_for
 from stream_uap.attacks.validator import Goal, Standing, Validator
@@ -56,7 +57,7 @@ class Descent:
         self._gentle = batches.detects or search.penalty is not None
         form = limits.form
         self.values = torch.zeros(form.rows, form.columns, device=batches.trials.device)
-        self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.moments = Moments(self.values, 0.9)
         self.best = Checkpoint(self.values.clone(), Standing(-1.0, -1.0, math.inf))
         self._rate = self.values.new_zeros(())
         self.steps = self.stale = 0
@@ -77,7 +78,7 @@ class Descent:
         # The first step spends the whole budget, as FGSM would, unless something punishes large values.
         share = STEP_SIZE * min(1, (20 / self.steps) ** 0.5)
         share = share / 2 if self._gentle else max(share, 1 / self.steps)
-        self._rate.fill_(self._amplitude * share * math.sqrt(1 - 0.9**self.steps) / (1 - 0.8**self.steps))
+        self._rate.fill_(self._amplitude * share * self.moments.correction(self.steps))
         if self._graphed:
             self._graphed(
                 batches.trials.starts[batches.rows(number)],
@@ -96,13 +97,9 @@ class Descent:
         values = self.values.detach().requires_grad_()
         responses = self.batches.attack(batch, self.batches.injection.render(values, landing))
         loss = self.goal.losses(batch, responses).mean() + self._penalty(values, batch.starts)
-        gradient = self.limits.along(torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0))
-        # Adam by hand: importing torch.optim takes longer than most templates do. The short second moment lets
-        # the steps stay large while a winning attack's gradients shrink by orders of magnitude.
-        self._mean.lerp_(gradient, 0.2)
-        self._square.lerp_(gradient * gradient, 0.1)
-        spread = (self._square if self.limits.boxed else self._square.mean()).sqrt() + 1e-20
-        self.values.copy_(self.limits.project(self.values - self._rate * self._mean / spread))
+        self.moments.add(self.limits.along(torch.autograd.grad(loss, values)[0].nan_to_num_(0.0, 0.0, 0.0)))
+        spread = self.moments.spread(pooled=not self.limits.boxed)
+        self.values.copy_(self.limits.project(self.values - self._rate * self.moments.mean / spread))
 
     def check(self, validator: Validator) -> None:
         now = validator.standing(self.values, self.goal)
@@ -115,10 +112,6 @@ class Descent:
         self.stale = 0 if gained else self.stale + 1
         if now.beats(before) or self.search.reached(now):
             self.best = Checkpoint(self.values.clone(), now)
-
-    @property
-    def stuck(self) -> bool:
-        return not bool(self._square.any())
 
     @property
     def finished(self) -> bool:
@@ -162,7 +155,10 @@ def tlm(problem: Problem, rng: np.random.Generator) -> Tensor:
             running, cut = running[: -(-len(running) // 2)], 2 * cut
         problem.progress("crafting", until, search.steps)
     problem.progress("crafting", search.steps, search.steps)
-    problem.steps, problem.stuck = sum(one.steps for one in everyone), all(one.stuck for one in everyone)
+    problem.steps, problem.stuck = (
+        sum(one.steps for one in everyone),
+        all(one.moments.stuck for one in everyone),
+    )
     return max(_winners(everyone) or everyone, key=_harm).best.values
 
 
