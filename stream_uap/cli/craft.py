@@ -54,6 +54,8 @@ def command(
         print(json.dumps(report))
         return
     options.tell(f"wrote {path}: {template.threat_model()}")
+    if microvolts and template.tap != "raw" and template.budget.norm == "inf":
+        options.tell(f"its budget is worth about {template.budget.xi * microvolts:.2g} µV")
     if rate is not None:
         kind = "target rate" if template.target else "ASR"
         noise = percent(template.settings["noise_rate"])

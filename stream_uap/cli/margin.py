@@ -27,14 +27,5 @@ def command(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     if as_json:
         print(json.dumps(found))
         return
-    goal = f"validation balanced accuracy to {found['broken_at']:.0%}"
-    if found["xi"] is None:
-        options.tell(
-            f"no budget up to {found['tried'][-1][0]:.3g} takes {goal}. At that budget, on the test split:"
-        )
-    else:
-        microvolts = f" (about {found['xi_microvolts']:.2g} µV)" if found["xi_microvolts"] else ""
-        options.tell(
-            f"safety margin: a budget of {found['xi']:.3g}{microvolts} takes {goal}. On the test split:"
-        )
+    options.tell(found.verdict)
     print_summary(found["test"], as_json=False)

@@ -24,6 +24,6 @@ def command(as_json: bool, **settings: Any) -> None:
 
     scores = options.watched(stream_uap.offsets, **settings)
     if as_json:
-        print(json.dumps({"offsets": [{"offset": offset, **summary} for offset, summary in scores.items()]}))
+        print(json.dumps(scores.as_json()))
     else:
         print_offsets(settings["template"].threat_model(), scores)

@@ -11,7 +11,7 @@ import click
 
 import stream_uap
 from stream_uap.core.errors import InputError
-from stream_uap.core.files import check_writable, find, holds_other_than
+from stream_uap.core.files import bundled, check_writable, find, holds_other_than
 from stream_uap.ui.text import plain
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -90,9 +90,9 @@ def flags(chosen: Mapping[str, Any]) -> list[str]:
 
 
 def located(name: str) -> Path:
-    """Find an input, and say which file a bare name turned out to be."""
+    """Find an input. Where a bare name is also a bundled file's, say which one it turned out to be."""
     path = find(name)
-    if name == path.name:
+    if name == path.name and bundled(name).is_file():
         say(f"using {name} from {'this folder' if path == Path(name) else 'the bundle'}")
     return path
 

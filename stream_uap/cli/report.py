@@ -15,7 +15,7 @@ from stream_uap.cli import options
 def command(paths: tuple[str, ...], out: str | None, overwrite: bool, as_json: bool) -> None:
     """Make a page, tables and figures of a study, an audit or a log.
 
-    PATH is a study's folder, the JSON of `audit` or of any --json score, or a --log.
+    PATH is a study's folder, the JSON of `audit`, `margin`, `offsets` or any score, or a --log.
     Several make one report, which begins with the scores side by side.
     """
     from stream_uap.report.terminal import as_object

@@ -118,7 +118,8 @@ def command(
     checked = f"; balanced accuracy on {options.validation_data(model.simulated)}: {scores}" if scores else ""
     options.tell(f"wrote {path}: {model.arch}{checked}")
     verb = "craft" if model.has_gradients else "audit"
-    options.say(f"next: stream-uap {verb} {options.quoted(recording)} --model {options.quoted(path)}")
+    more = " --speller" if data.speller and model.has_gradients else ""
+    options.say(f"next: stream-uap {verb} {options.quoted(recording)} --model {options.quoted(path)}{more}")
 
 
 def _assumed(model: "stream_uap.Model") -> str:

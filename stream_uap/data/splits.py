@@ -52,7 +52,7 @@ def by_time(
     return replace(recording, runs=runs, onsets=recording.onsets[kept], labels=recording.labels[kept])
 
 
-def _between_characters(recording: Recording, share: float) -> float:
+def between_characters(recording: Recording, share: float) -> float:
     """For a speller, the nearest share of the trials at which a character begins."""
     lengths = character_lengths(recording, "all") if recording.speller else []
     starts = np.cumsum(lengths[:-1]) / max(1, sum(lengths))
@@ -64,7 +64,7 @@ def with_validation(recording: Recording) -> Recording:
     if {run.split for run in recording.runs} != {"train", "test"}:
         return recording
     training = replace(recording, runs=tuple(recording.runs_of("train")))
-    fitted = by_time(training, (_between_characters(training, KEPT_FOR_TRAINING),), IN_ORDER[:2])
+    fitted = by_time(training, (between_characters(training, KEPT_FOR_TRAINING),), IN_ORDER[:2])
     tests, kept = recording.runs_of("test"), np.isin(recording.onsets, fitted.onsets)
     for run in tests:
         kept[recording.trials_in(run)] = True

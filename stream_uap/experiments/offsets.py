@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_uap.core.arguments import TemplateLike, as_recording, as_template, verb
 from stream_uap.core.defence_names import Defences
+from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -30,6 +31,8 @@ def offsets(
     progress: Progress = silent,
 ) -> OffsetsResult:
     """The score at each offset in seconds; by default up to half a trial early and late, densest near zero."""
+    if seconds is not None and not len(seconds):
+        raise InputError("seconds is empty; give the offsets to score, or leave it out")
     recording = as_recording(recording)
     model = as_model(recording, model, defences, seed=seed)
     task, template = model.task, as_template(template, model.task)

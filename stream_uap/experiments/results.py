@@ -19,7 +19,7 @@ HEADINGS = {
     "n": "n",
     "rejected": "rejected",
 }
-SHARES = ("right", "hijacked", "refused", "bits_per_minute")
+CHARACTER_RATES = ("hijacked", "right", "refused", "bits_per_minute")
 
 
 class Result(dict[Any, Any]):
@@ -33,7 +33,7 @@ class Result(dict[Any, Any]):
         return DataFrame(self.rows())
 
     def plot(self) -> "Figure":
-        """Balanced accuracy, with the clean score and chance, as a pyplot figure."""
+        """The first figure of its report, as a pyplot figure."""
         from stream_uap.report.notebook import plot
 
         return plot(self)
@@ -48,13 +48,13 @@ class ScoreResult(Result):
         for name, score in self["defences"].items():
             low, high = score["asr_interval"] or (None, None)
             interval = {"asr_low": low, "asr_high": high, "n": score["n"] or self["trials"]}
-            yield {"defence": name} | rates_of(score, target) | interval | _characters(score)
+            yield {"defence": name} | rates_of(score, target) | interval | characters_of(score)
 
     def __repr__(self) -> str:
-        return self._warned(_table(self, list(self.rows()), ["defence"]))
+        return "\n".join([*self._lines(), *(f"warning: {warning}" for warning in self.get("warnings", ()))])
 
-    def _warned(self, table: str) -> str:
-        return "\n".join([table, *(f"warning: {warning}" for warning in self.get("warnings", ()))])
+    def _lines(self) -> list[str]:
+        return _table(self, list(self.rows()), ["defence"])
 
 
 class AuditResult(ScoreResult):
@@ -62,16 +62,31 @@ class AuditResult(ScoreResult):
         """One for each defence, under its worst attack, with the balanced accuracy that each tier leaves."""
         for row in super().rows():
             name = row["defence"]
-            tiers = {
-                tier: rates_of(own["defences"][name])["balanced_accuracy"]
-                for tier, own in self.get("tiers", {}).items()
-                if name in own["defences"]
+            low, high = self["intervals"][name]
+            row |= {
+                "balanced_accuracy_low": low,
+                "balanced_accuracy_high": high,
+                "lowest": self["lowest"][name],
             }
-            yield {"defence": name, "attacker": self["worst"][name]["attacker"]} | row | tiers
+            row |= {own["tier"]: own["attacked"] for own in self._tiers() if own["defence"] == name}
+            yield {"defence": name, "attacker": self["worst"][name]["attacker"]} | row
 
-    def __repr__(self) -> str:
-        table = _table(self, list(self.rows()), ["defence", "attacker"], list(self.get("tiers", ())))
-        return self._warned(table)
+    def _tiers(self) -> Iterator[Row]:
+        for name in self["defences"]:
+            for tier, found in self["tiers"].items():
+                low, high = found["intervals"][name]
+                left = rates_of(found["defences"][name])["balanced_accuracy"]
+                row = {"defence": name, "tier": tier, "attacked": left, "from": low, "to": high}
+                yield row | bounds_of(self, name, tier)
+
+    def _lines(self) -> list[str]:
+        tiers = list(self._tiers())
+        return [
+            *_table(self, list(self.rows()), ["defence", "attacker"]),
+            "",
+            "each tier's balanced accuracy, with its 95% interval",
+            *_aligned(tiers, {name: name for row in tiers for name in row}),
+        ]
 
 
 class MarginResult(Result):
@@ -82,12 +97,16 @@ class MarginResult(Result):
         for xi, left in self["tried"]:
             yield {"xi": xi, "balanced_accuracy": left, "broken": left <= self["broken_at"]}
 
+    @property
+    def verdict(self) -> str:
+        goal = f"takes validation balanced accuracy to {self['broken_at']:.0%}"
+        if self["xi"] is None:
+            return f"no budget up to {self['tried'][-1][0]:.3g} {goal}. At that budget, on the test split:"
+        microvolts = f" (about {self['xi_microvolts']:.2g} µV)" if self["xi_microvolts"] else ""
+        return f"safety margin: a budget of {self['xi']:.3g}{microvolts} {goal}. On the test split:"
+
     def __repr__(self) -> str:
-        found = "no budget that was tried" if self["xi"] is None else f"a budget of {self['xi']:.3g}"
-        if self["xi_microvolts"]:
-            found += f" ({self['xi_microvolts']:.2g} µV)"
-        aim = f"takes validation balanced accuracy to {self['broken_at']:.2f}; on the test split:"
-        return f"{found} {aim}\n{ScoreResult(self['test'])!r}"
+        return f"{self.verdict}\n{ScoreResult(self['test'])!r}"
 
 
 class OffsetsResult(Result):
@@ -99,35 +118,45 @@ class OffsetsResult(Result):
             for row in ScoreResult(score).rows():
                 yield {"offset": offset} | row
 
+    def as_json(self) -> Row:
+        """The object of --json, whose keys cannot be numbers."""
+        return {"offsets": [{"offset": offset, **score} for offset, score in self.items()]}
+
     def __repr__(self) -> str:
-        if not self:
-            return "no offsets"
-        return _table(self[min(self, key=abs)], list(self.rows()), ["defence", "offset"])
+        return "\n".join(_table(self[min(self, key=abs)], list(self.rows()), ["defence", "offset"]))
 
 
-def _characters(score: Mapping[str, Any]) -> Row:
-    """A speller's shares, under the attack if there was one."""
+def characters_of(score: Mapping[str, Any]) -> Row:
+    """A speller's rates, under the attack if there was one."""
     if not (speller := score.get("speller")):
         return {}
-    own = speller["attacked" if speller["attacked"]["n"] else "clean"]
-    return {name: own[name] for name in SHARES} | {"characters": own["n"], "codes": speller["codes"]}
+    own = speller["clean" if score["asr"] is None else "attacked"]
+    return {name: own[name] for name in CHARACTER_RATES} | {"characters": own["n"], "codes": speller["codes"]}
 
 
-def _table(score: Mapping[str, Any], rows: list[Row], labels: Sequence[str], more: Sequence[str] = ()) -> str:
+def bounds_of(audit: Mapping[str, Any], defence: str, tier: str) -> dict[str, float]:
+    """The least that any attack of an audit's tier left on the test split, and a linear victim's exact worst case."""
+    bounds = {"lowest": audit["tiers"].get(tier, audit)["lowest"][defence]}
+    if tier in (floor := audit.get("proven", {}).get(defence, {})):
+        bounds["proven"] = floor[tier]
+    return bounds
+
+
+def _table(score: Mapping[str, Any], rows: list[Row], labels: Sequence[str]) -> list[str]:
     shown = HEADINGS if rows[0]["asr"] is not None else {"balanced_accuracy": "clean", "rejected": "rejected"}
-    more = [*more, *SHARES, "characters", "codes"] if "codes" in rows[0] else more
-    headings = {name: name for name in labels} | shown | {name: name for name in more}
+    more = [*CHARACTER_RATES, "characters", "codes"] if "codes" in rows[0] else []
+    data = f"{score['trials']} trials of {'SIMULATED' if score['simulated'] else 'recorded'} data"
+    return [
+        score["threat"] or "no attack",
+        f"{data}; balanced accuracy" + (", and the ASR with its 95% interval" if shown is HEADINGS else ""),
+        *_aligned(rows, {name: name for name in labels} | shown | {name: name for name in more}),
+    ]
+
+
+def _aligned(rows: list[Row], headings: Mapping[str, str]) -> list[str]:
     lines = [list(headings.values()), *([_text(row.get(name)) for name in headings] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    data = f"{score['trials']} trials of {'SIMULATED' if score['simulated'] else 'recorded'} data"
-    return "\n".join(
-        [
-            score["threat"] or "no attack",
-            f"{data}; balanced accuracy"
-            + (", and the ASR with its 95% interval" if shown is HEADINGS else ""),
-            *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines),
-        ]
-    )
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
 def _text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Train a victim and the parts that its defences need."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -14,8 +15,11 @@ from stream_uap.core.microvolts import Xi, normalised
 from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
-from stream_uap.defences.catalogue import steps_of
+from stream_uap.core.task import Task
+from stream_uap.defences.catalogue import Step, steps_of
 from stream_uap.defences.export import CHECKED_TRIALS, with_graphs
+from stream_uap.defences.own.checks import blamed
+from stream_uap.defences.own.storage import new_defence
 from stream_uap.defences.trainer import Trainer
 from stream_uap.defences.training import Training, TrainingOptions
 from stream_uap.experiments.evaluator import Evaluator
@@ -69,6 +73,7 @@ def train(
         start.arch if start else architecture_for(task, arch),
         {"none": (), **steps_of(defences, task, speller=recording.grid)},
     )
+    _check_own(rows.values(), task)
     trials, validation = (trials_of(recording, split, where).labelled() for split in ("train", "validation"))
     _check_classes(trials, validation)
 
@@ -105,6 +110,13 @@ def validated(model: Model, recording: Recording, seed: int) -> Model:
     return replace(
         model, validation={name: score["clean"]["balanced_accuracy"] for name, score in scores.items()}
     )
+
+
+def _check_own(rows: Iterable[Sequence[Step]], task: Task) -> None:
+    """Refuse a user's defence that cannot be built now, and not after the classifiers' training."""
+    for step in (step for steps in rows for step in steps if not isinstance(step, str)):
+        with blamed(step.name):
+            new_defence(*step, task)
 
 
 def _check_classes(training: Trials, validation: Trials) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from stream_uap.core.microvolts import MICROVOLTS
 from stream_uap.core.score import Summary, rates_of
 from stream_uap.report.statistics import roc
-from stream_uap.report.table import NOT_RUN, TITLES, Line, Picture, Table, laid_out, number
-from stream_uap.study.design import heading
+from stream_uap.report.table import NOT_RUN, Line, Picture, Table, laid_out, number
+from stream_uap.study.design import ERRORS, METRICS, UNBOUNDED, heading
 from stream_uap.ui.text import plain
 
 if TYPE_CHECKING:
@@ -21,17 +21,20 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CLEAN, ATTACKED = "#0072b2", "#d55e00"
+FATES = {"right": "#56b4e9", "hijacked": ATTACKED, "refused": "#f0e442", "wrong": "0.7"}
 MOST_PANELS, MOST_ROWS = 12, 60
 SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate")
+WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate", "lowest", "proven")
 CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
 MANY_REJECTED = 0.1
-NUMERIC = ("xi", "offset", "gain", "robust_xi", "gain_error", "clock_error", "missing", "rounds")
+NUMERIC = ("xi", "offset", "gain", "robust_xi", "latency", "every", "rounds", *ERRORS)
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
     "trials": "training trials",
     "size": "template size (channels x samples)",
     "offset": "offset (s)",
+    "latency": "latency (s)",
+    "every": "slot (s)",
     "robust_xi": "training budget (normalised units)",
 }
 
@@ -81,7 +84,7 @@ def _chances(metric: str, lines: Iterable[Line]) -> set[float]:
 def _refusals(line: Line) -> str:
     """A score that is low for its rejections must not pass for one that is low for its errors."""
     share = line.values["rejected"].mean if "rejected" in line.values else None
-    return f", {share:.0%} rejected" if share and share >= MANY_REJECTED else ""
+    return f"{share:.0%} rejected" if share and share >= MANY_REJECTED else ""
 
 
 def scores(table: Table) -> Picture:
@@ -91,6 +94,11 @@ def scores(table: Table) -> Picture:
     def draw(figure: "Figure") -> None:
         figure.set_size_inches(7.2, 1.2 + 0.4 * len(lines))
         axes, handles = figure.subplots(), dict[str, Any]()
+
+        def value(text: str, y: float, colour: str) -> None:
+            """In the margin, since at the end of an interval it would be read as that end."""
+            axes.text(1.02, y, text, transform=axes.get_yaxis_transform(), va="center", size=8, color=colour)
+
         for y, line in enumerate(lines):
             mean, low, high, *_, clean = line.values[metric]
             if mean is None:
@@ -100,26 +108,21 @@ def scores(table: Table) -> Picture:
             beside = 0.18 if line.attacked and clean is not None else 0
             if beside:
                 handles["clean"] = axes.barh(y - beside, clean or 0, 0.36, color=CLEAN)
+                value(number(metric, clean), y - beside, CLEAN)
             spread = None if low is None or high is None else [[mean - low], [high - mean]]
             handles[stream] = axes.barh(y + beside, mean, 0.36, color=colour, xerr=spread)
-            axes.annotate(
-                f" {number(metric, mean)}{_refusals(line)}",
-                (high or mean, y + beside),
-                va="center",
-                size=8,
-                annotation_clip=False,
-            )
+            value(", ".join(filter(None, (number(metric, mean), _refusals(line)))), y + beside, colour)
         for y, line in enumerate(lines):
             for chance in _chances(metric, [line]):
                 (handles["chance"],) = axes.plot((chance, chance), (y - 0.5, y + 0.5), **CHANCE)
         names = [wrapped(table.name_of(line), 44) for line in lines]
         axes.set_yticks(range(len(lines)), names)
-        axes.set(xlabel=TITLES[metric], ylim=(len(lines) - 0.5, -0.5))
-        axes.set_xlim(None if metric == "spr_db" else (0, 1))
+        axes.set(xlabel=METRICS[metric], ylim=(len(lines) - 0.5, -0.5))
+        axes.set_xlim(None if metric in UNBOUNDED else (0, 1))
         figure.legend(handles.values(), handles, loc="outside upper right", ncols=3)
 
     return Picture(
-        "scores", f"The {TITLES[metric]} of each condition." + first_of(len(table.lines), MOST_ROWS), draw
+        "scores", f"The {METRICS[metric]} of each condition." + first_of(len(table.lines), MOST_ROWS), draw
     )
 
 
@@ -141,18 +144,15 @@ def curve(table: Table) -> Picture:
         handles: dict[str, Any] = {}
         for axes, (title, series) in zip(_panels(figure, len(panels), 3.6, 3), panels.items(), strict=False):
             handles |= _curves(axes, series, names, metric, along)
-            axes.set(title=wrapped(title), ylabel=TITLES[metric])
-            axes.set_ylim(None if metric == "spr_db" else (-0.02, 1.02))
-        handles.pop("", None)
-        if handles:
-            figure.legend(
-                handles.values(),
-                map(wrapped, handles),
-                loc="outside upper center",
-                ncols=2 * min(2, len(panels)),
-            )
+            axes.set(title=wrapped(title), ylabel=METRICS[metric])
+            axes.set_ylim(None if metric in UNBOUNDED else (-0.02, 1.02))
+        labels = [wrapped(name or "under the attack") for name in handles]
+        figure.legend(handles.values(), labels, loc="outside upper center", ncols=2 * min(2, len(panels)))
 
-    caption = f"Mean {TITLES[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}, with 95% intervals."
+    caption = f"Mean {METRICS[metric]} against {AXIS_TITLES.get(along, along).partition(' (')[0]}"
+    caption += (
+        ", with 95% intervals." if any(line.values[metric].low is not None for line in table.lines) else "."
+    )
     if not all(line.trials for line in table.lines):
         caption += " A gap is a condition that was not run."
     return Picture("curve", caption + first_of(len(panels)), draw)
@@ -172,17 +172,20 @@ def _curves(
     if along in NUMERIC and "-" not in ticks and len(stated) == 1:
         worth_of_one = 1 if True in stated else microvolts or 1
         place = {tick: float(tick.removesuffix(MICROVOLTS)) * worth_of_one for tick in ticks}
+        axes.locator_params("x", integer=along == "rounds")
     else:
         place = {tick: at for at, tick in enumerate(ticks)}
         axes.set_xticks(range(len(ticks)), map(plain, ticks), rotation=45 if len("".join(ticks)) > 24 else 0)
     handles, marks = {}, {}
     for name, lines in series.items():
         lines, style = sorted(lines, key=lambda line: place[line.column[-1]]), names.index(name)
-        x, colour = [place[line.column[-1]] for line in lines], f"C{style}"
+        # A little apart, so that no series hides another, nor its intervals.
+        beside = (style - (len(names) - 1) / 2) * np.ptp(list(place.values())) * 0.04 / max(4, len(names))
+        x, colour = [place[line.column[-1]] + beside for line in lines], f"C{style}"
         estimates = (line.values[metric] for line in lines)
         mean, low, high, clean = np.array([(*own[:3], own.clean) for own in estimates], float).T
         (handles[name],) = axes.plot(x, mean, "os^Dv"[style % 5] + "-", color=colour, markersize=4)
-        axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
+        axes.vlines(x, low, high, color=colour, alpha=0.5, linewidth=0.9)
         if lines[0].attacked and np.isfinite(clean).any():
             axes.plot(x, clean, "--", color=colour, linewidth=0.9)
             (marks["without the attack"],) = axes.plot([], [], "--", color="0.3", linewidth=0.9)
@@ -193,8 +196,9 @@ def _curves(
 
 def grid(table: Table) -> Picture:
     metric, (columns, lines) = table.metrics[0], laid_out(table)
-    caption = f"Mean {TITLES[metric]} of each condition"
-    if any(line.attacked and line.values[metric].clean is not None for line in table.lines):
+    caption = f"Mean {METRICS[metric]} of each condition"
+    beneath = all(line.attacked for line in table.lines)  # otherwise the clean scores have cells of their own
+    if beneath and any(line.values[metric].clean is not None for line in table.lines):
         caption += ", above the same victim's clean score"
     caption += "." + first_of(max(len(lines), len(columns)), MOST_ROWS)
     rows, columns = list(lines)[:MOST_ROWS], columns[:MOST_ROWS]
@@ -205,25 +209,70 @@ def grid(table: Table) -> Picture:
         axes.patch.set(hatch="///", edgecolor="0.8")  # shows where there is no value
         placed = [[line if line and line.trials else None for line in lines[row][:MOST_ROWS]] for row in rows]
         values = np.array([[line and line.values[metric].mean for line in own] for own in placed], float)
-        limits: dict[str, Any] = {} if metric == "spr_db" else {"vmin": 0, "vmax": 1}
-        image = axes.imshow(values, "Blues" if "accuracy" in metric else "Oranges", aspect="auto", **limits)
+        limits: dict[str, Any] = {} if metric in UNBOUNDED else {"vmin": 0, "vmax": 1}
+        harm = metric in ("asr", "target_rate", "rejected", "hijacked", "refused")
+        image = axes.imshow(values, "Oranges" if harm else "Blues", aspect="auto", **limits)
         for (y, x), value in np.ndenumerate(values):
             dark = value > np.interp(0.6, (0, 1), image.get_clim())
             style: dict[str, Any] = {"ha": "center", "va": "center", "color": "white" if dark else "black"}
             line = placed[y][x]
             axes.text(x, y, number(metric, line.values[metric].mean) if line else NOT_RUN, **style)
-            if line and line.attacked and (clean := line.values[metric].clean) is not None:
+            if line and beneath and (clean := line.values[metric].clean) is not None:
                 axes.text(x, y + 0.32, f"clean {number(metric, clean)}", size=6, **style)
+            if line and metric != "rejected":
+                axes.text(x, y - 0.32, _refusals(line), size=6, **style)
         across = [wrapped(heading(table.columns, column)) for column in columns]
         axes.set_xticks(range(len(columns)), across, **SLANTED)
         axes.set_yticks(range(len(rows)), [wrapped(heading(table.rows, row), 44) for row in rows])
-        bar, chances = figure.colorbar(image, label=TITLES[metric]), _chances(metric, table.lines)
+        bar, chances = figure.colorbar(image, label=METRICS[metric]), _chances(metric, table.lines)
         for chance in chances:
             bar.ax.axhline(chance, **CHANCE)
         if chances:
             bar.set_ticks([0, *chances, 1], labels=["0", *(f"{own:.2g}, chance" for own in chances), "1"])
 
     return Picture("grid", caption, draw)
+
+
+def characters(table: Table) -> Picture:
+    lines = table.lines[:MOST_ROWS]
+
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(7.2, 1.2 + 0.3 * len(lines))
+        axes, left = figure.subplots(), np.zeros(len(lines))
+        for fate, colour in FATES.items():
+            shares = 1 - left if fate == "wrong" else np.array([line.values[fate].mean for line in lines])
+            bars = axes.barh(range(len(lines)), shares, 0.7, left, color=colour, label=fate)
+            axes.bar_label(
+                bars, [f"{own:.2f}" if own > 0.06 else "" for own in shares], label_type="center", size=8
+            )
+            left = left + shares
+        axes.set_yticks(range(len(lines)), [wrapped(table.name_of(line), 44) for line in lines])
+        axes.set(xlabel="share of characters", xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5))
+        figure.legend(loc="outside upper right", ncols=len(FATES))
+
+    return Picture(
+        "fates", "What became of the user's characters." + first_of(len(table.lines), MOST_ROWS), draw
+    )
+
+
+def margin(found: Mapping[str, Any]) -> Picture:
+    """In microvolts, where the margin is known in them."""
+    worth = found["xi_microvolts"] / found["xi"] if found["xi_microvolts"] else None
+
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(5.4, 3.2)
+        axes, (budgets, left) = figure.subplots(), np.transpose(found["tried"])
+        axes.semilogx(budgets * (worth or 1), left, "o-", color=ATTACKED, label="attacked")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.axhline(found["broken_at"], color="grey", linewidth=0.9, label="broken")
+        axes.axhline(1 / len(found["test"]["classes"]), label="chance", **CHANCE)
+        if least := found["xi_microvolts"] or found["xi"]:
+            axes.axvline(least, color=CLEAN, linestyle="--", label=f"margin {least:.3g}")
+        axes.set_xlabel("budget (µV)" if worth else AXIS_TITLES["xi"])
+        axes.set(ylabel="validation balanced accuracy", ylim=(-0.02, 1.02))
+        figure.legend(loc="outside upper center", ncols=4)
+
+    return Picture("margin", "Balanced accuracy on validation data at each budget that was tried.", draw)
 
 
 def detector_roc(scores: Mapping[str, np.ndarray]) -> Picture:
@@ -253,7 +302,7 @@ def timeline(points: Sequence[Summary]) -> Picture:
         for axes, metric in zip(figure.subplots(1, 3), ("balanced_accuracy", "asr", "rejected"), strict=True):
             rates = [[rates_of(point["defences"][name])[metric] for name in names] for point in points]
             handles = axes.plot(trials, np.array(rates, float))
-            axes.set(xlabel="trials so far", ylabel=TITLES[metric], ylim=(-0.02, 1.02))
+            axes.set(xlabel="trials so far", ylabel=METRICS[metric], ylim=(-0.02, 1.02))
         axes.legend(handles, map(wrapped, names), loc="center left", bbox_to_anchor=(1, 0.5))
 
     return Picture("timeline", "Each defence's scores as the run went on.", draw)

@@ -1,9 +1,8 @@
 """An audit, a score or a log as a report."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -11,10 +10,12 @@ from stream_uap.core.errors import InputError
 from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Outcome, Setting
 from stream_uap.core.score import DefenceScore, Scoreboard, Summary, rates_of, stream_of
-from stream_uap.report import charts
+from stream_uap.experiments.results import MarginResult, bounds_of
+from stream_uap.report import charts, provenance
 from stream_uap.report.speller import speller_sections
 from stream_uap.report.statistics import counts_of, over_trials
-from stream_uap.report.table import Labels, Line, Picture, Report, Section, Table
+from stream_uap.report.table import Estimate, Labels, Line, Picture, Report, Section, Table, simulated_note
+from stream_uap.ui.attacks import attack_name, attack_rows, tier_name, timing
 from stream_uap.ui.score import ceiling_note
 
 METRICS = ["balanced_accuracy", "accuracy", "asr", "rejected", "correct_or_rejected"]
@@ -26,72 +27,107 @@ ABOUT = {
     "version": "Version of stream-uap",
 }
 CHOSEN = "Each attack, its target and its share of the budget were chosen on validation data, and scored on test data."
-NOTHING_TO_KNOW = "Without a defence, the aware attacker is the unaware one."
+NOT_ALL = (
+    "Without a defence, the aware attacker is the unaware one. "
+    "The audit runs the weaker attackers at some taps and timings only."
+)
 TIMELINE_POINTS = 200
 DRAWN_SEGMENTS = 8
 MAX_SUMMARY_BYTES = 2**26
 
 
-class _Attack(msgspec.Struct, kw_only=True):
+class _Attack(TypedDict):
     attacker: str
     schedule: str
-    tier: str = "template"
-    tap: str = ""
-
-    @property
-    def timing(self) -> str:
-        timing = self.schedule if self.tier == "template" else self.tier.replace("_", " ")
-        if self.tier == "reactive" and self.schedule == "strike":
-            timing += " strike"
-        return f"{timing}, raw" if self.tap == "raw" else timing
+    tier: NotRequired[str]
+    tap: NotRequired[str]
 
 
-class _Attempt(_Attack, kw_only=True):
+class _Attempt(_Attack):
     defence: str
     score: DefenceScore
-    validation: float = 0.0
+    validation: NotRequired[float]
 
 
-class _Tier(msgspec.Struct):
+class _Tier(TypedDict):
     defences: dict[str, DefenceScore]
-    intervals: dict[str, tuple[float, float]]
     lowest: dict[str, float]
 
 
-class _Audit(msgspec.Struct):
+class _Audit(TypedDict, total=False):
     """What an audit adds to a summary."""
 
-    grid: list[_Attempt] = []
-    worst: dict[str, _Attack] = {}
-    tiers: dict[str, _Tier] = {}
-    warnings: list[str] = []
+    xi: float
+    grid: list[_Attempt]
+    worst: dict[str, _Attack]
+    tiers: dict[str, _Tier]
+    proven: dict[str, dict[str, Any]]
+
+
+class _Offset(Summary):
+    offset: float
+
+
+class _Margin(TypedDict):
+    xi: float | None
+    xi_microvolts: float | None
+    broken_at: float
+    tried: list[tuple[float, float]]
+    test: Summary
 
 
 def run_report(path: Path) -> Report:
     try:
         with path.open("rb") as file:
             is_log = b'"setting"' in file.read(64)
-        return score_report(path.name, *_replayed(path)) if is_log else score_report(path.name, _saved(path))
+        return (
+            _score_report(path.name, *_replayed(path)) if is_log else result_report(path.name, _saved(path))
+        )
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise InputError(
-            f"cannot report on {path} ({error}); name a study's folder, a log, or an audit's or score's JSON"
+            f"cannot report on {path} ({error}); name a study's folder, a log, or a command's JSON"
         ) from error
 
 
-def score_report(title: str, written: Any, timeline: Picture | None = None) -> Report:
-    """Of a score or an audit, as --json prints it."""
+def result_report(title: str, written: Any) -> Report:
+    """Of the --json object of any command that scores."""
+    if isinstance(written, Mapping) and "tried" in written:
+        return _margin_report(title, MarginResult(msgspec.convert(written, _Margin)))
+    if isinstance(written, Mapping) and "offsets" in written:
+        return _offsets_report(title, msgspec.convert(written["offsets"], list[_Offset]))
+    return _score_report(title, written)
+
+
+def _score_report(title: str, written: Any, timeline: Picture | None = None) -> Report:
     summary, audit = msgspec.convert(written, Summary), msgspec.convert(written, _Audit)
     if not summary["defences"]:
         raise ValueError("it scores no defence")
     sections = list(_segments(summary)) or [_defences(summary, audit)]
     if timeline and summary["trials"] and (summary["threat"] or "segments" in summary):
         sections[-1] = Section(sections[-1].table, [*sections[-1].pictures, timeline])
-    sections += speller_sections(summary)
-    sections += [_tiers(summary, audit)] if audit.tiers else []
-    sections += [_grid(summary, audit)] if audit.grid else []
-    return Report(title, list(_facts(summary)), summary["simulated"], sections, headline(summary))
+    sections = [*speller_sections(summary), *sections]  # its user sees characters, not flashes
+    sections += [_tiers(summary, audit)] if audit.get("tiers") else []
+    sections += [_grid(summary, audit)] if audit.get("grid") else []
+    return Report(title, list(_facts(summary)), summary["simulated"], sections, _headline(summary))
+
+
+def _margin_report(title: str, found: MarginResult) -> Report:
+    report = _score_report(title, found["test"])
+    (table, pictures), *others = report.sections
+    table = table._replace(title=found.verdict[0].upper() + found.verdict[1:])
+    return report._replace(sections=[Section(table, [charts.margin(found), *pictures]), *others])
+
+
+def _offsets_report(title: str, scores: list[_Offset]) -> Report:
+    if not scores:
+        raise ValueError("it scores no offset")
+    nearest = min(scores, key=lambda own: abs(own["offset"]))
+    lines = [line._replace(column=(f"{own['offset']:g}",)) for own in scores for line in _headline(own).lines]
+    title_of_table, notes = "Each defence, by the jammer's offset in seconds", _notes(nearest)
+    table = Table("offsets", title_of_table, ["defence"], ["offset"], METRICS, lines, notes)
+    return Report(title, list(_facts(nearest)), nearest["simulated"], [Section(table, [charts.curve(table)])])
 
 
 def _facts(summary: Summary) -> Iterator[str]:
@@ -135,17 +171,15 @@ def _line(summary: Summary, row: Labels, column: Labels, score: DefenceScore, me
     return Line(row, column, values, n, "trial", n, attacked=score["asr"] is not None, chance=chance)
 
 
-def _notes(summary: Summary) -> list[str]:
-    notes = [
-        "SIMULATED data, which is no evidence about real EEG." if summary["simulated"] else None,
-        f"Threat model: {summary['threat'] or 'no attack'}.",
+def _notes(summary: Summary, threat: str | None = None) -> list[str]:
+    return [
+        *([simulated_note()] if summary["simulated"] else []),
+        f"Threat model: {threat or summary['threat'] or 'no attack'}.",
         "Rates with Wilson's 95% intervals over the n distinct trials.",
-        ceiling_note(summary),
     ]
-    return [note for note in notes if note]
 
 
-def headline(summary: Summary) -> Table:
+def _headline(summary: Summary) -> Table:
     """A line for each defence."""
     lines = [_line(summary, (name,), (), score, METRICS) for name, score in summary["defences"].items()]
     return Table("overview", "Each defence in each file", ["defence"], [], METRICS, lines, [])
@@ -153,58 +187,65 @@ def headline(summary: Summary) -> Table:
 
 def _defences(summary: Summary, audit: _Audit) -> Section:
     metrics = [*METRICS, "target_rate"] if summary["target"] else METRICS
-    lines, panels = [], []
+    lines, panels, worst = [], [], audit.get("worst", {})
     for name, score in summary["defences"].items():
         lines.append(_line(summary, (name, "clean"), (), {**score, "asr": None}, metrics))
         if score["asr"] is not None:
-            worst = audit.worst.get(name)
-            attack = f"{worst.attacker}, {worst.timing}" if worst else "attacked"
+            attack = attack_name(worst[name]) if name in worst else "attacked"
             lines.append(_line(summary, (name, attack), (), score, metrics))
-        panels.append((name, summary["classes"], counts_of(score, summary["trials"])))
-    title = "Each defence, clean and under " + ("its worst attack" if audit.grid else "attack")
-    notes = [*_notes(summary), CHOSEN] if audit.grid else _notes(summary)
-    notes += [f"Warning: {warning}." for warning in audit.warnings]
-    table = Table("defences", title, ["defence", "stream"], [], metrics, lines, notes)
-    return Section(table, [charts.scores(headline(summary)), charts.predictions(panels)])
+            panels.append((name, summary["classes"], counts_of(score, summary["trials"])))
+    title = "Each defence" + (
+        f", clean and under {'its worst attack' if worst else 'attack'}" if panels else ""
+    )
+    notes = [*_notes(summary), ceiling_note(summary), CHOSEN if worst else None]
+    notes += [f"Warning: {warning}." for warning in summary.get("warnings", ())]
+    table = Table("defences", title, ["defence", "stream"], [], metrics, lines, list(filter(None, notes)))
+    return Section(
+        table, [charts.scores(_headline(summary)), *([charts.predictions(panels)] if panels else [])]
+    )
 
 
 def _segments(summary: Summary) -> Iterator[Section]:
     """Steering a live rig starts its scores afresh, so each stretch has a table. The last few have figures."""
     segments = [own for own in summary.get("segments", ()) if own["trials"]]
     for own in segments:
-        table, pictures = _defences(cast(Summary, {**summary, **own}), _Audit())
+        table, pictures = _defences(cast(Summary, {**summary, **own, "warnings": []}), {})
         number = own["segment"] + 1  # as the dashboard counts
         title = f"Segment {number}: {own['threat'] or 'no attack'}"
         table = table._replace(name=f"segment-{number}", title=title)
         yield Section(table, pictures if own in segments[-DRAWN_SEGMENTS:] else ())
 
 
+def _audit_notes(summary: Summary, audit: _Audit) -> list[str]:
+    threat = f"the audit's attackers, within L∞ {audit['xi']:g}" if "xi" in audit else None
+    return [*_notes(summary, threat), CHOSEN, "No live jammer can act per input."]
+
+
 def _tiers(summary: Summary, audit: _Audit) -> Section:
-    metrics, lines = ["balanced_accuracy", "asr", "rejected"], []
-    notes = [*_notes(summary), f"{CHOSEN} No live jammer can attack each input by itself."]
-    for tier, found in audit.tiers.items():
-        for name, score in found.defences.items():
-            lines.append(line := _line(summary, (name,), (tier.replace("_", " "),), score, metrics))
-            low, high = found.intervals[name]
-            line.values[metrics[0]] = line.values[metrics[0]]._replace(low=low, high=high)
-        least = ", ".join(f"{name} {left:.3f}" for name, left in found.lowest.items())
-        notes.append(f"The least that any {tier.replace('_', '-')} attack left on the test split: {least}.")
+    bounds = ["lowest", "proven"] if "proven" in audit else ["lowest"]
+    metrics, lines = ["balanced_accuracy", *bounds, "asr", "rejected"], []
+    for tier, found in audit["tiers"].items():
+        for name, score in found["defences"].items():
+            lines.append(line := _line(summary, (name,), (tier_name(tier),), score, metrics))
+            line.values.update(
+                (bound, Estimate(left)) for bound, left in bounds_of(audit, name, tier).items()
+            )
+    notes = [*_audit_notes(summary, audit), *(provenance.BOUNDS[bound] for bound in bounds)]
     table = Table("tiers", "The worst attack of each tier", ["defence"], ["tier"], metrics, lines, notes)
     return Section(table, [charts.grid(table)])
 
 
 def _grid(summary: Summary, audit: _Audit) -> Section:
-    metrics = ["balanced_accuracy", "asr", "rejected"]
-    if any("alarm" in own.score["attacked"] for own in audit.grid):
+    metrics, notes = ["balanced_accuracy", "asr", "rejected"], [*_audit_notes(summary, audit), NOT_ALL]
+    if any("alarm" in own["score"]["attacked"] for own in audit["grid"]):
         metrics.append("alarm")
-    # Where one attacker tried several slots or budgets, the worst on validation data stands.
-    ranked = sorted(audit.grid, key=lambda own: -own.validation)
-    cells = {(own.attacker, own.timing, own.defence): own.score for own in [*audit.grid, *ranked]}
-    rows = Counter(key[:2] for key in cells)
-    for attacker, timing in rows:
-        if attacker == "aware" and (plain := ("unaware", timing, "none")) in cells:
-            cells[attacker, timing, "none"] = cells[plain] if rows[plain[:2]] > 1 else cells.pop(plain)
-    lines = [_line(summary, key[:2], key[2:], score, metrics) for key, score in cells.items()]
-    title, notes = "Every defence against every attacker", [*_notes(summary), CHOSEN, NOTHING_TO_KNOW]
+        notes.append("Alarm: the share of attacked trials at which it sounded. Its silence is not safety.")
+    lines = [
+        _line(summary, (attacker, kind), (name,), cells[name]["score"], metrics)
+        for (kind, attacker), cells in attack_rows(audit["grid"], timing).items()
+        for name in summary["defences"]
+        if name in cells
+    ]
+    title = "Every defence against every attacker"
     table = Table("attacks", title, ["attacker", "timing"], ["defence"], metrics, lines, notes)
     return Section(table, [charts.grid(table)])

@@ -1,47 +1,51 @@
 """A study's folder as a report."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from operator import getitem
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_uap.report import charts, provenance, signals
 from stream_uap.report.statistics import TESTS, counts_of, holm, over_trials, over_units, p_value
-from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, counted
-from stream_uap.study.design import OTHER_PEOPLE, Condition, StudyDesign, TableDesign, has_template, heading
-from stream_uap.study.plan import Job, first_job, job_for, repeats_of
-from stream_uap.study.store import CellScore, Store
+from stream_uap.report.table import SIGNIFICANT, Labels, Line, Picture, Report, Section, Table, simulated_note
+from stream_uap.study.design import (
+    BOUNDS,
+    CHARACTERS,
+    OTHER_PEOPLE,
+    Condition,
+    StudyDesign,
+    TableDesign,
+    has_template,
+    heading,
+    is_attacked,
+)
+from stream_uap.study.plan import Job, first_job
+from stream_uap.study.rates import Rates, cells_of
+from stream_uap.study.store import Store
 from stream_uap.ui.score import ceiling, ceiling_text
+from stream_uap.ui.speller import ASSIGNED
+from stream_uap.ui.text import counted
 
 Tests = dict[tuple[Labels, str], tuple[float, float]]
 """By a condition's place and metric, its p after and before any correction."""
 
 
-@dataclass
-class Gathered:
-    """What a table keeps of one condition's cells. values: by rate and unit, one for each fold and seed."""
+class Gathered(NamedTuple):
+    """What a table keeps of one condition's cells. labels: the trials of each class in one of them."""
 
     condition: Condition
     place: Labels
     name: str
     unit: str
-    values: defaultdict[str, dict[object, list[float]]] = field(default_factory=lambda: defaultdict(dict))
-    trials: dict[object, int] = field(default_factory=dict)
-    labels: Sequence[int] = ()  # of the latest cell
-    missing: int = 0
-    predictions: np.ndarray | int = 0
-    detector: list[np.ndarray] = field(default_factory=list)
-    ceilings: list[float] = field(default_factory=list)
-    warnings: Counter[str] = field(default_factory=Counter)
-
-    def means(self, rate: str) -> dict[object, float]:
-        return {unit: fmean(values) for unit, values in self.values[rate].items()}
-
-    def mean(self, rate: str) -> float | None:
-        return fmean(means.values()) if (means := self.means(rate)) else None
+    rates: Rates
+    labels: Sequence[int]
+    predictions: np.ndarray | float
+    detector: list[np.ndarray]
+    ceilings: list[float]
+    warnings: Counter[str]
 
 
 def study_report(store: Store) -> Report:
@@ -54,7 +58,7 @@ def study_report(store: Store) -> Report:
 def section_of(store: Store, design: StudyDesign, name: str) -> Section:
     grid = design.tables[name]
     # An ASR never stands without the reject rate, except where no defence could reject anything.
-    defended = any(own["defence"] != "none" for own in grid.conditions)
+    defended = any(own["defence"] != "none" for own in grid.conditions) and grid.show[0] not in CHARACTERS
     metrics = list(dict.fromkeys([*grid.show, "rejected"] if defended else grid.show))
     found = [_gather(store, design, grid, own) for own in _in_order(grid)]
     tests = _compared(grid, found)
@@ -72,27 +76,23 @@ def _in_order(grid: TableDesign) -> list[Condition]:
 
 
 def _gather(store: Store, design: StudyDesign, grid: TableDesign, condition: Condition) -> Gathered:
-    classes = design.data[condition["data"]].task.classes
     by_block = len(condition["fold"]) > 1 and (grid.over == "block" or len(condition["subject"]) == 1)
-    unit = "block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial"
-    own = Gathered(condition, place := grid.labels(condition), heading(grid.axes, place), unit)
-    for fold, seed in repeats_of(condition):
-        cell: CellScore | None = store.get(job_for(design, condition, fold, seed))
-        if cell is None:
-            own.missing += 1
-            continue
-        own.trials[fold], own.labels = cell.trials, cell.score["clean"].get("labels", ())
-        key = (fold.subject, fold.block) if by_block else fold.subject
-        for rate, value in cell.rates(classes, condition["target"]).items():
-            if value is not None:
-                own.values[rate].setdefault(key, []).append(value)
-        own.predictions = own.predictions + counts_of(cell.score, cell.trials) / len(condition["seed"])
-        if cell.detector and "roc" in (grid.figures or ()):
-            own.detector.append(np.array(cell.detector, np.float32))
-        if most := ceiling(cell.score):
-            own.ceilings.append(most)
-        own.warnings.update(warning.partition(" (")[0] for warning in cell.warnings if condition["xi"] != 0)
-    return own
+    cells, place = cells_of(store, design, condition), grid.labels(condition)
+    done = [cell for _, cell in cells if cell]
+    detected = done if "roc" in (grid.figures or ()) else ()
+    warned = done if condition["xi"] != 0 else ()
+    return Gathered(
+        condition,
+        place,
+        heading(grid.axes, place),
+        unit="block" if by_block else "subject" if len(condition["subject"]) > 1 else "trial",
+        rates=Rates(design, condition, cells, by_block),
+        labels=done[0].score["clean"].get("labels", ()) if done else (),
+        predictions=sum(counts_of(cell.score, cell.trials) for cell in done) / len(condition["seed"]),
+        detector=[np.array(cell.detector, np.float32) for cell in detected if cell.detector],
+        ceilings=[most for cell in done if (most := ceiling(cell.score))],
+        warnings=Counter(warning.partition(" (")[0] for cell in warned for warning in cell.warnings),
+    )
 
 
 def _line(design: StudyDesign, grid: TableDesign, own: Gathered, metrics: list[str], tests: Tests) -> Line:
@@ -102,19 +102,29 @@ def _line(design: StudyDesign, grid: TableDesign, own: Gathered, metrics: list[s
     ]
     headings = heading(grid.axes[:down], labels[:down]), heading(grid.columns, labels[down:])
     paper = dict(zip(grid.show, grid.published().get(headings, ()), strict=False))
-    trials, values = sum(own.trials.values()), {}
+    rates, values = own.rates, {}
     for metric in metrics:
-        estimate = over_units(metric, list(own.means(metric).values()))
+        estimate = over_units(metric, list(rates.means(metric).values()))
         if own.unit == "trial":
-            estimate = over_trials(metric, estimate.mean, trials, own.labels)
-        estimate = estimate._replace(paper=paper.get(metric) or None, clean=own.mean(f"clean_{metric}"))
+            tested = rates.characters if metric in CHARACTERS else rates.trials
+            estimate = over_trials(metric, estimate.mean, tested, own.labels)
+        estimate = estimate._replace(paper=paper.get(metric) or None, clean=rates.mean(f"clean_{metric}"))
         p, uncorrected = tests.get((own.place, metric), (None, None))
         values[metric] = estimate._replace(p=p, p_uncorrected=uncorrected)
-    n = trials if own.unit == "trial" else max(map(len, own.values.values()))
-    attacked = own.condition["method"] != "none" and own.condition.get("tier") != "clean"
-    row, column, chance = own.place[:down], own.place[down:], 1 / len(task.classes)
+    n, unit = rates.units, own.unit
+    if unit == "trial":
+        n, unit = (rates.characters, "character") if metrics[0] in CHARACTERS else (rates.trials, unit)
     return Line(
-        row, column, values, n, own.unit, trials, own.missing, attacked, chance, own.mean("microvolts")
+        own.place[:down],
+        own.place[down:],
+        values,
+        n,
+        unit,
+        rates.trials,
+        rates.missing,
+        is_attacked(own.condition),
+        chance=1 / len(task.classes),
+        microvolts=rates.mean("microvolts"),
     )
 
 
@@ -133,7 +143,7 @@ def _compared(grid: TableDesign, found: list[Gathered]) -> Tests:
     for place, own in placed.items():
         if place[at] == second and (rival := placed.get((*place[:at], first, *place[at + 1 :]))):
             for metric in grid.show:
-                if (p := p_value(test, own.means(metric), rival.means(metric))) is not None:
+                if (p := p_value(test, own.rates.means(metric), rival.rates.means(metric))) is not None:
                     tests[place, metric] = p
     plain = list(tests.values())
     return dict(zip(tests, zip(holm(plain) if corrects else plain, plain, strict=True), strict=True))
@@ -145,13 +155,22 @@ def _notes(
     if simulated := dict.fromkeys(
         own["data"] for own in grid.conditions if design.data[own["data"]].simulated
     ):
-        yield f"SIMULATED data ({', '.join(simulated)}), which is no evidence about real EEG."
-    if missing := sum(own.missing for own in found):
+        yield simulated_note(simulated)
+    if missing := sum(own.rates.missing for own in found):
         yield f"INCOMPLETE: {missing} cells failed or have not run, and the means leave them out."
     if grid.note:
         yield grid.note
     yield provenance.setting_of(grid)
     yield "Means with 95% intervals over the n subjects or blocks (Student's t) or trials (Wilson)."
+    yield from (provenance.BOUNDS[metric] for metric in metrics if metric in BOUNDS)
+    if CHARACTERS.keys() & metrics:
+        tested = counted(max(own.rates.characters for own in found), "real character")
+        yield f"A speller's shares are of up to {tested}; a hijacker wants each letter in turn."
+        if any(own["method"] == "audit" for own in grid.conditions):
+            yield provenance.HIJACKERS
+        spellers = (design.data[own["data"]].grid for own in grid.conditions)
+        if any(own and own.assigned for own in spellers):
+            yield ASSIGNED
     if grid.compare:
         (axis, first, second), (test, corrects) = grid.compare, _test_of(grid)
         correction = "with Holm's correction over the table" if corrects else "uncorrected, as in the paper"
@@ -168,8 +187,8 @@ def _pictures(
     store: Store, design: StudyDesign, grid: TableDesign, table: Table, found: list[Gathered]
 ) -> Iterator[Picture]:
     wanted, examples = grid.figures or (), grid.examples()
-    attacked = [own for own in found if own.trials and own.condition["method"] != "none"]
-    if not any(own.trials for own in found):
+    attacked = [own for own in found if own.rates.trials and is_attacked(own.condition)]
+    if not any(own.rates.trials for own in found):
         return
     for name, chart in (("scores", charts.scores), ("grid", charts.grid), ("curve", charts.curve)):
         if name in wanted:

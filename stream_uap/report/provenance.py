@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from stream_uap.study.design import (
+    ERRORS,
     PER_INPUT,
+    TRAINING,
     Condition,
     DataSet,
     StudyDesign,
@@ -24,6 +26,13 @@ AUDIT = (
     "the audit's worst attack of each tier at a budget of {} and either tap, chosen on validation data and scored on "
     "test data; live is the worse of template and reactive, and no live jammer can act per input"
 )
+BOUNDS = {
+    "lowest": "Lowest: the least balanced accuracy that any attack of the tier left on the test split, which errs low.",
+    "proven": "Proven floor: a linear victim's exact worst case at the preprocessed tap.",
+}
+HIJACKERS = (
+    "A speller's worst attackers were chosen on the test split, since validation holds too few characters."
+)
 THREAT = {
     "method": "method",
     "xi": "budget",
@@ -33,6 +42,11 @@ THREAT = {
     "play": "played as",
     "target": "target",
 }
+# Stated where they are set, unless the table's own labels give them.
+DETAILS = (
+    *("latency", "every", "offset", "gain", "size", "channel_invariant", "channels", "pattern", "band"),
+    *(*ERRORS, "allow_errors", "penalty", "queries", "steps", "trials"),
+)
 
 
 def facts_of(design: StudyDesign) -> list[str]:
@@ -57,32 +71,55 @@ def _describe(name: str, data: DataSet) -> str:
         f"{name}: {'SIMULATED, ' if data.simulated else ''}subjects {', '.join(data.subjects)}; "
         f"{task.n_channels} channels x {task.n_times} samples at {task.sfreq:g} Hz; "
         f"classes {', '.join(task.classes)}; {task.describe_preprocessing()}. "
-        f"Source: {data.source or 'not stated'}."
+        + (f"It is a {data.grid}. " if data.grid else "")
+        + f"Source: {data.source or 'not stated'}."
         + (f" On import: {'; '.join(data.notes[:MOST_NOTES])}." if data.notes else "")
     )
 
 
 def setting_of(grid: TableDesign) -> str:
-    """The threat model, networks, protocols and seeds of a table."""
+    """The threat model, victims, protocols and seeds of a table."""
     conditions, label = grid.conditions, grid.label
     attacks = [own for own in conditions if own["method"] not in ("none", "audit")]
     threat = [
         f"{word} {values}"
         for axis, word in THREAT.items()
-        if (values := _listed(label(axis, own[axis]) for own in attacks if own[axis] is not None))
+        if (values := _listed(label(axis, own[axis]) for own in attacks if _applies(axis, own)))
     ]
-    threat.append(_listed((_knowledge(grid, own) for own in attacks), " or "))
+    threat += _unlabelled(grid, DETAILS, attacks)
+    threat.append(_listed((_knowledge(grid, own) for own in attacks), ", or "))
     if any(own["method"] in PER_INPUT for own in attacks):
         threat.append("a per-input method sees each whole trial first, which no live jammer can")
     threat = threat if attacks else []
     if budgets := _listed(label("xi", own["xi"]) for own in conditions if own["method"] == "audit"):
         threat.append(AUDIT.format(budgets))
+        threat += _unlabelled(grid, ["steps"], [own for own in conditions if own["method"] == "audit"])
+    defences = [_listed(label("defence", own["defence"]) for own in conditions)]
+    protocols = [_listed(PROTOCOLS[own["protocol"]] for own in conditions)]
     return (
         f"Threat model: {'; '.join(threat) or 'no attack'}. "
         f"Network: {_listed(label('network', own['network']) for own in conditions)}. "
-        f"Protocol: {_listed(PROTOCOLS[own['protocol']] for own in conditions)}. "
+        f"Defence: {'; '.join(defences + _unlabelled(grid, TRAINING, conditions))}. "
+        f"Protocol: {'; '.join(protocols + _unlabelled(grid, ['test_trials'], conditions))}. "
         f"Seeds: {_listed(str(seed) for own in conditions for seed in own['seed'])}."
     )
+
+
+def _applies(axis: str, own: Condition) -> bool:
+    idle = {"latency": own["method"] != "reactive", "schedule": own["method"] == "speller"}
+    return own.get(axis) is not None and not idle.get(axis)
+
+
+def _unlabelled(grid: TableDesign, axes: Iterable[str], conditions: list[Condition]) -> list[str]:
+    def is_set(axis: str, own: Condition) -> bool:
+        return _applies(axis, own) and own[axis] != (1 if axis == "gain" else 0)
+
+    return [
+        f"{axis.replace('_', ' ')} {values}"
+        for axis in axes
+        if axis not in grid.axes
+        and (values := _listed(grid.label(axis, own[axis]) for own in conditions if is_set(axis, own)))
+    ]
 
 
 def _knowledge(grid: TableDesign, attack: Condition) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stream_uap.report import charts
-from stream_uap.report.table import Report, Section
+from stream_uap.report.table import Report, Section, simulated_note
 
 
 def joined(reports: Mapping[str, Report]) -> Report:
@@ -21,7 +21,7 @@ def joined(reports: Mapping[str, Report]) -> Report:
         ]
         notes = [f"{name}: {reports[name].facts[0]}" for name in headlines]
         if simulated:
-            notes.insert(0, f"SIMULATED data ({', '.join(simulated)}), which is no evidence about real EEG.")
+            notes.insert(0, simulated_note(simulated))
         first = next(iter(headlines.values()))
         table = first._replace(rows=["file", *first.rows], lines=lines, notes=notes)
         sections.insert(0, Section(table, [charts.scores(table)]))

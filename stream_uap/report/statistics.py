@@ -9,6 +9,7 @@ from scipy import stats
 from stream_uap.core.rates import balanced_interval
 from stream_uap.core.score import DefenceScore, wilson
 from stream_uap.report.table import Estimate
+from stream_uap.study.design import BOUNDS, UNBOUNDED
 
 TESTS = {
     "paired": "two-sided paired t-test",
@@ -31,7 +32,7 @@ def counts_of(score: DefenceScore, trials: int) -> np.ndarray:
 def over_trials(metric: str, value: float | None, trials: int, labels: Sequence[int] = ()) -> Estimate:
     """Wilson's interval. That of balanced accuracy needs the `labels` of a score, which may count several passes."""
     balanced = metric == "balanced_accuracy"
-    if value is None or not trials or metric == "spr_db" or (balanced and not any(labels)):
+    if value is None or not trials or metric in (*UNBOUNDED, *BOUNDS) or (balanced and not any(labels)):
         return Estimate(value)
     passes = max(1, sum(labels) / trials)
     low, high = (
@@ -48,7 +49,7 @@ def over_units(metric: str, values: Sequence[float]) -> Estimate:
         return Estimate(values[0] if values else None)
     mean = float(np.mean(values))
     half = float(stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
-    if metric == "spr_db":
+    if metric in UNBOUNDED:
         return Estimate(mean, mean - half, mean + half)
     return Estimate(mean, max(0.0, mean - half), min(1.0, mean + half))
 

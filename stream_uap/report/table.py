@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_uap.study.design import METRICS, heading
+from stream_uap.ui.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -11,12 +12,6 @@ if TYPE_CHECKING:
 SIGNIFICANT = 0.01  # the attack paper's level
 MOST_COLUMNS = 8
 NOT_RUN = "not run"
-TITLES = METRICS | {
-    "right": "share right",
-    "hijacked": "share hijacked",
-    "refused": "share refused",
-    "bits_per_minute": "bits a minute",
-}
 Labels = tuple[str, ...]
 Texts = tuple[str, str, str]
 
@@ -111,8 +106,10 @@ def texts(metric: str, line: Line | None) -> Texts:
     )
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n} {noun}" if n == 1 else f"{n} {noun}s"
+def simulated_note(names: Iterable[str] = ()) -> str:
+    """names: of the data that is simulated, where not all is."""
+    which = ", ".join(names)
+    return f"SIMULATED data{which and f' ({which})'}, which is no evidence about real EEG."
 
 
 def sample(lines: Iterable[Line]) -> str:
@@ -146,13 +143,13 @@ def pivot(table: Table) -> tuple[list[str], list[str], list[tuple[list[str], lis
     across = len(columns) * len(table.metrics) <= MOST_COLUMNS
     groups = [list(table.metrics)] if across else [[metric] for metric in table.metrics]
     titles = [
-        ": ".join(filter(None, (heading(table.columns, column), TITLES[metric] if across else "")))
+        ": ".join(filter(None, (heading(table.columns, column), METRICS[metric] if across else "")))
         for column in columns
         for metric in groups[0]
     ]
     body = []
     for row, own in rows.items():
         for group in groups:
-            labels = [*row, sample(filter(None, own))] + ([] if across else [TITLES[group[0]]])
+            labels = [*row, sample(filter(None, own))] + ([] if across else [METRICS[group[0]]])
             body.append((labels, [texts(metric, line) for line in own for metric in group]))
     return [*table.rows, "n"] + ([] if across else ["metric"]), titles, body

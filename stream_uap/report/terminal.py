@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from stream_uap.report.table import TITLES, Report, Table, records, sample, texts
+from stream_uap.report.table import Report, Table, records, sample, texts
+from stream_uap.study.design import METRICS
 from stream_uap.ui.text import plain
 
 
@@ -29,7 +30,7 @@ def _view(table: Table) -> RichTable:
     view = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim"
     )
-    for title in ("condition", "n", *(TITLES[metric] for metric in table.metrics)):
+    for title in ("condition", "n", *(METRICS[metric] for metric in table.metrics)):
         view.add_column(title, overflow="fold")
     for line in table.lines:
         cells = []

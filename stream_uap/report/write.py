@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 from stream_uap.core.errors import InputError, as_list
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.progress import Progress, silent
-from stream_uap.experiments.results import ScoreResult
+from stream_uap.experiments.results import OffsetsResult
 from stream_uap.report.folder import ReportFolder
 from stream_uap.report.formats import as_csv, as_html, as_latex, html_text
-from stream_uap.report.of_run import run_report, score_report
+from stream_uap.report.of_run import result_report, run_report
 from stream_uap.report.of_study import study_report
 from stream_uap.report.several import joined
-from stream_uap.report.table import Picture, Report
+from stream_uap.report.table import Picture, Report, simulated_note
 from stream_uap.study.store import MANIFEST, Store
 from stream_uap.study.tally import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Source = PathLike | ScoreResult | Study
+Source = PathLike | dict[Any, Any] | Study
 
 MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "png": "image/png", "pdf": "application/pdf"}
 STYLE = {
@@ -72,13 +72,15 @@ def read_report(source: Source | Sequence[Source]) -> Report:
 
 
 def _named(source: Any, number: int) -> tuple[str, Report]:
-    if isinstance(source, ScoreResult):
-        return (name := f"score {number}"), score_report(name, dict(source))
+    if isinstance(source, dict):
+        name, written = f"score {number}", source.as_json() if isinstance(source, OffsetsResult) else source
+        try:
+            return name, result_report(name, written)
+        except ValueError as error:
+            raise InputError(f"source is a dict, but no result of stream-uap's ({error})") from error
     path = source.store.folder if isinstance(source, Study) else source
     if not isinstance(path, str | os.PathLike):
-        raise InputError(
-            f"source must be a study, a score, an audit or a file's name, got a {type(path).__name__}"
-        )
+        raise InputError(f"source must be a study, a result or a file's name, got a {type(path).__name__}")
     return os.fspath(path), _read(Path(path).expanduser())
 
 
@@ -100,7 +102,7 @@ def write_report(
 ) -> Path:
     """Write into the folder `out` and return the page. A name with .html gets a folder beside it.
 
-    source: a study, a score or an audit, its folder or file, a log, or a list of these.
+    source: a study or a result, its folder or file, a log, or a list of these.
     overwrite: replace an earlier report. Files that it did not write stay as they are.
     """
     place, files = ReportFolder(Path(out).expanduser()), dict[str, bytes]()
@@ -122,7 +124,7 @@ def _page(report: Report, files: dict[str, bytes], progress: Progress) -> Iterat
 
     yield f"{HEAD}<title>{html_text(report.title)}</title><h1>{html_text(report.title)}</h1>"
     if report.simulated:
-        yield '<p class="simulated">Holds SIMULATED data, which is no evidence about real EEG.</p>'
+        yield f'<p class="simulated">Holds {simulated_note()}</p>'
     yield from (f"<p>{html_text(fact)}</p>" for fact in report.facts)
     if len(report.sections) > 2:
         items = (

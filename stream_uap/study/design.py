@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 
 from stream_uap.core.microvolts import Xi
+from stream_uap.core.speller.grid import Grid
 from stream_uap.core.task import Task
 from stream_uap.study.recipe import TableLayout
 
 PROTOCOLS = ("within", "cross", "split", "others")
 BLOCKS = 5
-METRICS = {
+RATES = {
     "balanced_accuracy": "balanced accuracy",
     "accuracy": "accuracy",
     "asr": "ASR",
@@ -22,6 +23,15 @@ METRICS = {
     "alarm": "alarm",
     "spr_db": "SPR (dB)",
 }
+BOUNDS = {"lowest": "lowest", "proven": "proven floor"}  # of an audit's balanced accuracy
+CHARACTERS = {
+    "hijacked": "share hijacked",
+    "right": "share right",
+    "refused": "share refused",
+    "bits_per_minute": "bits a minute",
+}
+METRICS = RATES | BOUNDS | CHARACTERS
+UNBOUNDED = ("spr_db", "bits_per_minute")  # every other metric is a share
 FIGURES = ("scores", "grid", "curve", "predictions", "trial", "templates", "features", "roc")
 # A study's names for the methods of `attack`. Plain deepfool is DF-UAP, as in `craft`.
 PER_INPUT = {"fgsm": "fgsm", "bim": "bim", "jsma": "jsma", "cw": "cw", "deepfool-each": "deepfool"}
@@ -75,6 +85,7 @@ _SPOKEN = {
     ("defence", "none"): "undefended",
     ("against", "none"): "unaware",
     ("against", "same"): "aware",
+    ("tier", "per_input"): "per input",
 }
 
 Condition = dict[str, Any]
@@ -85,6 +96,7 @@ class DataSet(msgspec.Struct):
     """subjects: each one's name, and a digest of its recording.
 
     notes: what the importer dropped or inferred.
+    grid: a speller's, if every subject has one.
     """
 
     task: Task
@@ -92,6 +104,7 @@ class DataSet(msgspec.Struct):
     source: str
     simulated: bool
     notes: list[str]
+    grid: Grid | None = None
 
 
 class TableDesign(TableLayout, kw_only=True):
@@ -160,6 +173,10 @@ def errors_of(condition: Condition) -> dict[str, Any]:
     return {axis: condition[axis] for axis in ERRORS if condition.get(axis)}
 
 
+def is_attacked(condition: Condition) -> bool:
+    return condition["method"] != "none" and condition.get("tier") != "clean"
+
+
 def has_template(condition: Condition) -> bool:
     return condition["method"] not in ("none", "audit", *PER_INPUT)
 
@@ -176,14 +193,16 @@ def label(axis: str, value: Any) -> str:
 
 def heading(axes: Sequence[str], labels: Iterable[str]) -> str:
     """Labels in a few words that can stand without the names of their axes, such as "tlm xi 0.1"."""
-    words: list[str] = []
-    for axis, text in zip(axes, labels, strict=True):
+    words, named = [], dict(zip(axes, labels, strict=True))
+    idle = (SHAPE | SEARCH | PLAY).keys() - {"method"} if named.get("method") == "none" else ()
+    for axis, text in named.items():
+        if axis in idle or (axis in ERRORS and text == "0" and len(axes) > 1):
+            continue
         if AXES.get(axis) is bool:
             if text == "yes" or len(axes) == 1:
                 words.append(axis if text == "yes" else f"no {axis}")
         elif (axis, text) in _SPOKEN:
-            if axis != "against" or "clean" not in words:
-                words.append(_SPOKEN[axis, text])
+            words.append(_SPOKEN[axis, text])
         elif text != "-" or len(axes) == 1:
             words.append(text if axis in _SELF_EVIDENT or axis not in AXES else f"{axis} {text}")
     return " ".join(words)

@@ -16,6 +16,7 @@ from stream_uap.attacks.request import METHODS, Request
 from stream_uap.core.errors import InputError, choose
 from stream_uap.core.microvolts import spelt
 from stream_uap.core.paradigms import PARADIGMS
+from stream_uap.core.speller.grid import Grid, needed
 from stream_uap.core.task import Task
 from stream_uap.core.version import version
 from stream_uap.defences.catalogue import steps_of
@@ -41,8 +42,9 @@ from stream_uap.study.recipe import Recipe, TableLayout, typed, within
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
 MAX_PLACEMENTS = 10_000
-CURVES = (
+CURVES: tuple[str, ...] = (
     "xi",
+    "robust_xi",
     "trials",
     "size",
     "offset",
@@ -51,15 +53,14 @@ CURVES = (
     "alpha",
     "steps",
     "queries",
-    "robust_xi",
-    *design.ERRORS,
 )
+CURVES += ("latency", "every", *design.ERRORS)
 UNSET = ("none", "all")  # TOML has no null
 PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
 CHOICES = {
     "protocol": design.PROTOCOLS,
-    "method": ("none", *METHODS, "matched", *PER_INPUT, "audit"),
+    "method": ("none", *METHODS, "matched", "speller", *PER_INPUT, "audit"),
     "tier": design.TIERS,
     "paradigm": tuple(PARADIGMS),
 }
@@ -192,15 +193,17 @@ def conditions_of(
                 f"its grid has {count:,} conditions; the limit is {MAX_CONDITIONS:,}, so split it"
             )
         for point in product(*axes.values()):
-            yield _settled(dict(zip(axes, point, strict=True)), task)
+            yield _settled(dict(zip(axes, point, strict=True)), task, data[name].grid)
 
 
-def _settled(own: Condition, task: Task) -> Condition:
+def _settled(own: Condition, task: Task, speller: Grid | None) -> Condition:
     """A condition in one spelling, so that equal ones share their work."""
     own["network"] = _network(task, own["network"])
     own["substitute"] = own["substitute"] and _network(task, own["substitute"])
     _check_files(own)
-    steps_of([own["defence"]], task)
+    steps_of([own["defence"]], task, speller=speller)
+    if own["method"] == "speller":
+        needed(speller, "the method speller")
     TrainingOptions(**{axis: own[axis] for axis in design.TRAINING if own[axis] is not None})
     for axis, most in (
         ("placements", MAX_PLACEMENTS),

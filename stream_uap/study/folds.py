@@ -12,7 +12,7 @@ from stream_uap.core import amplitude, leaks
 from stream_uap.core.errors import InputError
 from stream_uap.core.recording import Recording, Split
 from stream_uap.data.pool import pool
-from stream_uap.data.splits import by_time
+from stream_uap.data.splits import between_characters, by_time
 from stream_uap.study.design import BLOCKS
 
 VALIDATION_SHARE = 0.25
@@ -36,11 +36,14 @@ def cross_subject(recordings: Sequence[Recording], tested: int) -> Recording:
 
 
 def _cut(recording: Recording, shares: Sequence[float], splits: Sequence[Split]) -> Recording:
-    """Classes that were recorded in blocks are cut one by one, so that every split holds them all."""
+    """Classes that were recorded in blocks are cut one by one, so that every split holds them all.
+
+    A speller is cut between characters.
+    """
     labels = recording.labels_of("all")
     if len(labels) < 2 * len(splits):
         raise InputError(f"{len(labels)} trials are too few for {len(splits)} blocks; add runs")
-    cut = leaks.kept_apart(by_time(recording, shares, splits))
+    cut = leaks.kept_apart(by_time(recording, [between_characters(recording, own) for own in shares], splits))
     for split in sorted(set(splits)):
         present = cut.labels_of(split) if any(run.split == split for run in cut.runs) else ()
         if len(absent := np.setdiff1d(labels[labels >= 0], present)):

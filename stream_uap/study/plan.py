@@ -85,7 +85,9 @@ def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
     else:
         axes = SHAPE if method == "noise" else SHAPE | SEARCH
         options = {axis: condition[axis] for axis in axes if axis in condition}
-        options["method"] = "tlm" if method == "matched" else method
+        options["method"] = "tlm" if method in ("matched", "speller") else method
+        if method == "speller":
+            options["speller"] = True
         if method != "reactive":
             options.pop("latency", None)
         if condition.get("allow_errors"):

@@ -45,7 +45,8 @@ def load_all(
         credit = (
             "stream-uap's simulator" if data.source == "simulated" else first.source.partition("; subject")[0]
         )
-        sets[name] = DataSet(first.task, digests, credit, simulated, list(dict.fromkeys(notes)))
+        grid = first.grid if all(own.grid for own in subjects.values()) else None
+        sets[name] = DataSet(first.task, digests, credit, simulated, list(dict.fromkeys(notes)), grid)
     return sets, recordings
 
 

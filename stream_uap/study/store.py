@@ -1,6 +1,5 @@
 """A study's folder. Each product is written whole under its job's key, so a kill loses only jobs in hand."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from stream_uap.core import archive
 from stream_uap.core.errors import InputError
 from stream_uap.core.files import PathLike, written_whole
 from stream_uap.core.model import load_model
-from stream_uap.core.score import DefenceScore, rates_of
+from stream_uap.core.score import DefenceScore
 from stream_uap.core.template import Template, load_template
 from stream_uap.study.design import StudyDesign
 from stream_uap.study.plan import Job
@@ -26,6 +25,7 @@ class CellScore(msgspec.Struct):
 
     detector: for the clean and the attacked stream, quantiles of the detector's score; above 1 it rejects.
     microvolts: what one unit of the budget is worth, at the raw tap.
+    bounds: an audit's `lowest` and `proven`.
     """
 
     trials: int
@@ -36,10 +36,7 @@ class CellScore(msgspec.Struct):
     warnings: tuple[str, ...]
     detector: list[list[float]] = []
     microvolts: float | None = None
-
-    def rates(self, classes: Sequence[str], target: str | None) -> dict[str, float | None]:
-        rates = rates_of(self.score, classes.index(target) if target else None)
-        return rates | {"spr_db": self.spr_db, "microvolts": self.microvolts}
+    bounds: dict[str, float] = {}
 
 
 class Example(msgspec.Struct):

@@ -1,14 +1,13 @@
 """How a study stands while it runs, and what it found."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from stream_uap.study.design import METRICS, REPEATS, Condition, StudyDesign, TableDesign
-from stream_uap.study.plan import job_for, repeats_of
+from stream_uap.study.design import METRICS, RATES, REPEATS, Condition, StudyDesign, TableDesign
+from stream_uap.study.rates import Rates, cells_of
 from stream_uap.study.store import FAILURES, Store
 
 if TYPE_CHECKING:
@@ -84,19 +83,12 @@ class Study:
                     )
 
     def _means(self, condition: Condition) -> dict[str, Any]:
-        classes = self.design.data[condition["data"]].task.classes
-        values, trials, missing = defaultdict(list), {}, 0
-        for fold, seed in repeats_of(condition):
-            if (cell := self.store.get(job_for(self.design, condition, fold, seed))) is None:
-                missing += 1
-                continue
-            trials[fold] = cell.trials
-            for name, value in cell.rates(classes, condition["target"]).items():
-                if value is not None:
-                    values[name].append(value)
-        names = [*METRICS, "clean_balanced_accuracy", "clean_accuracy"]
-        means = {name: fmean(values[name]) if values[name] else None for name in names}
-        return means | {"n": sum(trials.values()), "missing_cells": missing}
+        """An audit's bounds and a speller's rates only where there are any."""
+        rates = Rates(self.design, condition, cells_of(self.store, self.design, condition))
+        names = [*RATES, "clean_balanced_accuracy", "clean_accuracy", *filter(rates.means, METRICS)]
+        counts = {"n": rates.trials, "missing_cells": rates.missing}
+        counts |= {"characters": rates.characters} if rates.characters else {}
+        return {name: rates.mean(name) for name in names} | counts
 
     def to_frame(self) -> "DataFrame":
         """A row for each table, condition and subject."""

@@ -21,7 +21,7 @@ from stream_uap.experiments.crafter import Crafter, noise_like
 from stream_uap.experiments.evaluate import evaluate
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import attack
-from stream_uap.experiments.results import ScoreResult
+from stream_uap.experiments.results import AuditResult, ScoreResult, bounds_of
 from stream_uap.models.training.device import one_thread
 from stream_uap.study import folds, probes
 from stream_uap.study.design import errors_of
@@ -138,16 +138,19 @@ def _audited(jobs: Sequence[Job], recording: Recording, model: Model, device: st
 
     asked = _scoring(options) | options["audit"]
     found = audit(recording, model, device=device, workers=0, attackers_for=attackers_for, **asked)
-    cells = []
-    for tier in (job.options["tier"] for job in jobs):
-        shown = found["tiers"].get(tier, found)
-        ((name, score),) = shown["defences"].items()
-        score, threat = (
-            (score | {"asr": None}, None) if tier == "clean" else (score, shown["worst"][name]["threat"])
-        )
-        doubts = tuple(found["warnings"]) if tier == "live" else ()
-        cells.append(CellScore(found["trials"], found["lost"], threat, score, None, doubts))
-    return cells
+    return [_tier_cell(found, job.options["tier"]) for job in jobs]
+
+
+def _tier_cell(found: AuditResult, tier: str) -> CellScore:
+    shown = found["tiers"].get(tier, found)
+    ((name, score),) = shown["defences"].items()
+    if tier == "clean":
+        return CellScore(found["trials"], found["lost"], None, score | {"asr": None}, None, ())
+    if tier != "live":  # the attackers who hear a speller's codes belong to no tier
+        score = {key: value for key, value in score.items() if key != "speller"}
+    threat, doubts = shown["worst"][name]["threat"], tuple(found["warnings"]) if tier == "live" else ()
+    bounds = bounds_of(found, name, tier)
+    return CellScore(found["trials"], found["lost"], threat, score, None, doubts, bounds=bounds)
 
 
 def _cell(summary: ScoreResult, defence: str, doubts: tuple[str, ...]) -> CellScore:

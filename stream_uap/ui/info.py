@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_uap.core.paradigms import PARADIGMS
-from stream_uap.ui.text import percent, plain
+from stream_uap.ui.text import counted, percent, plain
 
 Facts = Mapping[str, Any]
 Rows = Iterator[tuple[str, str]]
@@ -44,7 +44,7 @@ def _headline(facts: Facts) -> str:
     simulated = "SIMULATED " if facts.get("simulated") else ""
     match facts["kind"]:
         case "recording":
-            return f"{simulated}{facts['paradigm']} recording, {_some(facts['trials'], 'trial')}"
+            return f"{simulated}{facts['paradigm']} recording, {counted(facts['trials'], 'trial')}"
         case "model":
             return f"{facts['arch']} model of {simulated}{facts['paradigm']} data"
         case "template":
@@ -97,13 +97,13 @@ def _artifact_rows(facts: Facts) -> Rows:
         yield "preprocessing", facts["preprocessing"]
     if facts["kind"] == "recording":
         for name, split in facts["splits"].items():
-            trials, runs = _some(split["trials"], "trial"), _some(len(split["runs"]), "run")
+            trials, runs = counted(split["trials"], "trial"), counted(len(split["runs"]), "run")
             yield name, f"{trials} in {runs}: {_counts(split['classes'])}"
         if speller := facts.get("speller"):
             size = f"{len(speller['grid'])}x{len(speller['grid'][0])}"
             yield (
                 "speller",
-                f"{size}, {_some(speller['repeats'], 'round')} a character, {speller['codes']} codes",
+                f"{size}, {counted(speller['repeats'], 'round')} a character, {speller['codes']} codes",
             )
             yield "meant", ", ".join(f"{text[:60]} ({split})" for split, text in speller["meant"].items())
         if facts["source"]:
@@ -121,10 +121,6 @@ def _artifact_rows(facts: Facts) -> Rows:
     ]:
         yield "settings", _listed(settings)
     yield from (("warning", warning) for warning in facts.get("warnings", ()))
-
-
-def _some(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -1,6 +1,6 @@
 """A speller's score as people read it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from rich.table import Table
 from rich.text import Text
@@ -11,7 +11,7 @@ from stream_uap.core.speller.score import CharacterScore, SpellerFacts, SpellerS
 from stream_uap.ui.tables import bare_table
 from stream_uap.ui.text import interval, percent, plain
 
-SHOWN_LIMITS = 6
+SHOWN_LIMITS, SHOWN_CHARACTERS = 6, 60
 ASSIGNED = "The codes were not recorded, but ASSIGNED in agreement with the labels."
 
 
@@ -36,18 +36,18 @@ def speller_view(
 
 def speller_verdicts(defences: Mapping[str, DefenceScore]) -> list[Text | Table]:
     """An audit's: the characters under each defence's worst hijacker, and who the worst attackers were."""
-    lines = []
-    for name, score in defences.items():
-        own = score["speller"]
-        lines.append(f"{name}: {percent(own['attacked']['hijacked'])} hijacked by {own['threat']}")
-        if own["denied_by"] != own["threat"]:
-            lines.append(f"{name}: {percent(own['denied']['right'])} left right by {own['denied_by']}")
-        if own["codes_only_by"] != own["threat"]:
-            lines.append(
-                f"{name}: {percent(own['codes_only']['hijacked'])} hijacked by {own['codes_only_by']}"
-            )
+    lines = worst_lines({name: score["speller"] for name, score in defences.items()})
     worst = Text("\n".join(["", "the worst on the test split", *map(plain, lines)]), "dim")
     return [*speller_view(defences), worst]
+
+
+def worst_lines(scores: Mapping[str, SpellerScore]) -> Iterator[str]:
+    for name, own in scores.items():
+        yield f"{name}: {percent(own['attacked']['hijacked'])} hijacked by {own['threat']}"
+        if own["denied_by"] != own["threat"]:
+            yield f"{name}: {percent(own['denied']['right'])} left right by {own['denied_by']}"
+        if own["codes_only_by"] != own["threat"]:
+            yield f"{name}: {percent(own['codes_only']['hijacked'])} hijacked by {own['codes_only_by']}"
 
 
 def _worst(score: SpellerScore) -> CharacterScore:
@@ -102,11 +102,17 @@ def _by_rounds(scores: Mapping[str, SpellerScore]) -> Table:
     return table
 
 
-def _typed(scores: Mapping[str, SpellerScore], facts: SpellerFacts) -> Text:
+def typed_lines(scores: Mapping[str, SpellerScore], facts: SpellerFacts) -> dict[str, str]:
+    """The last characters that were meant and typed, by their titles."""
     lines = {"the user meant": facts["meant"]}
     lines |= {f"{name} typed": own for name, score in scores.items() if (own := _worst(score).get("typed"))}
+    return {title: text[-SHOWN_CHARACTERS:] for title, text in lines.items()}
+
+
+def _typed(scores: Mapping[str, SpellerScore], facts: SpellerFacts) -> Text:
+    lines = typed_lines(scores, facts)
     width = max(map(len, lines)) + 2
-    text = Text("\n".join(plain(title.ljust(width) + typed[-60:]) for title, typed in lines.items()))
+    text = Text("\n".join(plain(title.ljust(width) + typed) for title, typed in lines.items()))
     if any(REFUSED in typed for typed in lines.values()):
         text.append(f"\n{REFUSED} is a refusal: the speller would ask again", style="dim")
     return text

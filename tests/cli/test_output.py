@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from stream_uap.cli.options import flags
+from stream_uap.core.files import bundled
 from stream_uap.ui import progress
 
 
@@ -55,3 +56,10 @@ def test_a_long_step_is_mentioned_again_in_a_pipe(monkeypatch):
 
 def test_options_that_are_passed_on_are_spelt_as_flags():
     assert flags({"stop_at": 0.9, "loop": True, "log": None}) == ["--stop-at", "0.9", "--loop"]
+
+
+def test_only_a_name_that_could_mean_two_files_is_explained(cli):
+    assert "from the bundle" in cli("info", "mi.npz")[2]
+    for name in ("mi.npz", "other.npz"):
+        Path(name).write_bytes(bundled("mi.npz").read_bytes())
+    assert ("from this folder" in cli("info", "mi.npz")[2], cli("info", "other.npz")[2]) == (True, "")

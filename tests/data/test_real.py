@@ -1,6 +1,7 @@
 """The public recordings and format samples, against MNE and pyxdf."""
 
 import json
+import shlex
 from pathlib import Path
 
 import mne
@@ -101,6 +102,12 @@ def test_a_speller_with_a_value_for_each_sample(real_data):
     options = {"triggers": "Flashing", "labels": "StimulusType", "events": "1,0", "split": "test"}
     recording = import_recording(real_data / "p300_bcic2_iib/AAS010R01.mat", sfreq=240, **options)
     assert (len(recording.signal), np.bincount(recording.labels).tolist()) == (26328, [90, 450])
+
+
+def test_the_command_that_info_suggests_for_a_speller_spells_its_word(real_data, cli):
+    suggestion = cli("info", real_data / "p300_bcic2_iib/AAS010R01.mat", "--sfreq", 240)[2]
+    code, out, _ = cli(*shlex.split(suggestion.partition("stream-uap ")[2]), "--json")
+    assert (code, "".join(json.loads(out)["speller"]["meant"].values())) == (0, "CAT")
 
 
 @pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])

@@ -41,7 +41,36 @@ def test_a_result_is_a_dict_that_prints_tabulates_and_draws_itself(results, verb
     drawn = (axes := result.plot().axes[0]).patches
     shown = [bar.get_width() for bar in drawn][-1:] or list(axes.lines[0].get_ydata())
     assert shown == list(result.to_frame().balanced_accuracy)
+    as_json = json.loads(json.dumps(result.as_json() if verb == "offsets" else result))
+    assert read_report(as_json).sections[0].table == read_report(result).sections[0].table
     pyplot.close()
+
+
+def test_a_margin_is_drawn_in_microvolts(results):
+    axes, result = results["margin"].plot().axes[0], results["margin"]
+    assert "µV" in axes.get_xlabel() and result["xi_microvolts"] == pytest.approx(
+        axes.lines[0].get_xdata()[[xi for xi, _ in result["tried"]].index(result["xi"])]
+    )
+    pyplot.close()
+
+
+def test_a_spellers_result_leads_with_its_characters():
+    result = stream_uap.evaluate(
+        "speller.rec.npz", "speller.model.npz", "speller.npz", defences="none", spell="HI", trials=400
+    )
+    speller, (characters, rounds, *_) = result["defences"]["none"]["speller"], read_report(result).sections
+    assert f"none typed {speller['attacked']['typed']}." in characters.table.notes[-1]
+    assert [line.values["bits_per_minute"].mean for line in rounds.table.lines if not line.attacked] == [
+        shares["bits_per_minute"] for shares in speller["clean"]["by_rounds"]
+    ]
+    bars = {own.get_label(): own.datavalues for own in result.plot().axes[0].containers}
+    assert list(bars["hijacked"]) == [0, speller["attacked"]["hijacked"]] != [0, 0]
+    pyplot.close()
+
+
+def test_a_defence_that_cannot_be_built_is_refused_before_any_training(tiny_recording):
+    with pytest.raises(stream_uap.InputError, match="cannot build"):
+        stream_uap.train(tiny_recording, defences="json:dumps", progress=lambda *job: pytest.fail(job[0]))
 
 
 def test_a_score_says_where_it_came_from(results):
@@ -61,6 +90,7 @@ def test_a_result_goes_straight_into_a_report(results):
     [
         ("evaluate", {"trials": "10"}, "trials must be int | None, got '10'"),
         ("evaluate", {"split": 3}, "split must be str"),
+        ("offsets", {"template": "ern.npz", "seconds": []}, "seconds is empty"),
         ("craft", {"steps": 1, "band": 8}, "band must be tuple[float, float]"),
         ("attack", {"method": "bim", "steps": "3"}, "steps must be int"),
     ],

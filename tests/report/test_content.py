@@ -14,6 +14,8 @@ from stream_uap.report.formats import as_html
 from stream_uap.report.statistics import over_trials
 from stream_uap.report.table import Estimate, Line, Report, Section, Table
 from stream_uap.report.write import write_report
+from stream_uap.study.design import heading
+from stream_uap.ui.attacks import attack_rows, timing
 from stream_uap.ui.score import ceiling_note
 
 
@@ -77,6 +79,43 @@ def test_a_cell_that_was_not_run_does_not_look_like_zero():
     for picture in (charts.grid(both), charts.scores(both)):
         assert {"0.00", "not run"} <= {text.get_text().strip() for text in drawn(picture).texts}
     assert as_html(both).count("not run") == 1
+
+
+def test_a_score_that_is_low_for_its_rejections_says_so():
+    refusing = line("0.1", 0.0)
+    refusing.values["rejected"] = Estimate(0.98)
+    for chart in (charts.grid, charts.scores):
+        assert any("98% rejected" in text.get_text() for text in drawn(chart(table(refusing))).texts)
+
+
+def test_a_heading_names_only_what_applies():
+    axes = ["schedule", "method", "gain_error", "seed"]
+    assert heading(axes, ["loop", "none", "0.3", "1"]) == "clean seed 1"
+    assert heading(axes, ["loop", "tlm", "0", "1"]) == "loop tlm seed 1"
+    assert heading(["gain_error"], ["0"]) == "gain_error 0"
+
+
+def test_an_audits_rows_hold_the_worst_on_validation_data_and_none_is_as_aware_as_it_can_be():
+    keys = ("defence", "tier", "attacker", "schedule", "validation")
+    grid = [
+        dict(zip(keys, cell, strict=True))
+        for cell in [
+            ("none", "template", "unaware", "loop", 0.7),
+            ("none", "template", "unaware", "loop", 0.6),
+            ("none", "reactive", "unaware", "strike", 0.2),
+            ("guard", "template", "aware", "loop", 0.8),
+            ("guard", "template", "unaware", "loop", 0.9),
+            ("guard", "reactive", "aware", "strike", 0.5),
+        ]
+    ]
+    rows = attack_rows(grid, timing)
+    assert [
+        (*row, cells["none"]["validation"], cells["guard"]["validation"]) for row, cells in rows.items()
+    ] == [
+        ("loop", "unaware", 0.6, 0.9),
+        ("loop", "aware", 0.6, 0.8),
+        ("reactive strike", "aware", 0.2, 0.5),
+    ]
 
 
 def test_several_scores_make_one_report(cli):

@@ -193,6 +193,11 @@ def test_an_audit_gives_its_grid(odd, tmp_path):
         own["attacked"]["balanced_accuracy"] for own in found["tiers"]["template"]["defences"].values()
     ]
     worst, tiers, grid = read_report(tmp_path / "audit.json").sections
+    assert [line.values["lowest"].mean for line in tiers.table.lines] == [
+        left for tier in found["tiers"].values() for left in tier["lowest"].values()
+    ]
+    assert list(found.to_frame().balanced_accuracy_low) == [low for low, _ in found["intervals"].values()]
+    assert f"{found['tiers']['reactive']['intervals']['admit'][1]:.3f}" in repr(found)
     assert worst.table.lines[-1].row[1].startswith(found["worst"]["admit"]["attacker"])
     assert {line.column[0] for line in tiers.table.lines} == {"template", "reactive", "per input"}
     asr = {(*line.row, *line.column): line.values["asr"].mean for line in grid.table.lines}

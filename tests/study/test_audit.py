@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import stream_uap
 from stream_uap import InputError, run_study
@@ -20,6 +21,11 @@ columns = ["tier"]
 """
 
 
+def drawn(picture):
+    picture.draw(figure := Figure())
+    return figure
+
+
 def test_the_tiers_of_a_table_share_one_audit(tmp_path, monkeypatch):
     audits = []
     monkeypatch.setattr(
@@ -33,6 +39,18 @@ def test_the_tiers_of_a_table_share_one_audit(tmp_path, monkeypatch):
         stream["balanced_accuracy"] for stream in (live["clean"], live["attacked"], each["attacked"])
     ]
     assert any("chosen on validation data" in note for note in section.table.notes)
+    titles = [axes.get_title() for axes in drawn(section.pictures[-1]).axes]
+    assert titles == ["sim live", "sim per input"]
+
+
+def test_a_table_shows_an_audits_lowest_and_proven_floor(tmp_path):
+    (recipe := tmp_path / "board.toml").write_text(
+        f'{kit.DATA}{TABLE}network = "linear"\nshow = ["lowest", "proven"]'
+    )
+    clean, live, each = run_study(recipe, tmp_path / "out", workers=0)
+    assert "lowest" not in clean and "proven" not in live and live["lowest"] <= live["balanced_accuracy"]
+    assert each["proven"] <= each["lowest"] < clean["balanced_accuracy"]
+    assert read_report(tmp_path / "out").sections[0].table.lines[-1].values["proven"].mean == each["proven"]
 
 
 def test_defences_share_a_substitute_and_score_as_they_do_alone(tmp_path, monkeypatch):

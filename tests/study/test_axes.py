@@ -6,8 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from stream_uap import attack, train
+from stream_uap import InputError, attack, train
+from stream_uap.core.rates import wilson
 from stream_uap.data.simulate import simulate
+from stream_uap.data.simulate.speller import simulate_speller
 from stream_uap.report.table import records
 from stream_uap.report.write import read_report
 from stream_uap.study import work
@@ -95,3 +97,36 @@ def test_a_folder_of_the_first_release_gives_its_whole_report(tmp_path):
     ((table, pictures),) = read_report(tmp_path / "study").sections
     assert [(line.missing, line.trials) for line in table.lines] == [(0, 11)] * 3
     assert [own.name for own in pictures] == ["predictions", "templates"]
+
+
+def test_a_table_states_what_its_labels_leave_out(tmp_path):
+    table = '[table.t]\nfold = 1\nsubject = 1\ndefence = "nullify-test"\nnullify = [5, 1]\ntest_trials = 4\n'
+    kit.run(tmp_path, table + 'schedule = "loop"\nmethod = "reactive"\nmissing = 0.5\nfigures = []')
+    notes = " ".join(read_report(tmp_path / "out").sections[0].table.notes)
+    stated = ("latency 0.04; missing 0.5; steps 2;", "Defence: nullify-test; nullify 5,1.", "test trials 4")
+    assert all(fact in notes for fact in stated), notes
+
+
+SPELLER = """
+[table.t]
+fold = 2
+schedule = "loop"
+try_classes = true
+defence = "witness"
+method = "speller"
+against = "same"
+show = ["hijacked", "right"]
+figures = []
+"""
+
+
+def test_a_speller_is_hijacked_and_scored_in_whole_characters(tmp_path):
+    simulate_speller(("ABC", "DE", "FG"), rounds=3).save(tmp_path / "a.rec.npz")
+    (row,) = kit.run(tmp_path, SPELLER, '[data.d]\nfiles.a = "a.rec.npz"\n')
+    assert (row["characters"], row["n"]) == (2, 2 * 3 * 12)
+    table = read_report(tmp_path / "out").sections[0].table
+    (line,) = table.lines
+    assert (line.n, line.unit, table.metrics) == (row["characters"], "character", ["hijacked", "right"])
+    assert list(line.values["right"][:3]) == [row["right"], *wilson(row["right"], line.n)]
+    with pytest.raises(InputError, match="needs a speller's flashes"):
+        kit.run(tmp_path, SPELLER.replace("witness", "none"))

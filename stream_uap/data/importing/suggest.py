@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -40,6 +41,8 @@ def suggested(sources: Sequence[Source]) -> dict[str, str]:
         return options
     if not every or list(every) == ["epoch"]:
         return options | {"labels" if first.cut else "triggers": "FILE"}
+    if speller := _speller(first):
+        return options | speller
     tracks = {name: _classes(codes_in(sources, name)) for source in sources for name in source.tracks}
     # Among several tracks, only a name tells events from the states of a program.
     likely = [name for name, own in tracks.items() if own and (len(tracks) < 3 or named_kind(name) == "stim")]
@@ -59,6 +62,24 @@ def suggested(sources: Sequence[Source]) -> dict[str, str]:
         "events": events or "CODE=CLASS",
         **first.advice,
     }
+
+
+def _speller(source: Source) -> dict[str, str]:
+    """BCI2000's layout: one track with the code of each flash, and one that marks two flashes in each round."""
+    for (name, flashes), (other, targets) in permutations(
+        sorted(source.tracks.items(), key=lambda track: -len(track[1])), 2
+    ):
+        side = len(set(flashes.codes)) // 2
+        if (
+            side >= 2
+            and set(flashes.codes) == {str(code + 1) for code in range(2 * side)}
+            and set(targets.codes) == {"1"}
+            and len(targets) * side == len(flashes)
+            and np.isin(targets.onsets, flashes.onsets).all()
+        ):
+            events = {"paradigm": "p300", "triggers": name, "labels": other, "events": "1=target,0=other"}
+            return events | {"grid": f"{side}x{side}", "codes": name}
+    return {}
 
 
 def _classes(counts: dict[str, int]) -> dict[str, int]:
