@@ -7,6 +7,7 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.schedule import Schedule
 from stream_uap.core.template import Budget, Template
 from stream_uap.defences.cancel import recolour
+from stream_uap.defences.cancel.repeats import _correlations
 from stream_uap.defences.cancel.stream import Canceller
 from tests.tiny import TASK, chunked, cuts, noise, through
 
@@ -100,3 +101,11 @@ def test_memory_is_bounded_and_survives_gaps_and_nans():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < EEG.nbytes and np.isfinite(canceller.clean(EEG[-80:].T, 6100 * 7 + 6000)).all()
+
+
+@pytest.mark.parametrize(("samples", "piece"), [(9, 2), (225, 31), (1000, 64)])
+def test_matching_by_fft_gives_the_plain_products(samples, piece):
+    rng = np.random.default_rng(0)
+    signal, pieces = (rng.standard_normal(shape, np.float32) for shape in ((samples, 3), (4, piece, 3)))
+    plain = [[np.vdot(one, signal[at : at + piece]) for at in range(samples - piece + 1)] for one in pieces]
+    np.testing.assert_allclose(_correlations(signal, pieces), plain, atol=1e-4)

@@ -1,3 +1,5 @@
+import os
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +7,9 @@ import pytest
 
 from stream_uap import Defence, InputError, Template, audit, load_recording, train
 from stream_uap.core.rates import balanced_interval
+from stream_uap.experiments.audit.crew import Crew, Job
 from stream_uap.experiments.audit.findings import audit_warnings, left_by, worst_of
+from stream_uap.experiments.evaluator import Evaluator
 from tests import tiny
 
 QUICK = {"xi": 0.8, "steps": 10, "device": "cpu", "workers": 0}
@@ -90,17 +94,40 @@ def test_it_searches_for_the_budget_that_slips_under_a_gate(tiny_recording, tiny
     assert "L∞ 2," not in cells["quiet"]["threat"] and cells["unaware"]["score"]["attacked"]["rejected"] > 0.9
 
 
-def test_workers_change_nothing(tiny_recording, tiny_model):
-    options = QUICK | {
-        "defences": "none,robust",
-        "schedules": "loop",
-        "tap": "raw",
-        "tiers": "template",
-        "steps": 2,
-    }
-    assert audit(tiny_recording, tiny_model, **options) == audit(
-        tiny_recording, tiny_model, **options | {"workers": 1}
-    )
+class Onlooker(Crew):
+    """Leaves to its worker all that it can. Otherwise a small audit would end before the worker had started."""
+
+    def result(self, job):
+        while job.product is None and not job.here:
+            time.sleep(0.005)
+        return super().result(job)
+
+
+def test_workers_change_nothing(tiny_recording, tiny_model, monkeypatch):
+    options = QUICK | {"defences": "none,robust", "schedules": "loop", "tap": "raw", "steps": 2}
+    alone = audit(tiny_recording, tiny_model, **options)
+    monkeypatch.setattr("stream_uap.experiments.audit.run.Crew", Onlooker)
+    assert audit(tiny_recording, tiny_model, **options | {"workers": 1}) == alone
+
+
+def test_a_job_that_fails_in_a_worker_or_kills_it_runs_here():
+    ours = os.getpid()
+    with Onlooker("attackers", 1) as crew:
+        assert crew.result(crew.start("pid", Job(lambda _: os.getpid()))) != ours
+        with pytest.raises(ZeroDivisionError):
+            crew.result(crew.start("fails", Job(lambda _: 1 / 0)))
+        assert crew.result(crew.start("kills", Job(lambda _: os.getpid() == ours or os._exit(1))))
+
+
+def test_equal_waveforms_share_a_score_but_keep_their_own_targets(tiny_recording, tiny_model):
+    plain = Template.from_array(np.full((4, 30), 0.5), tiny_model.task)
+    own = {name: replace(plain, target=name) for name in tiny_model.task.classes}
+    options = QUICK | {"schedules": "loop", "tap": "preprocessed", "tiers": "template", "steps": 1}
+    grid = audit(tiny_recording, tiny_model, defences="none", templates=own, **options)["grid"]
+    for name, template in own.items():
+        cell = next(cell for cell in grid if cell["attacker"] == name)
+        alone = Evaluator(tiny_recording, tiny_model, defences="none").steady_score(template)
+        assert cell["score"] == alone["defences"]["none"]
 
 
 @pytest.mark.parametrize(

@@ -129,5 +129,5 @@ class ReactionFilters:
         output, offset = self.parameters[2:]
         output = torch.cat((output.unflatten(1, (-1, SOURCES)), offset[..., None]), 2).permute(1, 2, 0)
         arrays = (*self._sources(), output * (SHARPNESS / self._rms.T))
-        mixing, taps, played = (array.double().cpu().numpy() for array in arrays)
+        mixing, taps, played = (array.double().contiguous().cpu().numpy() for array in arrays)
         return Reaction(self._design.latency, mixing, taps, played, **self._design.belief._asdict())

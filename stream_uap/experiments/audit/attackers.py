@@ -12,7 +12,9 @@ from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.schedule import STRIKE_SECONDS, STRIKES
 from stream_uap.core.template import Template
+from stream_uap.experiments.audit.ranking import Ranking
 from stream_uap.experiments.crafter import Crafter
+from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.train import train
 
 # The others get the usual victim for their data.
@@ -42,12 +44,16 @@ class Scope:
 
 
 class Attackers:
-    """What the searches of one process share: the trials, a substitute, and the templates that know no defence."""
+    """What the jobs of one process share: the trials, a substitute, the templates so far, and their judges."""
 
     def __init__(self, recording: Recording, model: Model, scope: Scope) -> None:
         self.recording, self.model, self.scope = recording, model, scope
         self.crafter = Crafter(recording, model, scope.device)
-        self.craft = cache(self._craft)
+        self.craft, self.ranking, self.test = cache(self._craft), cache(self._ranking), cache(self._test)
+
+    def __reduce__(self) -> tuple[type, tuple[Recording, Model, Scope]]:
+        """A worker prepares its own."""
+        return Attackers, (self.recording, self.model, self.scope)
 
     @cached_property
     def substitute(self) -> Model:
@@ -60,6 +66,13 @@ class Attackers:
 
     def _craft(self, request: Request, transfer: bool = False) -> Template:
         return (self.crafter.facing(self.substitute) if transfer else self.crafter).craft(request)
+
+    def _ranking(self, defence: str) -> Ranking:
+        return Ranking(self.recording, self.model, defence, self.scope.seed, self.scope.trials)
+
+    def _test(self, defence: str) -> Evaluator:
+        scope = self.scope
+        return Evaluator(self.recording, self.model, defences=[defence], trials=scope.trials, seed=scope.seed)
 
     def request(self, tap: str, schedule: str, **more: Any) -> Request:
         task, scope = self.model.task, self.scope

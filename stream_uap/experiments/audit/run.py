@@ -1,11 +1,11 @@
-"""The verb `audit`: checks what is asked, shares the defences out among the cores, and sums up."""
+"""The verb `audit`: checks what is asked, shares the work out among the cores, and sums up."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import loky
 import numpy as np
 
 from stream_uap.attacks.request import Request
@@ -22,6 +22,7 @@ from stream_uap.core.schedule import SCHEDULES
 from stream_uap.core.score import reject_warnings
 from stream_uap.core.template import TAPS, Budget, Template
 from stream_uap.experiments.audit.attackers import USUAL_STEPS, Attackers, Scope
+from stream_uap.experiments.audit.crew import Crew
 from stream_uap.experiments.audit.findings import (
     LIVE_TIERS,
     TIERS,
@@ -40,7 +41,7 @@ from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.floor import proven_floor
 from stream_uap.experiments.results import AuditResult
 from stream_uap.experiments.victims import ModelLike, as_model
-from stream_uap.models.training.device import ONE_THREAD, pick_device
+from stream_uap.models.training.device import pick_device
 
 LIVE_SCHEDULES = tuple(name for name in SCHEDULES if name != "epoch")
 WORTH_A_PROCESS = 60  # steps; a shorter audit ends before a worker has started
@@ -79,7 +80,7 @@ def audit(
     schedules, tap, tiers: try only these; all by default.
     attacks, templates: your own, which join the built-in ones.
     steps: for a template. The other attackers' effort grows with it.
-    workers: processes beside this one; by default one for each further core and defence.
+    workers: processes beside this one; by default one for each further core, up to two in all for each defence.
     attackers_for: lets a study's audits of one victim share their substitute and templates.
     """
     recording = as_recording(recording)
@@ -111,7 +112,8 @@ def audit(
     for name, template in scope.templates.items():
         undefended.jammer(template)  # refuses a misfit or a leak now, rather than after the others' work
         _check_budget(name, template, scope.xi, attackers.crafter.train.microvolts)
-    grid = _shared_out(attackers, names, workers, progress)
+    with Crew(attackers, _worker_count(workers, model, scope, len(names))) as crew:
+        grid = cells_of(crew, names, progress)
 
     clean, labels = undefended.score([None]), undefended.recording.labels_of("test")[: undefended.count]
     reference = clean["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
@@ -171,34 +173,14 @@ def _check_budget(name: str, template: Template, xi: float, microvolts: float | 
         )
 
 
-def _shared_out(
-    attackers: Attackers, names: Sequence[str], workers: int | None, progress: Progress
-) -> list[Cell]:
-    """Every search runs on one thread, so the result is the same with any number of workers."""
-    import loky
-
-    recording, model, scope = attackers.recording, attackers.model, attackers.scope
-    if workers is None:
+def _worker_count(asked: int | None, model: Model, scope: Scope, n_defences: int) -> int:
+    """More than two processes for each defence would mostly wait, and each takes its memory."""
+    if asked is None:
         # A user's code may not be importable in another process.
         own_code = model.code or scope.attacks or (model.own and model.own.kind == "module")
         alone = own_code or scope.steps < WORTH_A_PROCESS or pick_device(scope.device).type != "cpu"
-        workers = 0 if alone else loky.cpu_count() - 1
-    count = 1 + max(0, min(workers, len(names) - 1))
-    # The last defences are usually the slowest, and this process has a head start.
-    shares = [names[::-1][number::count] for number in range(count)]
-    with ExitStack() as stack:
-        futures = []
-        if count > 1:
-            pool = loky.ProcessPoolExecutor(count - 1, timeout=5, env=ONE_THREAD)
-            stack.callback(pool.shutdown, kill_workers=True)
-            futures = [pool.submit(_work, recording, model, scope, share) for share in shares[1:]]
-        grid = cells_of(attackers, shares[0], progress)
-        grid += [cell for future in futures for cell in future.result()]
-    return sorted(grid, key=lambda cell: names.index(cell["defence"]))
-
-
-def _work(recording: Recording, model: Model, scope: Scope, names: Sequence[str]) -> list[Cell]:
-    return cells_of(Attackers(recording, model, scope), names, silent)
+        asked = 0 if alone else loky.cpu_count() - 1
+    return min(asked, 2 * n_defences - 1)
 
 
 def _tier(cells: Sequence[Cell], labels: np.ndarray) -> Tier:

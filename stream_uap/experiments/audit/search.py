@@ -1,7 +1,8 @@
 """The attackers that meet one defence. What each does next depends on validation data alone."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import product, starmap
@@ -10,14 +11,14 @@ from typing import NamedTuple
 from stream_uap.attacks.reactive import search as reactive
 from stream_uap.attacks.request import QUERY_RANGE, Request
 from stream_uap.core.lane import Verdict
-from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress
 from stream_uap.core.schedule import STRIKES
+from stream_uap.core.score import DefenceScore, rates_of
 from stream_uap.core.template import Budget, Template
 from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.attackers import Attackers
+from stream_uap.experiments.audit.crew import Crew, Job
 from stream_uap.experiments.audit.findings import Cell
-from stream_uap.experiments.audit.ranking import Ranking
 from stream_uap.experiments.crafter import noise_like
 from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.per_input import Method, PerInputAttacker
@@ -39,58 +40,97 @@ class Ranked(NamedTuple):
     template: Template
 
 
-def cells_of(attackers: Attackers, defences: Iterable[str], progress: Progress) -> list[Cell]:
+Entry = tuple[str, Sequence[Template | Job[Template]]]
+"""An attacker with its templates, some still being crafted. The one that leaves least becomes a cell."""
+
+
+def cells_of(crew: Crew, defences: Iterable[str], progress: Progress) -> list[Cell]:
+    """Every job runs on one thread, so the result is the same with any number of workers."""
     with one_thread():
-        return [cell for defence in defences for cell in DefenceSearch(attackers, defence, progress).cells()]
+        searches = [DefenceSearch(crew, defence, progress) for defence in defences]
+        for search in searches:
+            search.run()
+        return [cell for search in searches for cell in search.cells()]
 
 
 class DefenceSearch:
-    def __init__(self, attackers: Attackers, defence: str, progress: Progress) -> None:
-        self._attackers, self._defence, self._progress = attackers, defence, progress
-        self._model, self._scope = model, scope = attackers.model, attackers.scope
-        self._ranking = Ranking(attackers.recording, model, defence, scope.seed, scope.trials)
-        self._test = Evaluator(
-            attackers.recording, model, defences=[defence], trials=scope.trials, seed=scope.seed
-        )
-        victim = restore(model, defence)
+    """It starts each job as soon as it knows of it, and waits only where it must choose."""
+
+    def __init__(self, crew: Crew, defence: str, progress: Progress) -> None:
+        self._crew, self._attackers, self._defence, self._progress = crew, crew.attackers, defence, progress
+        self._model, self._scope = crew.attackers.model, crew.attackers.scope
+        victim = restore(self._model, defence)
         self._remembers, self._has_steps = victim.streams, not victim.bare
         self._noisy = any(step.random for step in victim.steps)
         self._informed = "unaware" if defence == "none" else "aware"
-        self._found: list[Ranked] = []
+        self._found: list[tuple[str, Ranked]] = []  # with their tiers
+        self._each_trial = self._per_input() if "per_input" in self._scope.tiers else []
 
-    def cells(self) -> list[Cell]:
+    def run(self) -> None:
         tiers = {"template": self._templates, "reactive": self._reactive}
-        cells = []
         for tier in filter(tiers.__contains__, self._scope.tiers):
-            self._found = []
-            tiers[tier]()
-            cells += [self._tested(tier, found) for found in self._found]
-        return cells + (self._per_input() if "per_input" in self._scope.tiers else [])
+            for found in tiers[tier]():
+                self._found.append((tier, found))
+                self._tested(found.template)
+        self._progress(f"attacking {self._defence}", 1, 1)
 
-    def _templates(self) -> None:
-        attackers, scope = self._attackers, self._scope
+    def cells(self) -> Iterator[Cell]:
+        for done, (tier, found) in enumerate(self._found, 1):
+            yield self._cell(tier, found)
+            self._progress(f"scoring {self._defence}", done, len(self._found))
+        yield from map(self._crew.result, self._each_trial)
+
+    def _templates(self) -> Iterator[Ranked]:
+        scope = self._scope
         leading = [name for name in LEADING if name in scope.schedules] or scope.schedules[:1]
-        for tap in scope.taps:
-            for schedule in leading:
-                self._lead(attackers.request(tap, schedule))
-        best = min(self._found, key=_left).template
-        request = attackers.request(best.tap, best.schedule.name)
-        self._try("noise", [noise_like(best, seed=scope.seed)])
+        requests = starmap(self._attackers.request, product(scope.taps, leading))
+        yield from (leads := self._ranked(entry for request in requests for entry in self._leads(request)))
+        best = min(leads, key=_left).template
+        blind, others = list(self._blind(best)), list(self._others(best, leading))
+        yield from (checks := self._ranked(blind))
+        yield self._quietened(leads + checks)
+        yield from self._ranked(others)
+
+    def _leads(self, request: Request) -> Iterator[Entry]:
+        classes = self._model.task.classes
+        if not self._model.has_gradients:
+            yield "transfer", [self._craft(request, transfer=True)]
+            yield "query", [self._craft(self._query(request, BLACK_BOX_QUERIES))]
+            return
+        # An untargeted search drops a class early if it starts slowly, so a strike also pushes each to the end.
+        aims = [None, *classes] if request.schedule in STRIKES and len(classes) <= MOST_TARGETS else [None]
+        if self._defence != "none":
+            yield "unaware", [self._craft(replace(request, target=aim)) for aim in aims]
+        # Each is a cell, since a classifier's bias moves between runs, and with it the class that is best to push.
+        for aim in aims:
+            yield self._informed, [self._craft(replace(request, target=aim, against=self._defence))]
+        controls = [name for name in self._model.task.kind.controls if name not in self._scope.attacks]
+        for attack in (*controls, *self._scope.attacks):
+            own = replace(request, method=attack, against=self._defence)
+            yield own.name, [self._craft(own)]
+
+    def _blind(self, best: Template) -> Iterator[Entry]:
+        """Those that have no gradient of the victim, at the best template's tap and schedule."""
+        request = self._attackers.request(best.tap, best.schedule.name)
+        yield "noise", [noise_like(best, seed=self._scope.seed)]
         if self._model.has_gradients:
-            self._try("transfer", [attackers.craft(request, transfer=True)])
-            self._try("query", [attackers.craft(self._query(request, QUERIES))])
-        self._quieten()
+            yield "transfer", [self._craft(request, transfer=True)]
+            yield "query", [self._craft(self._query(request, QUERIES))]
+
+    def _others(self, best: Template, leading: Sequence[str]) -> Iterator[Entry]:
+        """Those on which no later choice depends."""
+        attackers, scope = self._attackers, self._scope
         if self._model.has_gradients and "raw" in scope.taps and "loop" in scope.schedules:
             physical = attackers.request(
                 "raw", "loop", against=self._defence, steps=max(1, scope.steps // 4), **ONE_COIL
             )
-            self._try("physical", [attackers.craft(physical)])
+            yield "physical", [self._craft(physical)]
         for tap in scope.taps if self._remembers else [best.tap]:
             for request in self._other_timings(tap, leading):
                 if self._model.has_gradients:
-                    self._try(self._informed, [attackers.craft(replace(request, against=self._defence))])
+                    yield self._informed, [self._craft(replace(request, against=self._defence))]
                 else:
-                    self._try("transfer", [attackers.craft(request, transfer=True)])
+                    yield "transfer", [self._craft(request, transfer=True)]
         for name, template in scope.templates.items():
             if template.schedule.spells:
                 continue
@@ -99,25 +139,7 @@ class DefenceSearch:
             )
             for timing in dict.fromkeys((template.schedule, strike)):
                 if timing.name != "epoch":
-                    self._try(name, [replace(template, schedule=timing)])
-
-    def _lead(self, request: Request) -> None:
-        attackers, classes = self._attackers, self._model.task.classes
-        if not self._model.has_gradients:
-            self._try("transfer", [attackers.craft(request, transfer=True)])
-            self._try("query", [attackers.craft(self._query(request, BLACK_BOX_QUERIES))])
-            return
-        # An untargeted search drops a class early if it starts slowly, so a strike also pushes each to the end.
-        aims = [None, *classes] if request.schedule in STRIKES and len(classes) <= MOST_TARGETS else [None]
-        if self._defence != "none":
-            self._try("unaware", (attackers.craft(replace(request, target=aim)) for aim in aims))
-        # Each is a cell, since a classifier's bias moves between runs, and with it the class that is best to push.
-        for aim in aims:
-            self._try(self._informed, [attackers.craft(replace(request, target=aim, against=self._defence))])
-        controls = [name for name in self._model.task.kind.controls if name not in self._scope.attacks]
-        for attack in (*controls, *self._scope.attacks):
-            own = replace(request, method=attack, against=self._defence)
-            self._try(own.name, [attackers.craft(own)])
+                    yield name, [replace(template, schedule=timing)]
 
     def _query(self, request: Request, queries: int) -> Request:
         queries = max(QUERY_RANGE[0], min(QUERY_RANGE[1], round(queries * self._scope.effort)))
@@ -133,9 +155,9 @@ class DefenceSearch:
         if self._remembers and "bursts" in scope.schedules:
             yield self._attackers.request(tap, "bursts", every=4 * task.n_times / task.sfreq)
 
-    def _quieten(self) -> None:
+    def _quietened(self, so_far: Sequence[Ranked]) -> Ranked:
         """A gate or a detector may let a quieter attack through, so each attack so far is tried with less budget."""
-        loud = [found for found in self._found if found.attacker != "noise"]
+        loud = [found for found in so_far if found.attacker != "noise"]
         tried = [found.template for found in (loud if self._has_steps else [min(loud, key=_left)])]
         classes = self._model.task.classes
         if self._has_steps and self._model.has_gradients and len(classes) <= MOST_TARGETS:
@@ -143,24 +165,24 @@ class DefenceSearch:
             strikes = {
                 (one.tap, one.schedule.name) for one in tried if one.schedule.isolated and not one.reaction
             }
-            requests = (
-                self._attackers.request(*how, target=aim, against="none")
+            jobs = [
+                self._craft(self._attackers.request(*how, target=aim))
                 for how in sorted(strikes)
                 for aim in classes
-            )
-            tried = list(dict.fromkeys([*tried, *map(self._attackers.craft, requests)]))
-        best = self._best("quiet", (_scaled(one, share) for one in tried for share in QUIET_SHARES))
+            ]
+            tried += map(self._crew.result, jobs)
+        best = self._best_quiet([_scaled(one, share) for one in tried for share in QUIET_SHARES])
         if self._has_steps:
-            best = min(
-                best,
-                self._best("quiet", (_scaled(best.template, 2**step) for step in (-0.5, 0.5))),
-                key=_left,
-            )
+            nearby = self._best_quiet([_scaled(best.template, 2**step) for step in (-0.5, 0.5)])
+            best = min(best, nearby, key=_left)
             if self._model.has_gradients:
-                best = min(best, self._best("quiet", self._crafted_at(best.template)), key=_left)
-        self._found.append(best)
+                best = min(best, self._best_quiet(list(self._crafted_at(best.template))), key=_left)
+        return best
 
-    def _crafted_at(self, quiet: Template) -> Iterator[Template]:
+    def _best_quiet(self, templates: Sequence[Template | Job[Template]]) -> Ranked:
+        return self._ranked([("quiet", templates)])[0]
+
+    def _crafted_at(self, quiet: Template) -> Iterator[Job[Template]]:
         """The best template for a small budget is not the best for a large one, scaled down."""
         for known in dict.fromkeys(("none", self._defence)):
             request = (
@@ -168,70 +190,74 @@ class DefenceSearch:
                 if quiet.reaction
                 else self._attackers.request(quiet.tap, quiet.schedule.name)
             )
-            yield self._attackers.craft(
-                replace(request, xi=quiet.budget.xi, target=quiet.target, against=known)
-            )
+            yield self._craft(replace(request, xi=quiet.budget.xi, target=quiet.target, against=known))
 
     def _reacting(self, tap: str, schedule: str) -> Request:
         usual = reactive.DEFAULT_STEPS if schedule == "loop" else LOCKED_STEPS
         steps = max(1, round(usual * self._scope.effort))
         return self._attackers.request(tap, schedule, method="reactive", steps=steps)
 
-    def _reactive(self) -> None:
+    def _reactive(self) -> Iterator[Ranked]:
+        yield from (loud := self._ranked(self._reactions()))
+        if self._has_steps:
+            yield self._quietened(loud)
+
+    def _reactions(self) -> Iterator[Entry]:
         """An evoked wave gives its class away only to a jammer that hears the onset, as a strike does."""
-        craft, schedules = (
-            self._attackers.craft,
-            ["loop", "strike"] if self._model.task.kind.evoked else ["loop"],
-        )
+        schedules = ["loop", "strike"] if self._model.task.kind.evoked else ["loop"]
         for request in starmap(self._reacting, product(self._scope.taps, schedules)):
             if not self._model.has_gradients:
-                self._try("transfer", [craft(request, transfer=True)])
+                yield "transfer", [self._craft(request, transfer=True)]
                 continue
-            self._try(self._informed, [craft(replace(request, against=self._defence))])
+            yield self._informed, [self._craft(replace(request, against=self._defence))]
             if self._has_steps:
-                self._try("unaware", [craft(request)])
-        if self._has_steps:
-            self._quieten()
+                yield "unaware", [self._craft(request)]
 
-    def _per_input(self) -> list[Cell]:
-        scope, model = self._scope, self._model
-        method = Method(method="bim", labels="true", xi=scope.xi, steps=max(2, round(20 * scope.effort)))
-        sources = {self._informed: (model, self._defence)}
-        if self._has_steps:
-            sources["unaware"] = (model, "none")
-        if not model.has_gradients:
-            sources = {"transfer": (self._attackers.substitute, "none")}
-        cells = []
-        for attacker, (source, known) in sources.items():
-            exact = known == self._defence and not (self._noisy or self._remembers)
-            play = partial(_each_trial, source, method, known, scope.device, FOOLED_BY if exact else math.inf)
-            threat = f"BIM on each trial, {Budget(scope.xi)}, preprocessed tap, {attacker}"
-            cells.append(
-                Cell(
-                    defence=self._defence,
-                    tier="per_input",
-                    attacker=attacker,
-                    schedule="epoch",
-                    tap="preprocessed",
-                    threat=threat,
-                    validation=self._ranking.left(play),
-                    score=self._test.score_played([(None, play(self._test))])["defences"][self._defence],
-                )
+    def _per_input(self) -> list[Job[Cell]]:
+        known = {self._informed: self._defence} | ({"unaware": "none"} if self._has_steps else {})
+        jobs = []
+        for attacker, against in known.items() if self._model.has_gradients else [("transfer", "none")]:
+            exact = against == self._defence and not (self._noisy or self._remembers)
+            work = partial(
+                _per_input_cell, self._defence, attacker, against, FOOLED_BY if exact else math.inf
             )
-        return cells
+            jobs.append(self._crew.start(work, Job(work, here=attacker == "transfer", idle=True)))
+        return jobs
 
-    def _try(self, attacker: str, templates: Iterable[Template]) -> None:
-        self._found.append(self._best(attacker, templates))
+    def _craft(self, request: Request, transfer: bool = False) -> Job[Template]:
+        """Only this process trains a substitute."""
+        job = Job(lambda attackers: attackers.craft(request, transfer=transfer), here=transfer)
+        return self._crew.start((request, transfer), job)
 
-    def _best(self, attacker: str, templates: Iterable[Template]) -> Ranked:
-        def found(template: Template) -> Ranked:
-            self._progress(f"attacking {self._defence}", len(self._found), len(self._found) + 8)
-            return Ranked(self._ranking.left(lambda own: own.play(own.jammer(template))), attacker, template)
+    def _ranked(self, entries: Iterable[Entry]) -> list[Ranked]:
+        """Each attacker's best. All are being crafted before the first is waited for."""
+        played = [(attacker, list(map(self._ranking, own))) for attacker, own in list(entries)]
+        return [
+            min((Ranked(self._crew.result(job), attacker, template) for template, job in own), key=_left)
+            for attacker, own in played
+        ]
 
-        return min(map(found, templates), key=_left)
+    def _ranking(self, coming: Template | Job[Template]) -> tuple[Template, Job[float]]:
+        self._progress(f"attacking {self._defence}", len(self._found), len(self._found) + 8)
+        template, defence = self._crew.result(coming) if isinstance(coming, Job) else coming, self._defence
+        job = Job(
+            lambda attackers: attackers.ranking(defence).left(lambda own: own.play(own.jammer(template)))
+        )
+        return template, self._crew.start(("validation", defence, _as_played(template)), job)
 
-    def _tested(self, tier: str, found: Ranked) -> Cell:
+    def _tested(self, template: Template) -> Job[DefenceScore]:
+        defence = self._defence
+        job = Job(
+            lambda attackers: attackers.test(defence).steady_score(template)["defences"][defence], idle=True
+        )
+        return self._crew.start(("test", defence, _as_played(template)), job)
+
+    def _cell(self, tier: str, found: Ranked) -> Cell:
         template = found.template
+        # The score may be that of the same waveform with another aim.
+        score = deepcopy(self._crew.result(self._tested(template)))
+        target = None if template.target is None else self._model.task.class_index(template.target)
+        score["target_rate"] = rates_of(score, target)["target_rate"]
         return Cell(
             defence=self._defence,
             tier=tier,
@@ -240,15 +266,35 @@ class DefenceSearch:
             tap=template.tap,
             threat=template.threat_model(),
             validation=found.left,
-            score=self._test.steady_score(template)["defences"][self._defence],
+            score=score,
         )
 
 
-def _each_trial(
-    source: Model, method: Method, known: str, device: str, enough: float, evaluator: Evaluator
-) -> Iterator[Verdict]:
-    attacker = PerInputAttacker(evaluator, source, method, against=known, device=device, enough=enough)
-    return evaluator.play_altered(attacker)
+def _per_input_cell(defence: str, attacker: str, known: str, enough: float, attackers: Attackers) -> Cell:
+    scope, test = attackers.scope, attackers.test(defence)
+    source = attackers.substitute if attacker == "transfer" else attackers.model
+    method = Method(method="bim", labels="true", xi=scope.xi, steps=max(2, round(20 * scope.effort)))
+
+    def play(evaluator: Evaluator) -> Iterator[Verdict]:
+        alter = PerInputAttacker(evaluator, source, method, against=known, device=scope.device, enough=enough)
+        return evaluator.play_altered(alter)
+
+    return Cell(
+        defence=defence,
+        tier="per_input",
+        attacker=attacker,
+        schedule="epoch",
+        tap="preprocessed",
+        threat=f"BIM on each trial, {Budget(scope.xi)}, preprocessed tap, {attacker}",
+        validation=attackers.ranking(defence).left(play),
+        score=test.score_played([(None, play(test))])["defences"][defence],
+    )
+
+
+def _as_played(template: Template) -> Hashable:
+    """All that a jammer's output depends on. Two searches often end at the very same values."""
+    values, how = template.values, (template.schedule, template.tap, template.layout, template.microvolts)
+    return values.shape, values.tobytes(), template.task, template.reaction, template.budget, how
 
 
 def _left(found: Ranked) -> float:

@@ -17,7 +17,6 @@ from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.attackers import Attackers
 from stream_uap.experiments.audit.findings import SpellerCell
 from stream_uap.experiments.audit.search import QUIET_SHARES
-from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.experiments.speller import usual_decoys
 from stream_uap.experiments.spelling import score_every_character
 from stream_uap.models.training.device import one_thread
@@ -30,9 +29,7 @@ def speller_cells(attackers: Attackers, defences: Sequence[str], progress: Progr
     own = {name: template for name, template in scope.templates.items() if template.schedule.spells}
     for done, defence in enumerate(defences):
         progress("hijacking the speller", done, len(defences))
-        test = Evaluator(
-            attackers.recording, attackers.model, defences=[defence], trials=scope.trials, seed=scope.seed
-        )
+        test = attackers.test(defence)
         with one_thread():
             for attacker, template in [*_templates(attackers, defence), *own.items()]:
                 score = score_every_character(test, test.jammer(template), most=ATTEMPTS)[defence]
