@@ -89,9 +89,7 @@ class Decoder:
         self._hop = max(1, self.task.samples(hop)) if hop else None
         self._next_window = max(0, -self.task.delay)
         self._waiting: list[Cue] = []
-        self._given: dict[
-            int, int
-        ] = {}  # by the number of each undecided trial, its onset as the caller counts
+        self._given: dict[int, int] = {}  # each undecided trial's onset, as the caller counts
         self._stop = self._trials = 0
         self._latest = -1
         self.position = 0

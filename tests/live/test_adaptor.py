@@ -234,5 +234,6 @@ def test_without_markers_windows_slide_and_numbers_can_continue():
 def test_markers_are_named_as_in_import():
     labels = MarkerLabels(TASK, "switch,3,0=left,S1=right,2.0=Feet", lambda text: None)
     assert [labels.of(code) for code in ("switch,3,0", "Stimulus/S  1", 2, "left")] == [0, 1, 2, None]
+    assert [MarkerLabels(TASK, "*=left,2=feet", print).of(code) for code in (1, 2)] == [0, 2]
     with pytest.raises(InputError, match="unknown class 'hands'"):
         MarkerLabels(TASK, "1=hands", print)

@@ -3,11 +3,13 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import logging_to, read_log
 from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
+from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.score import KEPT_SEGMENTS
 from stream_uap.live.nodes.replay import Playhead
 from stream_uap.live.nodes.scorekeeper import Scorekeeper
@@ -35,6 +37,13 @@ def test_a_change_takes_effect_at_the_next_sample_and_keeps_the_filters_past():
         assert jammer.steer(SteerJam(gain=0.5 if at >= 5 else 1.0)) == (at == 5)
         expected = [jammer.push(chunk).data for jammer in plain]
         assert (jammer.push(chunk).data == expected[at >= 5]).all()
+
+
+def test_the_jammed_stream_has_the_units_of_the_task_that_is_announced():
+    tasks = [replace(TASK, scaling=unit, measured=True) for unit in (20.0, 40.0)]
+    jammer, chunk = SteeredJammer([kit.template(0, task) for task in tasks]), next(RECORDING.chunks("test"))
+    jammer.attach(TASK)
+    assert (jammer.push(chunk).data == Preprocessor(jammer.attack.task).push(chunk).data).all()
 
 
 def test_one_order_strikes_the_next_trial_and_no_other():

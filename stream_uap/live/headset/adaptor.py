@@ -52,9 +52,9 @@ class MarkerLabels:
     def of(self, marker: object) -> int | None:
         if (code := code_name(marker)) in self._known:
             return self._known[code]
-        label = next(
-            (label for name, label in self._patterns if matching_codes(code_name(name), [code])), None
-        )
+        # As in `import`, a tag or a wildcard gives way to the code's own entry.
+        own_first = sorted(self._patterns, key=lambda pair: code_name(pair[0]) != code)
+        label = next((label for name, label in own_first if matching_codes(code_name(name), [code])), None)
         if len(self._known) < MOST_CODES:
             self._known[code] = label
         if label is None and self._ignored < MOST_NOTES:

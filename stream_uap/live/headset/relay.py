@@ -23,6 +23,7 @@ from stream_uap.live.node import BLOCK_SECONDS, Node, Stop, Stopped
 from stream_uap.live.nodes.flow_control import FlowControl
 from stream_uap.live.transport import lsl, wire
 from stream_uap.live.transport.address import rig_file
+from stream_uap.live.transport.rig_streams import RigStreams
 
 RETURN_SECONDS = 10.0
 FROZEN_SECONDS = 3.0
@@ -36,7 +37,7 @@ def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: b
         choose("unit", wanted.unit, MICROVOLTS)
     flow = None
     with suppress(Stopped):
-        directory = lsl.RigStreams(node)
+        directory = RigStreams(node)
         headset = Headset(node, wanted, task)
         samples.ratio_of(headset.stream.sfreq, task.sfreq)
         if needs_channels:

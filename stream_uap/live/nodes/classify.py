@@ -4,38 +4,37 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from stream_uap.core.amplitude import check_amplitude
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.model import Model
-from stream_uap.core.outcome import Event, Lost, Outcome, Setting
-from stream_uap.core.recording import label_map
+from stream_uap.core.outcome import Event
 from stream_uap.core.score import Summary
-from stream_uap.core.speller.grid import speller_setting
-from stream_uap.core.speller.words import warn_if_unwitnessed
 from stream_uap.core.stage import Pipeline
-from stream_uap.core.version import version
-from stream_uap.live.amplitude_watch import AmplitudeWatch
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 from stream_uap.live.nodes.decisions import DecisionOutlet
 from stream_uap.live.nodes.feed import DashboardFeed
 from stream_uap.live.nodes.jammer_inlets import JammerInlets
 from stream_uap.live.nodes.scorekeeper import BufferedLog, Scorekeeper, under
-from stream_uap.live.nodes.twins import TwinLanes
+from stream_uap.live.nodes.twin_decoder import TwinDecoder
 from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.rig_streams import RigStreams
 
 FAREWELL_SECONDS = 5.0
 LOOK_EVERY_SECONDS = 0.2
 GRACE_SECONDS = 10.0
+ALONE = "scoring the clean stream alone, until one joins"
 
 
 class ClassifyNode:
     """One run of the node. `summary` holds whatever was scored, also after `run` has failed.
 
     grace: how many seconds the start is held for a jammer. By default a source's is held only for one in sight.
+    scoring: the options of `TwinDecoder`.
     """
 
     def __init__(
@@ -48,28 +47,24 @@ class ClassifyNode:
         *,
         grace: float | None = None,
         trials: int | None = None,
-        seed: int = 0,
-        repeats: int | None = None,
-        stop_at: float | None = None,
         log: Callable[[Event], None] = lambda event: None,
+        **scoring: Any,
     ) -> None:
-        self._node, self._model, self._decoders = node, model, decoders
-        self._feed, self._outlet = feed, outlet
-        self._grace, self._limit, self._seed, self._log = grace, trials, seed, BufferedLog(log, node.say)
-        self._reading = repeats, stop_at
-        self._directory = lsl.RigStreams(node)
+        self._node, self._model, self._feed, self._outlet = node, model, feed, outlet
+        self._grace, self._limit, self._log = grace, trials, BufferedLog(log, node.say)
+        self._decoder_for = partial(TwinDecoder, model, decoders, report=node.report, **scoring)
+        self._directory = RigStreams(node)
         self._jammer: JammerInlets | None = None
         self._keeper: Scorekeeper | None = None
-        self._amplitude: AmplitudeWatch | None = None
         self._announced: wire.Threat | None = None
-        self._onsets, self._offset, self._resumes = 0, 0.0, False
+        self._offset, self._resumes = 0.0, False
 
     @property
     def summary(self) -> Summary | None:
         if not self._keeper:
             return None
         summary = self._keeper.board.summary()
-        if alarms := self._twins.first_alarm_seconds():
+        if alarms := self._decoder.twins.first_alarm_seconds():
             summary["alarm_s"] = alarms
         return summary
 
@@ -117,10 +112,10 @@ class ClassifyNode:
         node.wait(
             f"{header.sender} to answer", self._directory.as_long_as(self._clean, self._acks.is_read), quiet=2
         )
-        if not self._keeper:
-            self._prepare(header)
+        if self._keeper:
+            self._decoder.header.check_continued_by(header, "classify")
         else:
-            self._header.check_continued_by(header, "classify")
+            self._decoder: TwinDecoder = self._decoder_for(header)
         self._clean.open()
         self._follow_clock()
         if not self._keeper:
@@ -130,57 +125,21 @@ class ClassifyNode:
             self._await_jammer()
         node.say(f"{header.publisher} is back: going on")
 
-    def _prepare(self, header: wire.Header) -> None:
-        task, self._header = self._model.task, header
-        task.check_rate(header.task.sfreq, owner="the stream", user="the model")
-        if header.grid:
-            warn_if_unwitnessed(self._model, self._decoders)
-        self._twins = TwinLanes(task, self._decoders, header.task.ch_names)
-        self._labels = label_map(header.task, task, owner="the stream", user="the model")
-        self._check_amplitude("preprocessed")
-        if header.source:
-            self._amplitude = AmplitudeWatch(self._model, header.task.ch_names, header.sender, self._tell)
-
-    def _tell(self, news: str, is_trouble: bool) -> None:
-        self._node.report(news, "troubled" if is_trouble else "running")
-
-    def _check_amplitude(self, tap: str) -> None:
-        """A recording is judged whole, as `evaluate` does, and a source as it comes."""
-        model, found = self._model, self._header.amplitude
-        check_amplitude(
-            found, model.task, model.amplitude, owner="the recording's signal", raw_tap=tap == "raw"
-        )
-        if self._amplitude:
-            self._amplitude.raw_tap = tap == "raw"
-
     def _begin(self, threat: wire.Threat | None) -> None:
-        task, header = self._model.task, self._header
-        setting = Setting(
-            classes=task.classes,
-            network=self._model.arch,
-            version=version(),
-            false_rejects=self._model.false_rejects,
-            defences=tuple(self._decoders),
-            seed=self._seed,
-            simulated=header.simulated,
-            distinct=header.distinct,
-            speller=speller_setting(header.grid, *self._reading),
-        )
+        header, setting = self._decoder.header, self._decoder.setting
         limit = min(filter(None, (self._limit, header.trials)), default=None)
-        self._feed.start(self._model, header, self._twins)
+        self._feed.start(self._model, header, self._decoder.twins)
         listeners = self._outlet.add, self._log.add, self._feed.add
-        self._keeper = Scorekeeper(task, under(setting, threat) if threat else setting, listeners, limit)
-        self._announced = threat
-        self._node.say(
-            f"scoring against {threat.line}"
-            if threat
-            else "no jammer: scoring the clean stream alone, until one joins"
-        )
+        setting = under(setting, threat) if threat else setting
+        self._keeper, self._announced = Scorekeeper(self._model.task, setting, listeners, limit), threat
+        self._node.say(f"scoring against {threat.line}" if threat else f"no jammer: {ALONE}")
 
     def _await_jammer(self) -> wire.Threat | None:
         node, since, grace, said = self._node, time.monotonic(), self._grace, False
         if grace is None:
-            grace = 0.0 if self._header.source and not self._directory.all("jamming") else GRACE_SECONDS
+            grace = (
+                0.0 if self._decoder.header.source and not self._directory.all("jamming") else GRACE_SECONDS
+            )
         found = self._directory.as_long_as(self._clean, self._admit_jammer)
         while not (found() or node.stop.requested) and time.monotonic() < since + grace:
             if not said:
@@ -201,9 +160,8 @@ class ClassifyNode:
 
     def _admit_jammer(self) -> bool:
         if jammer := JammerInlets.find(self._directory, self._model.task):
-            self._check_amplitude(jammer.tap)
+            self._decoder.attach(jammer.tap)
             self._jammer = jammer
-            self._twins.attach(jammer.tap)
         return bool(jammer)
 
     def _look_for_jammer(self) -> None:
@@ -219,14 +177,13 @@ class ClassifyNode:
     def _drop_jammer(self) -> None:
         if self._jammer:
             self._jammer = None
-            self._twins.detach()
-            self._check_amplitude("preprocessed")
+            self._decoder.detach()
 
     def _follow_clock(self) -> None:
         self._offset = self._clean.clock_offset() if self._node.peers else 0.0
 
     def _score(self) -> None:
-        node, twins = self._node, self._twins
+        node, twins = self._node, self._decoder.twins
         heard = looked = time.monotonic()
         acknowledged = self._acknowledge()
         while not node.stop.requested:
@@ -240,7 +197,7 @@ class ClassifyNode:
                 heard = time.monotonic()
             now = time.monotonic()
             if not len(rows):
-                node.check_silence(self._header.sender, now - heard)
+                node.check_silence(self._decoder.header.sender, now - heard)
             if not len(rows) or twins.position - acknowledged >= wire.WINDOW // 4:
                 acknowledged = self._acknowledge()
             if now - looked > LOOK_EVERY_SECONDS:
@@ -253,42 +210,18 @@ class ClassifyNode:
     def _decide(self, rows: np.ndarray, stamps: list[float]) -> bool:
         """Score the trials that these rows finish, and say whether the run goes on."""
         assert self._keeper
-        twins, chunks = self._twins, wire.decode(rows, self._labels)
-        if chunks[0].start and not twins.position:
-            self._node.say(
-                "joined in mid-run; trials are scored once the filter and the defences have settled"
-            )
+        decoder = self._decoder
         # The clean twin is decided while the jammed samples are still on their way.
-        twins.hear_clean(chunks)
-        if any(chunk.cues for chunk in chunks):
-            self._outlet.hear(rows, stamps, self._offset)
-        if self._amplitude:
-            for chunk in chunks:
-                self._amplitude.push(chunk)
-        if self._jammer:
-            self._catch_up(self._jammer)
-        now = lsl.clock() - self._offset
-
-        def latency_ms(sample: int) -> float:
-            return 1000 * (now - rows.item(rows[:, wire.SAMPLE].searchsorted(sample), wire.SENT))
-
-        events, last = [self._if_fitting(event) for event in twins.events(latency_ms)], rows[-1, wire.LAST]
-        self._onsets = int(rows[-1, wire.TRIALS])
-        if last:
-            events += twins.finish(self._onsets)
-        self._keeper.count(events, twins.position)
-        return not (last or self._keeper.full)
-
-    def _if_fitting(self, event: Outcome | Lost) -> Outcome | Lost:
-        unfit = self._amplitude and isinstance(event, Outcome) and not self._amplitude.admits(event.onset)
-        return Lost(event.trial) if unfit else event
-
-    def _catch_up(self, jammer: JammerInlets) -> None:
+        decoder.hear_clean(rows)
+        self._outlet.hear(rows, stamps, self._offset)
         try:
-            jammer.catch_up(self._twins, self._labels, self._note)
+            if self._jammer:
+                self._jammer.catch_up(decoder, self._note)
         except lsl.StreamLost:
             self._drop_jammer()
-            self._node.warn("the jammer has gone: scoring the clean stream alone, until one joins")
+            self._node.warn(f"the jammer has gone: {ALONE}")
+        self._keeper.count(decoder.events(rows, lsl.clock() - self._offset), decoder.twins.position)
+        return not (rows[-1, wire.LAST] or self._keeper.full)
 
     def _note(self, sample: int, threat: wire.Threat) -> None:
         assert self._keeper
@@ -298,8 +231,9 @@ class ClassifyNode:
             self._node.say(f"scoring against {threat.line}")
 
     def _acknowledge(self) -> int:
-        self._acks.send(wire.Ack("running", self._twins.position, self._onsets, self._resumes))
-        return self._twins.position
+        position = self._decoder.twins.position
+        self._acks.send(wire.Ack("running", position, self._decoder.onsets, self._resumes))
+        return position
 
     def _tend(self, now: float) -> None:
         """Between chunks: obey the dashboards, keep them informed, and try a full disk again."""
@@ -307,8 +241,8 @@ class ClassifyNode:
         while node.orders:
             order = node.orders.popleft()
             if order.reset and keeper:
-                keeper.change(self._twins.position)
-                keeper.count((), self._twins.position)
+                keeper.change(position := self._decoder.twins.position)
+                keeper.count((), position)
             if order.quit:
                 node.stop.request()
         self._log.flush()

@@ -103,12 +103,10 @@ class DashboardFeed:
         elif image or now < self._view_due:
             return
         self._view_due = now + VIEW_SECONDS
-        if view := self._view(self._twins):
-            self._outbox.post(view)
+        self._post_view()
 
     def finish(self, board: Scoreboard) -> None:
-        if view := self._view(self._twins):
-            self._outbox.post(view)
+        self._post_view()
         self._outbox.post(self._score(board, finished=True))
 
     def _score(self, board: Scoreboard, **own: Any) -> Score:
@@ -125,11 +123,11 @@ class DashboardFeed:
             **own,
         )
 
-    def _view(self, twins: TwinLanes) -> View | None:
-        task, image = self._task, self._task.kind.image
+    def _post_view(self) -> None:
+        task, twins, image = self._task, self._twins, self._task.kind.image
         clean, jammed = twins.latest_trial if image else twins.latest_samples()
         if clean is None:
-            return None
+            return
         if jammed is not None and not image:
             self._reached |= (np.abs(jammed - clean) > 0).any(1)
         # An attack on few channels would go unseen among the others.
@@ -141,7 +139,7 @@ class DashboardFeed:
         def listed(values: np.ndarray) -> list[list[float]]:
             return np.nan_to_num(values[rows, ::stride].astype(float)).clip(-1e9, 1e9).round(3).tolist()
 
-        return View(
+        view = View(
             image=image,
             ch_names=[task.ch_names[row] for row in rows],
             seconds=clean.shape[1] / task.sfreq,
@@ -149,6 +147,7 @@ class DashboardFeed:
             jammed=None if jammed is None else listed(jammed),
             quality=None if image or twins.jammed else self._quality(),
         )
+        self._outbox.post(view)
 
     def _quality(self) -> Quality | None:
         task, raw = self._task, self._twins.latest_raw()

@@ -5,6 +5,7 @@ import time
 from stream_uap.core.errors import RunError
 from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.rig_streams import RigStreams
 
 
 class FlowControl:
@@ -14,7 +15,7 @@ class FlowControl:
     classifier stands.
     """
 
-    def __init__(self, node: Node, directory: lsl.RigStreams, header: wire.Header) -> None:
+    def __init__(self, node: Node, directory: RigStreams, header: wire.Header) -> None:
         self._node, self.header, self.outlet = node, header, directory.publish("clean", header)
         self._directory = directory
         self._inlet: lsl.Inlet | None = None

@@ -1,5 +1,6 @@
 """The node that relays the clean stream with a template added."""
 
+import math
 import time
 from contextlib import ExitStack, closing, suppress
 
@@ -10,6 +11,7 @@ from stream_uap.core.errors import InputError
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stopped
 from stream_uap.live.nodes.steering import SteeredJammer
 from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.rig_streams import RigStreams
 
 # How long the classifier may take to answer a search, before the rig is given up as ended.
 ANSWER_SECONDS = 3.0
@@ -17,7 +19,7 @@ ANSWER_SECONDS = 3.0
 
 def jam(node: Node, jammer: SteeredJammer) -> None:
     """Relay until the clean stream ends. If it only breaks off, wait for it as long as the classifier does."""
-    directory = lsl.RigStreams(node)
+    directory = RigStreams(node)
     with ExitStack() as outlets, suppress(Stopped, lsl.StreamLost):
         # First, since it tells a classifier that a jammer is worth waiting for.
         news = outlets.enter_context(closing(directory.publish("jamming")))
@@ -37,13 +39,13 @@ def jam(node: Node, jammer: SteeredJammer) -> None:
             if _relay(node, source, jammer, outlet, news):
                 break
             news.send(wire.Jamming(False, jammer.threats))
-            source = _await_return(node, directory, header.publisher)
+            source = _await_return(node, directory, header)
             header.check_continued_by(source.header(), "jam")
             jammer.attach(header.task, header.grid)
     node.say("stopped" if node.stop.requested else "the clean stream has ended")
 
 
-def _await_return(node: Node, directory: lsl.RigStreams, publisher: str) -> lsl.Inlet:
+def _await_return(node: Node, directory: RigStreams, header: wire.Header) -> lsl.Inlet:
     deadline, said = time.monotonic() + ANSWER_SECONDS, False
 
     def find() -> lsl.Inlet | None:
@@ -53,10 +55,10 @@ def _await_return(node: Node, directory: lsl.RigStreams, publisher: str) -> lsl.
                 raise lsl.StreamLost
         elif not said:
             said = True
-            node.warn(f"{publisher} has vanished; start it again")
+            node.warn(f"{header.publisher} has vanished; start it again")
         return directory.connect("clean")
 
-    return node.wait("`stream-uap replay` to return", find, quiet=float("inf"))
+    return node.wait(f"{header.sender} to return", find, quiet=math.inf)
 
 
 def _relay(

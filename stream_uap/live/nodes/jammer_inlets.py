@@ -1,6 +1,6 @@
 """The classifier's connection to a jammer, which may come, go, stall and be steered."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
 from stream_uap.live.node import BLOCK_SECONDS
-from stream_uap.live.nodes.twins import TwinLanes
+from stream_uap.live.nodes.twin_decoder import TwinDecoder
 from stream_uap.live.transport import lsl, wire
+from stream_uap.live.transport.rig_streams import RigStreams
 
 STALL_SECONDS = 5.0
 
@@ -28,7 +29,7 @@ class JammerInlets:
         samples.open()
 
     @classmethod
-    def find(cls, directory: lsl.RigStreams, task: Task) -> "JammerInlets | None":
+    def find(cls, directory: RigStreams, task: Task) -> "JammerInlets | None":
         if not (directory.all("jammed") and directory.all("jamming")):
             return None
         samples, news = directory.connect("jammed"), directory.connect("jamming")
@@ -45,19 +46,16 @@ class JammerInlets:
         threats = self._state.threats
         return threats[max(threats)] if self._state.reading and threats else None
 
-    def catch_up(
-        self, twins: TwinLanes, labels: Sequence[int], note: Callable[[int, wire.Threat], None]
-    ) -> None:
+    def catch_up(self, decoder: TwinDecoder, note: Callable[[int, wire.Threat], None]) -> None:
         """Bring the jammed stream level with the clean one, and `note` each segment that begins."""
-        waited = 0.0
+        twins, waited = decoder.twins, 0.0
         while due := twins.behind:
             patience = BLOCK_SECONDS if twins.expects_jammed else 0.0
             rows, _ = self._samples.pull_rows(patience, min(due, wire.MAX_CHUNK))
             if len(rows):
                 for sample, threat in self._changes(rows):
                     note(sample, threat)
-                chunks = wire.decode(rows, labels)
-                twins.hear_jammed(chunks, wire.spared(rows) if any(chunk.cues for chunk in chunks) else ())
+                decoder.hear_jammed(rows)
             elif not patience:
                 return
             elif (waited := waited + patience) > STALL_SECONDS:

@@ -11,6 +11,7 @@ from stream_uap.live.node import BLOCK_SECONDS, POLL_SECONDS, Node, Stopped
 from stream_uap.live.nodes.flow_control import FlowControl
 from stream_uap.live.transport import lsl, wire
 from stream_uap.live.transport.messages import SteerReplay, merged
+from stream_uap.live.transport.rig_streams import RigStreams
 
 CHUNK_SECONDS = 0.04
 # After a longer hold-up the clock is reset, since catching up would flood the readers.
@@ -102,7 +103,7 @@ def replay(
         amplitude=amplitude_of(recording, split),
         origin={"runs": " ".join(run.digest for run in runs)},
     )
-    with closing(FlowControl(node, lsl.RigStreams(node), header)) as flow, suppress(Stopped):
+    with closing(FlowControl(node, RigStreams(node), header)) as flow, suppress(Stopped):
         flow.await_start()
         pace = _Pace(node, recording.task.sfreq, speed, chunk)
         node.say(f"playing {header.distinct} trials {pace.describe()}")

@@ -57,7 +57,8 @@ class SteeredJammer:
     def attach(self, stream: Task, grid: Grid | None = None) -> None:
         """Start afresh on a stream, which every template must fit."""
         self._stream, self._grid, self.position = stream, grid, 0
-        for template, schedule in zip(self._templates, self._schedules, strict=True):
+        # The first one's jammer is kept, since `attack` says that its task sets the units.
+        for template, schedule in zip(self._templates[::-1], self._schedules[::-1], strict=True):
             self._jammer = Jammer(
                 template,
                 ch_names=stream.ch_names,
@@ -86,14 +87,14 @@ class SteeredJammer:
             return changed
         knobs, order = self.knobs, replace(order, strike=None)
         if order.schedule == "next":
-            order = merged(order, SteerJam(schedule=self._next_schedule()))
+            order = replace(order, schedule=self._next_schedule())
         if order.template and len(self._templates) == 1:
             raise InputError("there is one template only; repeat --template for more")
         if order.template is not None:
-            order = merged(order, SteerJam(template=order.template % len(self._templates)))
-            if order.template is not None and order.template != knobs.template:
-                own = self._schedules[order.template]
-                knobs = merged(knobs, SteerJam(offset=own.offset, schedule=own.name))
+            order = replace(order, template=(index := order.template % len(self._templates)))
+            if index != knobs.template:
+                own = self._schedules[index]
+                knobs = replace(knobs, offset=own.offset, schedule=own.name)
         if (knobs := merged(knobs, order)) == self.knobs:
             return False
         self._jammer.steer(*self._settings(knobs))
@@ -109,7 +110,7 @@ class SteeredJammer:
         after = names.index(str(self.knobs.schedule)) + 1
         for name in names[after:] + names[:after]:
             with suppress(InputError):
-                self._settings(merged(self.knobs, SteerJam(schedule=name)))
+                self._settings(replace(self.knobs, schedule=name))
                 break
         return name
 

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 PROBE = "stream-uap-doctor"
 PATIENCE_SECONDS = 4.0
-
-
 NO_DISCOVERY = (
     "LSL cannot find a stream of its own. Bring the loopback interface up, let the firewall pass UDP and TCP "
     "on the ports 16571-16667, and close other LSL programs if dozens are open."

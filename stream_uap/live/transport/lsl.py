@@ -1,10 +1,10 @@
-"""The only module that talks to pylsl: finding, publishing and reading a rig's streams."""
+"""The only module that talks to pylsl: finding, publishing and reading streams."""
 
 import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from stream_uap.core.errors import InputError, RunError
-from stream_uap.live.node import BLOCK_SECONDS, Node
+from stream_uap.live.node import BLOCK_SECONDS
 from stream_uap.live.transport import discovery, liblsl
 from stream_uap.live.transport.loopback import lsl_settings, refuse_other_hosts
 from stream_uap.live.transport.wire import MAX_CHUNK, WINDOW, Header
@@ -23,12 +23,9 @@ if TYPE_CHECKING:
 else:
     pylsl = liblsl.load()
 
-# A rig's streams, and the node that publishes each.
-ROLES = {"clean": "replay", "jammed": "jam", "jamming": "jam", "acks": "classify"}
 QUEUE = 4 * WINDOW
 MESSAGE_QUEUE = 200  # in hundreds
 CONNECT_SECONDS = 5.0
-ROLL_CALL_SECONDS = 0.3
 LINGER_SECONDS = 0.3
 FORGET_SECONDS = 3.0
 
@@ -39,6 +36,14 @@ State = TypeVar("State")
 
 class StreamLost(Exception):
     """The other end of a stream has closed it, or has died."""
+
+
+@contextmanager
+def _or_lost() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES:
+        raise StreamLost from None
 
 
 @cache
@@ -88,7 +93,7 @@ class StreamListing(NamedTuple):
     info: pylsl.StreamInfo
 
     @classmethod
-    def of(cls, info: pylsl.StreamInfo, remote: bool = False) -> "StreamListing":
+    def of(cls, info: pylsl.StreamInfo, remote: bool) -> "StreamListing":
         names = info.name(), info.type(), info.source_id(), info.hostname()
         numeric = info.channel_format() != pylsl.cf_string
         return cls(*names, info.channel_count(), info.nominal_srate(), numeric, info.uid(), remote, info)
@@ -113,82 +118,17 @@ class StreamFinder:
         configure(peers)
         self._peers, self._query = peers, query
         self._resolver: pylsl.ContinuousResolver | None = None
-        self._in_sight()
-
-    def _in_sight(self) -> list[pylsl.StreamInfo]:
-        self._resolver = self._resolver or pylsl.ContinuousResolver(
-            pred=self._query, forget_after=FORGET_SECONDS
-        )
-        return self._resolver.results()
+        self.streams()
 
     def streams(self) -> list[StreamListing]:
-        found = (StreamListing.of(info, bool(self._peers)) for info in self._in_sight())
+        if not self._resolver:
+            self._resolver = pylsl.ContinuousResolver(pred=self._query, forget_after=FORGET_SECONDS)
+        found = (StreamListing.of(info, bool(self._peers)) for info in self._resolver.results())
         return sorted(found, key=lambda stream: (stream.name, stream.uid))
 
     def rest(self) -> None:
         """Stop searching, which takes CPU. The next question starts afresh."""
         self._resolver = None
-
-
-class RigStreams(StreamFinder):
-    """The streams of one rig that are visible now."""
-
-    def __init__(self, node: Node) -> None:
-        self.rig, self._since = node.rig, time.monotonic()
-        self._shunned: dict[str, float] = {}  # each stream's id, and until when
-        super().__init__(node.peers, " or ".join(f"name='{self.name(role)}'" for role in ROLES))
-
-    def name(self, role: str) -> str:
-        return f"{self.rig}-{role}"
-
-    def all(self, role: str) -> list[pylsl.StreamInfo]:
-        return [
-            info
-            for info in self._in_sight()
-            if info.name() == self.name(role) and self._shunned.get(info.uid(), 0) < time.monotonic()
-        ]
-
-    def connect(self, role: str) -> "Inlet | None":
-        """Read the description of the stream in this role, if there is one. No stream is offered twice."""
-        found = self.all(role)
-        if len(found) > 1:
-            raise InputError(
-                f"{len(found)} streams are named {self.name(role)}; stop all but one `{ROLES[role]}`, "
-                "or give each rig its own --rig"
-            )
-        if not found:
-            return None
-        inlet = StreamListing.of(found[0]).connect()
-        self._shunned[found[0].uid()] = math.inf if inlet else time.monotonic() + FORGET_SECONDS
-        return inlet
-
-    def offer_again(self, inlet: "Inlet") -> None:
-        """For a stream that could not be opened, once it would be forgotten if it were dead."""
-        self._shunned[inlet.listing.uid] = time.monotonic() + FORGET_SECONDS
-
-    def as_long_as(self, inlet: "Inlet", find: Callable[[], object]) -> Callable[[], object]:
-        """Wrap a search so that it ends with this stream, whose end an idle inlet would not notice."""
-
-        def find_or_fail() -> object:
-            # A busy machine can hide a stream from the search, so only a refused connection counts.
-            if all(info.name() != inlet.name for info in self._in_sight()) and inlet.listing.is_dead():
-                raise StreamLost
-            return find()
-
-        return find_or_fail
-
-    def rest(self) -> None:
-        super().rest()
-        self._shunned.clear()
-
-    def publish(self, role: str, header: Header | None = None) -> "Outlet":
-        """Open a stream of samples, or without a header one of messages, unless its name is taken."""
-        time.sleep(max(0.0, self._since + ROLL_CALL_SECONDS - time.monotonic()))
-        if self.all(role):
-            raise InputError(
-                f"the rig {self.rig} already has a `{ROLES[role]}`; stop it, or choose another --rig"
-            )
-        return Outlet(self.name(role), header or "Control", self._peers)
 
 
 class Outlet:
@@ -249,10 +189,8 @@ class Inlet:
             processing_flags=pylsl.proc_clocksync if listing.remote else 0,
             as_numpy=True,
         )
-        try:
+        with _or_lost():
             self._info = self._inlet.info(CONNECT_SECONDS)
-        except FAILURES:
-            raise StreamLost from None
 
     @cached_property
     def _rows(self) -> np.ndarray:
@@ -282,34 +220,26 @@ class Inlet:
 
     def clock_offset(self) -> float:
         """What to add to the publisher's clock to get ours. Only the first call takes time."""
-        try:
+        with _or_lost():
             return self._inlet.time_correction(CONNECT_SECONDS)
-        except FAILURES:
-            raise StreamLost from None
 
     def open(self) -> None:
         if self.listing.remote:
             self.clock_offset()
-        try:
+        with _or_lost():
             self._inlet.open_stream(CONNECT_SECONDS)
-        except FAILURES:
-            raise StreamLost from None
 
     def pull(self, timeout: float, most: int = MAX_CHUNK) -> tuple[np.ndarray, np.ndarray]:
         """Block until something comes. Gives the samples and their timestamps."""
-        try:
+        with _or_lost():
             return self._inlet.pull_chunk(timeout, most, min_samples=1)
-        except FAILURES:
-            raise StreamLost from None
 
     def pull_rows(self, timeout: float, most: int = MAX_CHUNK) -> tuple[np.ndarray, list[float]]:
         """The same for a rig's own stream, in a fifth less time. The rows are valid until the next pull."""
-        try:
+        with _or_lost():
             _, stamps = self._inlet.pull_chunk(timeout, 1, self._rows, as_numpy=False)
             if stamps and most > 1:
                 stamps += self._inlet.pull_chunk(0.0, most - 1, self._rows[1:], as_numpy=False)[1]
-        except FAILURES:
-            raise StreamLost from None
         return self._rows[: len(stamps)], stamps
 
     def latest(self, kind: type[State], timeout: float) -> State | None:
