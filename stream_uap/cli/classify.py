@@ -54,7 +54,7 @@ def command(
         with (
             logging_to(log, overwrite=overwrite) as write,
             closing(DecisionOutlet(node, victim.task, list(ready))) as outlet,
-            live_options.sourced(node, victim.task, source) as fed,
+            live_options.sourced(node, victim.task, source, scoring["repeats"]) as fed,
         ):
             classifier = ClassifyNode(fed, victim, ready, DashboardFeed(link), outlet, log=write, **scoring)
             try:

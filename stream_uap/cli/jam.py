@@ -29,6 +29,8 @@ def command(template: tuple[str, ...], source: dict[str, Any], rig: dict[str, An
         from stream_uap.live.nodes.steering import SteeredJammer
 
         loaded = [options.TEMPLATE(name) for name in template]
-        jammer, first = SteeredJammer(loaded, **playing), loaded[0]
-        with live_options.sourced(node, first.task, source, needs_channels=first.layout == "fixed") as fed:
+        # The rounds of a source's characters travel with its flashes, whatever the template.
+        rounds = playing.pop("repeats") if "grid" in source else None
+        jammer, task, by_name = SteeredJammer(loaded, **playing), loaded[0].task, loaded[0].layout == "fixed"
+        with live_options.sourced(node, task, source, rounds, needs_channels=by_name) as fed:
             jam(fed, jammer)

@@ -90,22 +90,33 @@ source = options.grouped(
     ),
     click.option("--unit", metavar="V|mV|uV", help="Its unit, if it does not say or is wrong."),
     click.option("--names", metavar="A,B", help="Its channels in order, if it does not name them."),
+    click.option("--grid", metavar="6x6", help="Its trials are flashes of this speller, as in `import`."),
+    click.option(
+        "--codes", metavar="NAME", help="Its marker stream or channel with each flash's row or column."
+    ),
 )
 
 
 def sourced(
-    node: Node, task: "Task", chosen: dict[str, Any], *, needs_channels: bool = True
+    node: Node, task: "Task", chosen: dict[str, Any], repeats: int | None, *, needs_channels: bool = True
 ) -> AbstractContextManager[Node]:
     """The node as it is, or fed by the --source among the `chosen` options."""
     if "source" not in chosen:
         if chosen:
             raise InputError(f"--{next(iter(chosen))} describes a --source; name that too")
         return nullcontext(node)
+    if "grid" in chosen or "codes" in chosen:
+        if not (chosen.get("grid") and chosen.get("codes") and repeats):
+            raise InputError(
+                "a speller needs --grid, --codes for the stream or channel with each flash's row or column, "
+                "and --repeats for the rounds of a character"
+            )
+        chosen = chosen | {"repeats": repeats}
     markers = chosen.get("markers", "").casefold()
     slides = "hop" in chosen or markers == "none"
-    if slides and (chosen.get("events") or markers not in ("", "none")):
+    if slides and (chosen.get("events") or "codes" in chosen or markers not in ("", "none")):
         raise InputError(
-            "sliding windows take the place of markers; leave out --hop, or --markers and --events"
+            "sliding windows take the place of markers; leave out --hop, or --markers, --events and --codes"
         )
     from stream_uap.live.headset.relay import attached
     from stream_uap.live.headset.streams import SourceOptions

@@ -84,4 +84,26 @@ def muse():
     time.sleep(600)
 
 
-{"player": player, "muse": muse}.get(kind, plain)()
+def speller():
+    """A marker stream for the labels and another for the codes, all sent ahead, at five times the speed."""
+    import pylsl
+
+    info = pylsl.StreamInfo(name, "EEG", task.n_channels, task.sfreq, "float32", "speller")
+    info.set_channel_labels(list(task.ch_names))
+    outlet, origin = pylsl.StreamOutlet(info), pylsl.local_clock()
+    marks, codes = (
+        pylsl.StreamOutlet(pylsl.StreamInfo(f"{name.split()[0]}-{role}", "Markers", 1, 0, "int32", role))
+        for role in ("marks", "codes")
+    )
+    print("ready", flush=True)
+    outlet.wait_for_consumers(600)
+    for onset, label, code in zip(recording.onsets, recording.labels, recording.speller.codes, strict=True):
+        marks.push_sample([1 - label], origin + onset / task.sfreq)
+        codes.push_sample([code], origin + onset / task.sfreq)
+    for low in range(0, len(signal), 16):
+        time.sleep(16 / task.sfreq / 5)
+        outlet.push_chunk(signal[low : low + 16], origin + (low + 15) / task.sfreq)
+    time.sleep(600)
+
+
+{"player": player, "muse": muse, "speller": speller}.get(kind, plain)()

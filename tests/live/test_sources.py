@@ -12,11 +12,15 @@ import numpy as np
 import pytest
 
 from stream_uap import import_recording
+from stream_uap.core.recording import Run
+from stream_uap.core.schedule import Schedule
+from stream_uap.core.template import Budget, Template
+from stream_uap.data.simulate.speller import simulate_speller
 from tests.live import kit
 from tests.live.kit import decisions, until
 
 PAGE = (Path(__file__).parents[2] / "docs/own-headset.md").read_text("utf-8")
-*_, CLASSIFY, JAM, JAM_SOURCE = re.findall(r"^stream-uap .*", PAGE, re.MULTILINE)
+*_, CLASSIFY, JAM, JAM_SOURCE, SPELLER = re.findall(r"^stream-uap .*", PAGE, re.MULTILINE)
 APPLICATION, DECODER = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 EVENTS = ["--events", "1=left,2=right,3=feet"]
 # A late window, so that no marker is too late on a busy machine.
@@ -37,7 +41,11 @@ def typed(rig, line, *more):
     for ours, theirs in (("m.model.npz", "me.model.npz"), ("t.npz", "me.npz")):
         if not (rig.folder / theirs).exists():
             shutil.copy(rig.folder / ours, rig.folder / theirs)
-    names = {"MyHeadset": f"{rig.name} EEG's", "MyMarkers": f"{rig.name}-marks"}
+    names = {
+        "MyHeadset": f"{rig.name} EEG's",
+        "MyMarkers": f"{rig.name}-marks",
+        "MyCodes": f"{rig.name}-codes",
+    }
     words = [names.get(word, word) for word in shlex.split(line)[1:]]
     scoring = ["--json", "--log", rig.log] if words[0] == "classify" else []
     return rig.python("-m", "stream_uap", *words, "--rig", rig.name, *scoring, *more)
@@ -78,6 +86,30 @@ def test_string_markers_get_the_decisions_of_evaluate(rig):
     jam = typed(rig, JAM).says("waiting for")
     assert typed(rig, CLASSIFY, "--trials", 12, "--grace", 60).summary()["defences"]["none"]["asr"] > 0
     assert decisions(rig.log) == rig.offline(trials=12)
+    jam.ends()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_speller_types_and_is_jammed_as_in_evaluate(rig, labelled):
+    made = simulate_speller(("A", "B", "C"), rounds=2)
+    task, signal = made.task, (made.signal * made.gain).astype(np.float32)
+    values = np.random.default_rng(0).uniform(-1, 1, (task.n_channels, 3 * task.n_times))
+    whole = replace(made, signal=signal, gain=1.0, runs=(Run("all", 0, len(signal), "test", "all"),))
+    rig.use(whole, kit.model(task), Template(values, task, Budget(1.0), Schedule("speller", parts=3)))
+    labels = ["--markers", f"{rig.name}-marks", "--events", "1=target,0=other"] if labelled else []
+    jam = typed(rig, JAM, "--spell", "NO").says("waiting for")
+    classify = typed(rig, SPELLER.replace("15", "2"), *labels, "--trials", 72, "--grace", 60)
+    program = APPLICATION.replace("default", rig.name).replace('decision["name"]', 'decision.get("typed")')
+    program = program.replace("while", "inlet.open_stream(); print('open', flush=True)\nwhile")
+    application = rig.python("-c", program).says("open").forget()
+    sender(rig, "speller")
+    summary, offline = classify.summary(), rig.offline(spell="NO")
+    assert decisions(rig.log) == [event if labelled else event | {"label": -1} for event in offline]
+    word = summary["defences"]["none"]["speller"]["attacked"]["typed"]
+    assert summary["speller"]["meant"] == ("ABC" if labelled else "···") and len(word) == 3
+    until(lambda: len(application.out.splitlines()) == 72)
+    told = [line.split()[0] for line in application.out.splitlines()]
+    assert told[23::24] == list(word) and told.count("None") == 69
     jam.ends()
 
 
@@ -155,6 +187,8 @@ def test_namesakes_are_refused_with_the_list_and_doctor_shows_them(rig):
         (["--source", "s", "--hop", "1", *EVENTS], "take the place of markers"),
         (["--source", "s", "--events", "1=hands"], "unknown class"),
         (["--source", "s", "--unit", "furlong"], "unknown unit"),
+        (["--source", "s", "--grid", "6x6", "--codes", "c"], "and --repeats"),
+        (["--source", "s", "--grid", "6x6", "--codes", "c", "--repeats", "9"], "needs two classes"),
     ],
 )
 def test_wrong_source_options_are_refused_at_once(rig, cli, args, cause):

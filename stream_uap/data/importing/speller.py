@@ -11,10 +11,9 @@ from stream_uap.core.recording import Recording
 from stream_uap.core.speller.flashes import Speller, joined
 from stream_uap.core.speller.grid import Grid
 from stream_uap.data import samples
+from stream_uap.data.flashes import characters_of, code_slack, paced
 from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import Note, Source
-
-PAUSE = 3  # times the usual wait between flashes
 
 
 def as_speller(
@@ -43,7 +42,7 @@ def as_speller(
         onsets, once = np.unique(onsets, return_index=True)
         events = events.only(once)
         is_target = np.array([classes[code] == target for code in events.codes], bool)
-        characters = _characters(onsets, grid.n_codes, repeats)
+        characters = characters_of(onsets, grid.n_codes, repeats)
         if codes:
             own = _recorded(source, events, codes, grid)
             _check_targets(source.name, own, characters, is_target, grid)
@@ -59,15 +58,7 @@ def as_speller(
     wait, pause = np.concatenate(waits), np.concatenate(pauses)
     if not len(wait):
         raise InputError("the flashes are too few to make a character")
-    grid = msgspec.structs.replace(
-        grid,
-        target=target,
-        assigned=not codes,
-        flash_seconds=round(float(wait.mean()) / task.sfreq, 4),
-        pause_seconds=round(max(0.0, float(np.median(pause) - wait.mean())) / task.sfreq, 3)
-        if len(pause)
-        else 0.0,
-    )
+    grid = msgspec.structs.replace(paced(grid, wait, pause, task.sfreq), target=target, assigned=not codes)
     if not codes:
         note("without --codes, rows and columns are assigned at random, in agreement with the labels")
     return replace(recording, speller=replace(speller, grid=grid))
@@ -86,17 +77,6 @@ def shares_by_character(recording: Recording) -> tuple[float, float]:
     validation = min(round(0.6 * len(firsts)), len(firsts) - 2)
     test = validation + max(1, round(0.1 * len(firsts)))
     return firsts[validation] / len(owners), firsts[test] / len(owners)
-
-
-def _characters(onsets: np.ndarray, n_codes: int, repeats: int | None) -> np.ndarray:
-    """Each flash's character: so many rounds, or else up to the next pause that is not merely one between rounds."""
-    if repeats or len(onsets) < 2:
-        return np.arange(len(onsets)) // (n_codes * (repeats or 1))
-    waits = np.diff(onsets)
-    pauses = waits > PAUSE * np.median(waits)
-    if 2 * n_codes * pauses.sum() > len(onsets) and (longer := waits > 1.5 * np.median(waits[pauses])).any():
-        pauses = longer
-    return np.r_[0, pauses.cumsum()]
 
 
 def _recorded(source: Source, events: Events, name: str, grid: Grid) -> np.ndarray:
@@ -130,9 +110,8 @@ def _recorded(source: Source, events: Events, name: str, grid: Grid) -> np.ndarr
 def _in_force(track: Events, flashes: Events) -> np.ndarray:
     """The track's latest number at each flash. A marker may come a little after its flash."""
     numbers = track.only(np.array([code.isdecimal() for code in track.codes], bool))
-    slack = np.median(np.diff(flashes.onsets)) / 4 if len(flashes) > 1 else 1
     return np.r_[0, numbers.codes.astype(float)][
-        np.searchsorted(numbers.onsets, flashes.onsets + slack, "right")
+        np.searchsorted(numbers.onsets, flashes.onsets + code_slack(flashes.onsets), "right")
     ]
 
 

@@ -13,6 +13,7 @@ from stream_uap.core.task import Task
 from stream_uap.data import samples, units
 from stream_uap.data.markers import code_name, event_pairs, matching_codes
 from stream_uap.data.triggers import Trigger
+from stream_uap.live.headset.flashes import FlashCounter, code_in
 from stream_uap.live.headset.regular import Resampler, SampleGrid
 
 LEAST_PIECES = 5  # half seconds that decide the unit, so that a transient does not
@@ -24,13 +25,14 @@ MOST_NOTES = 8
 
 @dataclass(frozen=True)
 class SourceLayout:
-    """What a source sends. `rows` are the channels to keep, and `trigger` is the one that marks trials."""
+    """What a source sends. `rows` are the channels to keep, `trigger` marks trials, and `codes` a speller's."""
 
     sfreq: float
     n_channels: int
     rows: Sequence[int]
     unit: str | None = None
     trigger: int | None = None
+    codes: int | None = None
 
 
 class MarkerLabels:
@@ -90,11 +92,37 @@ class UnitProbe:
         return held * self._microvolts
 
 
+class _Track:
+    """The events of the trigger channel `row`, or of a marker stream, to which `meaning` gives a number."""
+
+    def __init__(self, meaning: Callable[[object], int | None], row: int | None, trigger: Trigger) -> None:
+        self._meaning, self._row, self._trigger = meaning, row, trigger
+        self._markers: list[tuple[float, int]] = []
+
+    def mark(self, time: float, marker: object) -> None:
+        if (number := self._meaning(marker)) is not None and math.isfinite(time):
+            insort(self._markers, (time, number))
+            del self._markers[MOST_WAITING:]
+
+    def push(self, piece: np.ndarray, grid: SampleGrid, began: float) -> Iterator[tuple[float, int]]:
+        """Those that the samples have reached with this piece: (sample, number)."""
+        if self._row is not None:
+            for at, code in self._trigger.push(piece[:, self._row]):
+                # A code that is high at the first sample began at a time that is not known.
+                if at and (number := self._meaning(code)) is not None:
+                    yield at, number
+        while self._markers and (place := grid.locate(self._markers[0][0])) is not None:
+            time, number = self._markers.pop(0)
+            if place > -math.inf or time > began:
+                yield place, number
+
+
 class Adaptor:
     """Give it markers and samples in any order, and in chunks of any size.
 
     A marker may come at any time before its trial's last sample, so no sample waits for one.
     hop: the seconds between sliding windows, which take the place of markers.
+    flashes: if the trials are a speller's.
     start, trials: where the numbers of samples and trials begin.
     """
 
@@ -107,15 +135,17 @@ class Adaptor:
         *,
         hop: float | None = None,
         unit: str | None = None,
+        flashes: FlashCounter | None = None,
         start: int = 0,
         trials: int = 0,
     ) -> None:
-        self._task, self._layout, self._labels, self._say = task, layout, labels, say
+        self._task, self._layout, self._flashes, self._say = task, layout, flashes, say
         self._ratio = samples.ratio_of(layout.sfreq, task.sfreq)
         self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
         self._grid = SampleGrid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
-        self._unit, self._trigger = UnitProbe(layout, unit, say), Trigger()
-        self._markers: list[tuple[float, int]] = []
+        self._unit = UnitProbe(layout, unit, say)
+        self._marked = _Track(labels.of, layout.trigger, Trigger())
+        self._coded = _Track(code_in, layout.codes, Trigger(0))  # a channel may hold each code until the next
         self._onsets: deque[tuple[int, int]] = deque()
         self._hop = max(1, task.samples(hop)) if hop else None
         self._next_window = max(0, -task.delay)
@@ -130,17 +160,17 @@ class Adaptor:
         place = (self.stop - 1 - self._start) / float(self._ratio)
         return self._grid.time - (self._grid.stop - 1 - place) / self._layout.sfreq
 
-    def mark(self, time: float, marker: object) -> None:
-        if (label := self._labels.of(marker)) is not None and math.isfinite(time):
-            insort(self._markers, (time, label))
-            del self._markers[MOST_WAITING:]
+    def mark(self, time: float, marker: object, is_code: bool = False) -> None:
+        (self._coded if is_code else self._marked).mark(time, marker)
 
     def push(self, data: np.ndarray, stamps: np.ndarray) -> Iterator[Chunk]:
         self._began = min(self._began, *stamps[:2])
         for piece in self._grid.push(data, stamps):
             if self._grid.missing:
                 self._say_once("the source has dropped samples; the trials that they touch count as lost")
-            self._find_onsets(piece)
+            self._onsets += self._placed(self._marked, piece)
+            if self._flashes:
+                self._flashes.codes += self._placed(self._coded, piece)
             piece = self._unit.push(piece[:, self._layout.rows])
             if len(piece) and len(piece := self._resampler.push(piece) if self._resampler else piece):
                 start, self.stop = self.stop, self.stop + len(piece)
@@ -150,35 +180,29 @@ class Adaptor:
                     start, values, self._start, self._cues(start - self._start, self.stop - self._start)
                 )
 
-    def _find_onsets(self, piece: np.ndarray) -> None:
-        found: list[tuple[float, int | None]] = []
-        if self._layout.trigger is not None:
-            pulses = self._trigger.push(piece[:, self._layout.trigger])
-            # A code that is high at the first sample began at a time that is not known.
-            found = [(at, self._labels.of(code)) for at, code in pulses if at]
-        while self._markers and (place := self._grid.locate(self._markers[0][0])) is not None:
-            time, label = self._markers.pop(0)
-            if place > -math.inf or time > self._began:
-                found.append((place, label))
-        self._onsets += [
-            (round(max(-1.0, place * float(self._ratio))), label)
-            for place, label in found
-            if label is not None
-        ]
+    def _placed(self, track: _Track, piece: np.ndarray) -> list[tuple[int, int]]:
+        found = track.push(piece, self._grid, self._began)
+        return [(round(max(-1.0, place * float(self._ratio))), number) for place, number in found]
 
     def _cues(self, start: int, stop: int) -> tuple[Cue, ...]:
         """Each cue takes a sample of its own to travel in: its onset's, or the first free one after it."""
         while self._hop and self._next_window < stop:
             self._onsets.append((self._next_window, UNLABELLED))
             self._next_window += self._hop
-        cues, free = [], start
-        while self._onsets and (told := max(self._onsets[0][0], free)) < stop:
-            onset, label = self._onsets.popleft()
-            if onset > self._latest and told < onset + max(1, self._task.delay + self._task.n_times):
-                cues.append(Cue(self.trials, self._start + onset, label))
-                self._latest, free = onset, told + 1
-            else:
+        cues, free, flashes = [], start, self._flashes
+        end = max(1, self._task.delay + self._task.n_times)
+        while self._onsets and (told := max(onset := self._onsets[0][0], free)) < stop:
+            if flashes and not flashes.knows(onset) and stop < onset + end:
+                break  # its code, too, may come until the trial's last sample
+            label = self._onsets.popleft()[1]
+            flash = flashes.count(onset) if flashes and onset != self._latest else None
+            if onset <= self._latest or told >= onset + end:
                 self._say_once("a marker came after its trial, or out of order; such trials count as lost")
+            elif flashes and not flash:
+                self._say_once("a flash came before any of --codes; such trials count as lost")
+            else:
+                cues.append(Cue(self.trials, self._start + onset, label, flash))
+                self._latest, free = onset, told + 1
             self.trials += 1
         return tuple(cues)
 

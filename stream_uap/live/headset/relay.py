@@ -14,10 +14,12 @@ from filelock import FileLock
 
 from stream_uap.core.chunk import Chunk
 from stream_uap.core.errors import InputError, choose
+from stream_uap.core.speller.grid import Grid
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.data import samples
 from stream_uap.data.units import MICROVOLTS, unit_of
 from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels
+from stream_uap.live.headset.flashes import FlashCounter
 from stream_uap.live.headset.streams import SURVEY_SECONDS, Headset, SourceOptions
 from stream_uap.live.node import BLOCK_SECONDS, Node, Stop, Stopped
 from stream_uap.live.nodes.flow_control import FlowControl
@@ -32,6 +34,12 @@ FROZEN_SECONDS = 3.0
 @contextmanager
 def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: bool = True) -> Iterator[Node]:
     """Yield the node to run meanwhile. A signal ends the stream, and the end of the stream ends that node."""
+    flashes = None
+    if wanted.grid and wanted.repeats:
+        flashes = FlashCounter(Grid.of(wanted.grid), wanted.repeats, task)
+        if not wanted.events and wanted.markers in (None, wanted.codes):  # each code is a flash
+            codes = ",".join(str(1 + code) for code in range(flashes.grid.n_codes))
+            wanted = msgspec.structs.replace(wanted, markers=wanted.codes, events=codes)
     labels = MarkerLabels(task, wanted.events, node.say)
     if wanted.unit and not unit_of(wanted.unit):
         choose("unit", wanted.unit, MICROVOLTS)
@@ -45,6 +53,7 @@ def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: b
         header = wire.Header(
             task=msgspec.structs.replace(task, ch_names=headset.ch_names),
             origin=msgspec.to_builtins(wanted),
+            grid=flashes.grid if flashes else None,
         )
         # Both nodes may have been given --source, at the same moment.
         with FileLock(rig_file(node.rig, "lock")):
@@ -59,7 +68,9 @@ def attached(node: Node, wanted: SourceOptions, task: Task, *, needs_channels: b
         yield node
         return
 
-    make = partial(Adaptor, task, headset.layout, labels, node.say, hop=headset.hop, unit=wanted.unit)
+    make = partial(
+        Adaptor, task, headset.layout, labels, node.say, hop=headset.hop, unit=wanted.unit, flashes=flashes
+    )
     inner, errors = Stop(), list[Exception]()
 
     def serve() -> None:

@@ -1,7 +1,7 @@
 """Finds another program's LSL streams, and makes sense of what they say about themselves."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
@@ -10,10 +10,11 @@ import numpy as np
 from stream_uap.core.errors import InputError, names_in
 from stream_uap.core.task import Task, channel_key
 from stream_uap.data.channels import kinds_of, numbered
-from stream_uap.data.markers import MarkerStream, is_marker_type
 from stream_uap.data.units import unit_of
 from stream_uap.live.headset.adaptor import SourceLayout
 from stream_uap.live.headset.clocks import SenderClock
+from stream_uap.live.headset.listings import likely_markers, named, only, signals_named
+from stream_uap.live.headset.marker_reader import MarkerReader
 from stream_uap.live.node import POLL_SECONDS, Node
 from stream_uap.live.transport import lsl
 
@@ -30,59 +31,9 @@ class SourceOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     hop: float | None = None
     unit: str | None = None
     names: str | None = None
-
-
-def _is_markers(stream: lsl.StreamListing) -> bool:
-    return is_marker_type(stream.type) or not (stream.numeric or stream.type.casefold() == "control")
-
-
-def signals_named(streams: list[lsl.StreamListing], name: str) -> list[lsl.StreamListing]:
-    """A program's EEG, its other sensors and its markers often share a name and an id."""
-    named = _named(streams, name)
-    signals = [stream for stream in named if not _is_markers(stream)]
-    return [stream for stream in signals if stream.type.casefold() == "eeg"] or signals or named
-
-
-def _listed(streams: Sequence[lsl.StreamListing]) -> str:
-    return ", ".join(f"{s.name!r} ({s.type}, id {s.source_id!r}, on {s.host})" for s in streams[:12])
-
-
-def _only(found: list[lsl.StreamListing], what: str, option: str) -> lsl.StreamListing | None:
-    if len(found) > 1:
-        raise InputError(
-            f"{len(found)} streams could be {what}: {_listed(found)}; give {option} a name or id of just one"
-        )
-    return found[0] if found else None
-
-
-def _named(streams: list[lsl.StreamListing], name: str) -> list[lsl.StreamListing]:
-    return (
-        [stream for stream in streams if stream.name == name]
-        or [stream for stream in streams if stream.source_id == name]
-        or [stream for stream in streams if stream.name.casefold() == name.casefold()]
-    )
-
-
-class _MarkerInlet:
-    def __init__(self, inlet: lsl.Inlet, signal_rate: float) -> None:
-        self.inlet, stream = inlet, inlet.listing
-        self._events = MarkerStream(stream.type, stream.sfreq, [label for label, _, _ in inlet.channels()])
-        # mne-lsl's player stamps each annotation one sample early.
-        self._early = 1 / signal_rate if stream.type == "annotations" else 0.0
-        self._clock, self._said = SenderClock(), False
-
-    def pull(self, onto: SenderClock, say: Callable[[str], None]) -> Iterator[tuple[float, str]]:
-        while len((pulled := self.inlet.pull(0.0, 64))[0]):
-            rows, stamps = pulled
-            self._clock.hear(stamps[-1], now := lsl.clock())
-            shift = self._clock.to(onto, unix=time.time() - now)
-            if shift and not self._said:
-                say(f"the markers' clock is {abs(shift):.4g} s from the samples'; they are moved onto that")
-                self._said = True
-            numeric = self.inlet.listing.numeric
-            cells = rows if numeric else [[cell.decode(errors="replace") for cell in row] for row in rows]
-            for stamp, code in self._events.push(cells, stamps):
-                yield stamp + shift + self._early, code
+    grid: str | None = None
+    codes: str | None = None
+    repeats: int | None = None
 
 
 class Headset:
@@ -91,15 +42,14 @@ class Headset:
     def __init__(self, node: Node, wanted: SourceOptions, task: Task) -> None:
         self._node, self._wanted = node, wanted
         self._finder = lsl.StreamFinder(node.peers)
-        self._marker_name: str | None = None
-        self._markers: _MarkerInlet | None = None
+        self._readers: dict[str, MarkerReader] = {}  # by their options
         self._clock, self._has_sent = SenderClock(), False
 
         def find() -> lsl.Inlet | None:
             if not signals_named(self._finder.streams(), wanted.source):
                 return None
             time.sleep(SURVEY_SECONDS)
-            found = _only(signals_named(self._finder.streams(), wanted.source), "the source", "--source")
+            found = only(signals_named(self._finder.streams(), wanted.source), "source")
             return found.connect() if found else None
 
         what = f"the LSL stream {wanted.source!r} (`stream-uap doctor` lists those in sight)"
@@ -110,12 +60,14 @@ class Headset:
         names, kinds, units = self._channels(task)
         needed = set(map(channel_key, task.ch_names))
         trigger = self._choose_markers(names, kinds)
+        codes = self._track("codes", wanted.codes, names) if wanted.codes else None
         rows = [r for r, name in enumerate(names) if kinds[r] == "eeg" or channel_key(name) in needed]
         self.ch_names = tuple(names[row] for row in rows) or tuple(names)
         first = next((row for row in rows if channel_key(names[row]) in needed), 0)
         unit = unit_of(units[first], powers=True)
-        self.layout = SourceLayout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger)
-        marked = self._marker_name or (None if trigger is None else names[trigger])
+        self.layout = SourceLayout(stream.sfreq, len(names), rows or range(len(names)), unit, trigger, codes)
+        reader = self._readers.get("markers")
+        marked = names[trigger] if trigger is not None else reader and reader.name
         self.hop = None if marked else wanted.hop or task.n_times / task.sfreq
         self.trials = (
             f"markers from {marked!r}" if marked else f"no markers, so a window every {self.hop:g} s"
@@ -140,54 +92,32 @@ class Headset:
 
     def _choose_markers(self, names: list[str], kinds: list[str]) -> int | None:
         """Settle on a marker stream, or give the trigger channel; with neither, windows slide."""
-        asked = self._wanted.markers
+        asked, streams = self._wanted.markers, self._finder.streams()
         if self._wanted.hop or (asked or "").casefold() == "none":
             return None
-        if asked and channel_key(asked) in (keys := list(map(channel_key, names))):
-            return keys.index(channel_key(asked))
-        if not asked and _named(self._finder.streams(), own := f"{self.stream.name}-annotations"):
+        if not asked and named(streams, own := f"{self.stream.name}-annotations"):
             asked = own
         triggers = [name for name, kind in zip(names, kinds, strict=True) if kind == "stim"]
+        likely = [f"the stream {stream.name}" for stream in likely_markers(streams)]
         if triggers and not asked:
-            choices = ", ".join(triggers + [f"the stream {stream.name}" for stream in self._likely_markers()])
+            asked, choices = triggers[0], f"the markers could be in {', '.join(triggers + likely)}"
             if len(triggers) > 1:
-                raise InputError(f"the markers could be in {choices}; name one with --markers")
-            if self._likely_markers():
-                self._node.say(
-                    f"the markers could be in {choices}; taking the first, unless --markers names another"
-                )
-            return names.index(triggers[0])
-        self._marker_name = asked
-        if asked or self._wanted.events or self._find_markers():
-            what = f"the marker stream {asked!r}" if asked else "a marker stream"
-            self._markers = self._node.wait(what, lambda: self._markers or self._find_markers(), quiet=1)
+                raise InputError(f"{choices}; name one with --markers")
+            if likely:
+                self._node.say(f"{choices}; taking the first, unless --markers names another")
+        return self._track("markers", asked, names) if asked or likely or self._wanted.events else None
+
+    def _track(self, option: str, asked: str | None, names: list[str]) -> int | None:
+        """The channel of this name, or else None once its marker stream has been found."""
+        if asked and channel_key(asked) in (keys := list(map(channel_key, names))):
+            return keys.index(channel_key(asked))
+        self._readers[option] = MarkerReader(self._node, self._finder, self.stream, option, asked).wait()
         return None
-
-    def _likely_markers(self) -> list[lsl.StreamListing]:
-        """Neither another player's annotations nor a rig's decisions are this source's markers."""
-        return [
-            stream
-            for stream in self._finder.streams()
-            if _is_markers(stream) and stream.type != "annotations" and not stream.name.endswith("-decisions")
-        ]
-
-    def _find_markers(self) -> _MarkerInlet | None:
-        name, candidates = self._marker_name, self._likely_markers()
-        if name:
-            others = [stream for stream in self._finder.streams() if stream.uid != self.stream.uid]
-            candidates = _named(candidates, name) or _named(others, name)
-        found = _only(candidates, "the markers", "--markers")
-        if found:
-            self._marker_name = name or found.name
-            if inlet := found.connect():
-                self._markers = _MarkerInlet(inlet, self.stream.sfreq)
-        return self._markers
 
     def open(self) -> None:
         """The markers first: a sender may start as soon as its samples have a reader."""
-        if self._markers:
-            with suppress(lsl.StreamLost):
-                self._markers.inlet.open()
+        for reader in self._readers.values():
+            reader.open()
         self._signal.open()
         self._finder.rest()
 
@@ -203,6 +133,7 @@ class Headset:
                     inlet.open()
                     self._signal, self.stream = inlet, stream
                     self._clock, self._has_sent = SenderClock(), False
+                    self._finder.rest()
                     return True
         return False
 
@@ -214,16 +145,8 @@ class Headset:
         self._has_sent |= len(stamps) > 0
         return data, stamps
 
-    def markers(self) -> Iterator[tuple[float, object]]:
-        """Those that have come, on the samples' clock. Their sender may leave and return, as between blocks."""
-        try:
-            if self._marker_name and not self._markers and (found := self._find_markers()):
-                found.inlet.open()
-                self._finder.rest()
-            if self._markers and self._clock.known:
-                yield from self._markers.pull(self._clock, self._node.say)
-        except lsl.StreamLost:
-            self._markers = None
-            self._node.say(
-                f"the marker stream {self._marker_name!r} has gone; no trial starts until it is back"
-            )
+    def markers(self) -> Iterator[tuple[float, str, bool]]:
+        """Those that have come: each one's time by the samples' clock, itself, and whether it is of --codes."""
+        for option, reader in self._readers.items():
+            for stamp, marker in reader.pull(self._clock):
+                yield stamp, marker, option == "codes"

@@ -131,7 +131,10 @@ class ClassifyNode:
         self._feed.start(self._model, header, self._decoder.twins)
         listeners = self._outlet.add, self._log.add, self._feed.add
         setting = under(setting, threat) if threat else setting
-        self._keeper, self._announced = Scorekeeper(self._model.task, setting, listeners, limit), threat
+        self._keeper = Scorekeeper(
+            self._model.task, setting, listeners, limit, times_flashes=bool(header.source)
+        )
+        self._announced, self._outlet.board = threat, self._keeper.board
         self._node.say(f"scoring against {threat.line}" if threat else f"no jammer: {ALONE}")
 
     def _await_jammer(self) -> wire.Threat | None:

@@ -4,11 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 import msgspec
+import numpy as np
 
 from stream_uap.core.errors import RunError
 from stream_uap.core.outcome import Event, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard
+from stream_uap.core.speller.flashes import MAX_FLASHES
 from stream_uap.core.task import Task
+from stream_uap.data.flashes import paced
 from stream_uap.live.transport.wire import Threat
 
 MOST_UNWRITTEN = 200_000
@@ -47,15 +50,23 @@ class Scorekeeper:
     """Counts each trial in the segment in which it ends, and tells `listeners` of every event.
 
     A trial that a change cuts through has met two attacks, so only its clean twin counts.
+    times_flashes: the speller is a source's, whose pace, and so its bits a minute, only its flashes can tell.
     """
 
     def __init__(
-        self, task: Task, setting: Setting, listeners: Iterable[Callable[[Event], None]], limit: int | None
+        self,
+        task: Task,
+        setting: Setting,
+        listeners: Iterable[Callable[[Event], None]],
+        limit: int | None,
+        *,
+        times_flashes: bool = False,
     ) -> None:
         self._task, self._listeners, self.limit = task, list(listeners), limit
         self.board = Scoreboard(setting)
         self._changes: deque[tuple[int, Threat | None]] = deque()
         self._since: int | None = None
+        self._times_flashes, self._flashes = times_flashes, deque[tuple[int, int, int]](maxlen=MAX_FLASHES)
         self._record(setting)
 
     @property
@@ -76,11 +87,26 @@ class Scorekeeper:
                 self._turn(start + self._task.n_times)
                 if self._since is not None and start < self._since:
                     event = msgspec.structs.replace(event, attacked=None)
+                if self._times_flashes:
+                    self._time(event)
             elif self.limit:
                 event = Lost(event.trial, min(event.count, self.limit - self.board.trials - self.board.lost))
             self._record(event)
         if not self.full:
             self._turn(position + 1)
+
+    def _time(self, outcome: Outcome) -> None:
+        flash, setting = outcome.flash, self.board.setting
+        if not (flash and setting.speller):
+            return
+        self._flashes.append((outcome.trial, outcome.onset, flash.character))
+        if flash.place == flash.total - 1:
+            trials, steps, characters = np.diff(self._flashes, axis=0).T
+            waits, pauses = (steps[(trials == 1) & (characters == turns)] for turns in (0, 1))
+            if len(waits):
+                grid = paced(setting.speller.grid, waits, pauses, self._task.sfreq)
+                speller = msgspec.structs.replace(setting.speller, grid=grid)
+                self._record(msgspec.structs.replace(setting, speller=speller))
 
     def _turn(self, before: int) -> None:
         while self._changes and self._changes[0][0] < before:
