@@ -20,7 +20,7 @@ class MarkerReader:
         self._node, self._finder, self._signal, self._option, self.name = node, finder, signal, option, name
         self._inlet: lsl.Inlet | None = None
 
-    def find(self) -> lsl.Inlet | None:
+    def _find(self) -> lsl.Inlet | None:
         if self._inlet:
             return self._inlet
         streams, signal = self._finder.streams(), self._signal
@@ -37,11 +37,9 @@ class MarkerReader:
             self._clock, self._said = SenderClock(), False
         return self._inlet
 
-    def wait(self) -> "MarkerReader":
-        self._node.wait(
-            f"the marker stream {self.name!r}" if self.name else "a marker stream", self.find, quiet=1
-        )
-        return self
+    def wait(self) -> None:
+        what = f"the marker stream {self.name!r}" if self.name else "a marker stream"
+        self._node.wait(what, self._find, quiet=1)
 
     def open(self) -> None:
         if self._inlet:
@@ -51,7 +49,7 @@ class MarkerReader:
     def pull(self, onto: SenderClock) -> Iterator[tuple[float, str]]:
         """The markers that have come, each with its time by the clock `onto`."""
         try:
-            if not self._inlet and (inlet := self.find()):
+            if not self._inlet and (inlet := self._find()):
                 inlet.open()
                 self._finder.rest()
             if self._inlet and onto.known:

@@ -42,7 +42,7 @@ class Headset:
     def __init__(self, node: Node, wanted: SourceOptions, task: Task) -> None:
         self._node, self._wanted = node, wanted
         self._finder = lsl.StreamFinder(node.peers)
-        self._readers: dict[str, MarkerReader] = {}  # by their options
+        self._readers: dict[str, MarkerReader] = {}  # by option; both may have the same
         self._clock, self._has_sent = SenderClock(), False
 
         def find() -> lsl.Inlet | None:
@@ -111,12 +111,14 @@ class Headset:
         """The channel of this name, or else None once its marker stream has been found."""
         if asked and channel_key(asked) in (keys := list(map(channel_key, names))):
             return keys.index(channel_key(asked))
-        self._readers[option] = MarkerReader(self._node, self._finder, self.stream, option, asked).wait()
+        same = next((reader for reader in self._readers.values() if reader.name == asked), None)
+        self._readers[option] = same or MarkerReader(self._node, self._finder, self.stream, option, asked)
+        self._readers[option].wait()
         return None
 
     def open(self) -> None:
         """The markers first: a sender may start as soon as its samples have a reader."""
-        for reader in self._readers.values():
+        for reader in set(self._readers.values()):
             reader.open()
         self._signal.open()
         self._finder.rest()
@@ -147,6 +149,7 @@ class Headset:
 
     def markers(self) -> Iterator[tuple[float, str, bool]]:
         """Those that have come: each one's time by the samples' clock, itself, and whether it is of --codes."""
+        pulled = {reader: list(reader.pull(self._clock)) for reader in set(self._readers.values())}
         for option, reader in self._readers.items():
-            for stamp, marker in reader.pull(self._clock):
+            for stamp, marker in pulled[reader]:
                 yield stamp, marker, option == "codes"
