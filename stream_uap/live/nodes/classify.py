@@ -52,7 +52,9 @@ class ClassifyNode:
     ) -> None:
         self._node, self._model, self._feed, self._outlet = node, model, feed, outlet
         self._grace, self._limit, self._log = grace, trials, BufferedLog(log, node.say)
-        self._decoder_for = partial(TwinDecoder, model, decoders, node.report, **scoring)
+        self._decoder_for: Callable[[wire.Header], TwinDecoder] = partial(
+            TwinDecoder, model, decoders, node.report, **scoring
+        )
         self._directory = RigStreams(node)
         self._jammer: JammerInlets | None = None
         self._keeper: Scorekeeper | None = None
