@@ -111,7 +111,7 @@ class Injection:
     def through_tap(self, added: Tensor, gains: Tensor) -> Tensor:
         """What the classifier sees of (..., channels, samples). The first `history` only fill the filter."""
         if self._response is not None:
-            n = 1 << (added.shape[-1] - 1).bit_length()
+            n = -(-added.shape[-1] // 64) * 64
             filtered = torch.fft.irfft(torch.fft.rfft(added, n) * torch.fft.rfft(self._response, n), n)
             added = filtered[..., self._history : added.shape[-1]]
         if self.form.microvolts or self.form.schedule.playback.uneven:
