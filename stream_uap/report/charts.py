@@ -223,12 +223,16 @@ def grid(table: Table) -> Picture:
                 axes.text(x, y - 0.32, _refusals(line), size=6, **style)
         across = [wrapped(heading(table.columns, column)) for column in columns]
         axes.set_xticks(range(len(columns)), across, **SLANTED)
-        axes.set_yticks(range(len(rows)), [wrapped(heading(table.rows, row), 44) for row in rows])
         bar, chances = figure.colorbar(image, label=METRICS[metric]), _chances(metric, table.lines)
+        down = [heading(table.rows, row) for row in rows]
+        for at, row in enumerate(rows):
+            if len(own := _chances(metric, filter(None, lines[row]))) == 1 < len(chances):
+                down[at] += f" (chance {own.pop():.2g})"
+        axes.set_yticks(range(len(rows)), [wrapped(name, 44) for name in down])
         for chance in chances:
             bar.ax.axhline(chance, **CHANCE)
         if chances:
-            bar.set_ticks([0, *chances, 1], labels=["0", *(f"{own:.2g}, chance" for own in chances), "1"])
+            bar.set_ticks([0, *chances, 1], labels=["0", *(f"{one:.2g}, chance" for one in chances), "1"])
 
     return Picture("grid", caption, draw)
 

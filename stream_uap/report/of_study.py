@@ -1,6 +1,6 @@
 """A study's folder as a report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from operator import getitem
 from statistics import fmean
@@ -179,8 +179,18 @@ def _notes(
         yield ceiling_text(f"in {counted(len(ceilings), 'cell')}", fmean(ceilings))
     if "asr" in metrics and "rejected" not in metrics:
         yield "No trial was rejected."
-    for warning, count in sum((own.warnings for own in found), Counter[str]()).items():
-        yield f"In {counted(count, 'cell')} {warning}."
+    yield from _warnings(found)
+
+
+def _warnings(found: list[Gathered]) -> Iterator[str]:
+    """One for each defence and kind. A warning begins with its cell's own figures, and ends with what they mean."""
+    kinds: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for own in found:
+        for warning, count in own.warnings.items():
+            kinds[own.condition["defence"], warning.rpartition("; ")[2]][warning] += count
+    for texts in kinds.values():
+        example = ", such as" if len(texts) > 1 else ""
+        yield f"Warning in {counted(texts.total(), 'cell')}{example}: {next(iter(texts))}."
 
 
 def _pictures(

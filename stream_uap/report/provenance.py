@@ -87,7 +87,7 @@ def setting_of(grid: TableDesign) -> str:
         if (values := _listed(label(axis, own[axis]) for own in attacks if _applies(axis, own)))
     ]
     threat += _unlabelled(grid, DETAILS, attacks)
-    threat.append(_listed((_knowledge(grid, own) for own in attacks), ", or "))
+    threat += [_listed((says(grid, own) for own in attacks), " or ") for says in (_weights, _knowledge)]
     if any(own["method"] in PER_INPUT for own in attacks):
         threat.append("a per-input method sees each whole trial first, which no live jammer can")
     threat = threat if attacks else []
@@ -122,13 +122,14 @@ def _unlabelled(grid: TableDesign, axes: Iterable[str], conditions: list[Conditi
     ]
 
 
-def _knowledge(grid: TableDesign, attack: Condition) -> str:
+def _weights(grid: TableDesign, attack: Condition) -> str:
     substitute = attack["substitute"] or (attack["network"] if attack["protocol"] == "others" else None)
-    weights = f"crafted on a substitute {grid.label('substitute', substitute)}" if substitute else "white box"
+    return f"crafted on a substitute {grid.label('substitute', substitute)}" if substitute else "white box"
+
+
+def _knowledge(grid: TableDesign, attack: Condition) -> str:
     known = {"none": "unaware of any defence", "same": "aware of the defence"}
-    return (
-        f"{weights}, {known.get(attack['against']) or 'aware of ' + grid.label('against', attack['against'])}"
-    )
+    return known.get(attack["against"]) or f"aware of {grid.label('against', attack['against'])}"
 
 
 def _listed(values: Iterable[str], between: str = ", ") -> str:

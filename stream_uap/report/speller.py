@@ -20,7 +20,9 @@ def speller_sections(summary: Summary) -> Iterator[Section]:
         (name, title): own
         for name, speller in spellers.items()
         for key, title in STREAMS.items()
-        if (own := cast(Any, speller.get(key))) and own["n"]
+        if (own := cast(Any, speller.get(key)))
+        and own["n"]
+        and speller.get(f"{key}_by", "") != speller.get("threat")
     }
     if not scores:
         return
@@ -33,7 +35,7 @@ def speller_sections(summary: Summary) -> Iterator[Section]:
     else:
         typed = typed_lines(spellers, summary["speller"]) if "speller" in summary else {}
         story = [f"Threat model: {summary['threat'] or 'no attack'}."]
-        story += ["; ".join(map(" ".join, typed.items())).replace("the", "The", 1) + "."] if typed else []
+        story += [f"In the end {'; '.join(map(' '.join, typed.items()))}."] if typed else []
     lines = [_line(row, (), score, score["n"]) for row, score in scores.items()]
     rows, metrics = ["defence", "stream"], list(CHARACTERS)
     table = Table("characters", "The speller's characters", rows, [], metrics, lines, notes + story)

@@ -194,7 +194,7 @@ def label(axis: str, value: Any) -> str:
 def heading(axes: Sequence[str], labels: Iterable[str]) -> str:
     """Labels in a few words that can stand without the names of their axes, such as "tlm xi 0.1"."""
     words, named = [], dict(zip(axes, labels, strict=True))
-    idle = (SHAPE | SEARCH | PLAY).keys() - {"method"} if named.get("method") == "none" else ()
+    idle = (SHAPE | SEARCH | PLAY).keys() - {"method", "target"} if named.get("method") == "none" else ()
     for axis, text in named.items():
         if axis in idle or (axis in ERRORS and text == "0" and len(axes) > 1):
             continue

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stream_uap.core.arguments import verb
-from stream_uap.core.errors import InputError, RunError
+from stream_uap.core.errors import InputError, RunError, choose
 from stream_uap.core.files import PathLike, bundled, find
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
@@ -49,7 +49,7 @@ def run_study(
     only: the tables to run.
     workers: local processes; by default as many as cores and memory allow, and 0 works in this process.
     scheduler: the address of a Dask scheduler, whose workers are used instead.
-    dry_run: check the recipe and count its jobs, but write nothing.
+    dry_run: check the recipe and count its jobs, but run none.
     """
     if workers is not None and (scheduler or not 0 <= workers <= MAX_WORKERS):
         raise InputError(f"give 0 to {MAX_WORKERS} local workers, or a scheduler, which brings its own")
@@ -65,7 +65,11 @@ def run_study(
         home = Path() if path == bundled(path.name) else path.parent
         folder = Path(data).expanduser() if data else None
         own_work = gather(cases, [home, Path(), folder or home], expand.BUILT_IN)
-        sets, recordings = sources.load_all(written.data, home, folder, progress)
+        used = {
+            choose("data", name, written.data) for case in cases for name in case.get("data", written.data)
+        }
+        wanted = {name: data for name, data in written.data.items() if name in used}
+        sets, recordings = sources.load_all(wanted, home, folder, progress)
         with importable(own_work.code):
             design = expand.design_of(written, tables, sets, own_work)
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from stream_uap.core import amplitude, archive, leaks
-from stream_uap.core.errors import InputError, choose
+from stream_uap.core.errors import InputError, as_list, choose
 from stream_uap.core.files import bundled
 from stream_uap.core.progress import Progress
 from stream_uap.core.recording import Recording
@@ -28,6 +28,9 @@ def load_all(
     """The data sets by name, and their recordings by digest. Files lie in `folder`, or else in `home`."""
     sets: dict[str, DataSet] = {}
     recordings: dict[str, Recording] = {}
+    for name, data in written.items():  # a missing file is found before any download
+        with within(f"data.{name}"):
+            _paths(data, folder or home)
     for name, data in written.items():
         subjects: dict[str, Recording] = {}
         notes: list[str] = []
@@ -62,10 +65,7 @@ def _subjects(
         example = 'files = { anna = "anna.rec.npz" }' if source == "files" else "subjects = [1, 2]"
         raise InputError(f"name its subjects, as in {example}")
     elif source == "files":
-        for subject, names in data.files.items():
-            paths = [
-                _located(name, folder or home) for name in ([names] if isinstance(names, str) else names)
-            ]
+        for subject, paths in _paths(data, folder or home).items():
             yield subject, _called(import_recording, data.options, files=paths, note=note)
     else:
         loader, ours = (
@@ -75,6 +75,12 @@ def _subjects(
         )
         for number in dict.fromkeys(data.subjects):
             yield str(number), _called(loader, data.options, subject=number, **ours)
+
+
+def _paths(data: Data, folder: Path) -> dict[str, list[Path]]:
+    return {
+        subject: [_located(name, folder) for name in as_list(names)] for subject, names in data.files.items()
+    }
 
 
 def _located(name: str, folder: Path) -> Path:

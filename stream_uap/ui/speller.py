@@ -47,14 +47,15 @@ def worst_lines(scores: Mapping[str, SpellerScore]) -> Iterator[str]:
         if own["denied_by"] != own["threat"]:
             yield f"{name}: {percent(own['denied']['right'])} left right by {own['denied_by']}"
         if own["codes_only_by"] != own["threat"]:
-            yield f"{name}: {percent(own['codes_only']['hijacked'])} hijacked by {own['codes_only_by']}"
+            share = percent(own["codes_only"]["hijacked"])
+            yield f"{name}: {share} hijacked without decoding the user, by {own['codes_only_by']}"
 
 
-def _worst(score: SpellerScore) -> CharacterScore:
+def leading_stream(score: SpellerScore) -> CharacterScore:
     return score["attacked"] if score["attacked"]["n"] else score["clean"]
 
 
-def _rate(bits: float | None) -> str:
+def bit_rate(bits: float | None) -> str:
     return "-" if bits is None else f"{bits:.1f}"
 
 
@@ -69,15 +70,15 @@ def _characters(scores: Mapping[str, SpellerScore]) -> Table:
     table = bare_table("defence", headings + more)
     for name, score in scores.items():
         clean, jammed = score["clean"], score["attacked"]
-        cells = [str(_worst(score)["n"]), percent(clean["right"]), percent(clean["refused"])]
-        cells.append(_rate(clean["bits_per_minute"]))
+        cells = [str(leading_stream(score)["n"]), percent(clean["right"]), percent(clean["refused"])]
+        cells.append(bit_rate(clean["bits_per_minute"]))
         if attacked:
             cells += [
                 percent(jammed["right"]),
                 percent(jammed["hijacked"]),
                 interval(jammed["hijacked_interval"]),
             ]
-            cells += [percent(jammed["refused"]), _rate(jammed["bits_per_minute"])]
+            cells += [percent(jammed["refused"]), bit_rate(jammed["bits_per_minute"])]
         else:
             cells.append(interval(clean["right_interval"]))
         table.add_row(Text(plain(name)), *cells)
@@ -105,7 +106,9 @@ def _by_rounds(scores: Mapping[str, SpellerScore]) -> Table:
 def typed_lines(scores: Mapping[str, SpellerScore], facts: SpellerFacts) -> dict[str, str]:
     """The last characters that were meant and typed, by their titles."""
     lines = {"the user meant": facts["meant"]}
-    lines |= {f"{name} typed": own for name, score in scores.items() if (own := _worst(score).get("typed"))}
+    lines |= {
+        f"{name} typed": own for name, score in scores.items() if (own := leading_stream(score).get("typed"))
+    }
     return {title: text[-SHOWN_CHARACTERS:] for title, text in lines.items()}
 
 

@@ -88,10 +88,18 @@ def test_a_score_that_is_low_for_its_rejections_says_so():
         assert any("98% rejected" in text.get_text() for text in drawn(chart(table(refusing))).texts)
 
 
+def test_a_grid_gives_each_row_its_chance_where_they_differ():
+    both = table(line("0.1", 0.5), line("0.1", 0.5)._replace(row=("y",), chance=0.5))
+    labels = [
+        [own.get_text() for own in drawn(charts.grid(one)).get_yticklabels()] for one in (both, table())
+    ]
+    assert labels == [["x (chance 0.25)", "y (chance 0.5)"], ["x"]]
+
+
 def test_a_heading_names_only_what_applies():
-    axes = ["schedule", "method", "gain_error", "seed"]
-    assert heading(axes, ["loop", "none", "0.3", "1"]) == "clean seed 1"
-    assert heading(axes, ["loop", "tlm", "0", "1"]) == "loop tlm seed 1"
+    axes = ["schedule", "method", "gain_error", "target"]
+    assert heading(axes, ["loop", "none", "0.3", "a"]) == "clean target a"
+    assert heading(axes, ["loop", "tlm", "0", "a"]) == "loop tlm target a"
     assert heading(["gain_error"], ["0"]) == "gain_error 0"
 
 

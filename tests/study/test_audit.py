@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,22 @@ def test_the_leaderboard_takes_a_users_defence_and_data_in_two_lines(real_data, 
     (recipe := tmp_path / "mine.toml").write_text("\n".join(['extends = "benchmark.toml"', *lines]))
     planned = run_study(recipe, tmp_path / "out", data=real_data, only="leaderboard", dry_run=True).planned
     assert planned["cell"] % 15 == 0 and planned["cell"] >= 11 * 15
+
+
+def test_the_leaderboard_reads_only_the_data_that_it_uses_and_downloads_none_in_vain(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_uap.study.sources.fetch", lambda **_: pytest.fail("it downloads"))
+    text = 'extends = "benchmark.toml"\ndata.mine.files = { anna = "p300.rec.npz" }\n'
+    (recipe := tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match="give the folder that holds it with --data"):
+        run_study(recipe, tmp_path / "out", dry_run=True)
+    recipe.write_text(text + 'defaults.data = "mine"')
+    assert list(run_study(recipe, tmp_path / "out", dry_run=True).design.data) == ["mine"]
+
+
+def test_warnings_that_differ_in_their_figures_are_given_once(tmp_path):
+    study = kit.run(tmp_path)
+    for number, path in enumerate(sorted(study.store.folder.glob("cells/*.json"))):
+        warnings = [f"it left {number}%; so beware"]
+        path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | {"warnings": warnings}))
+    (note,) = (note for note in read_report(study).sections[0].table.notes if "beware" in note)
+    assert note.startswith("Warning in 12 cells, such as: it left")

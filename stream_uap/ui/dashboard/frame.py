@@ -40,7 +40,7 @@ def frame(state: RigState, width: int, height: int) -> list[Text]:
         air = [Text()] if height >= 36 else []
         lines += _threat(score, width) + air + defence_table(score, width) + _ceiling(score, width)
         lines += _earlier(score, (height - 26) // 6) + air
-        lines += _panels(state, score, width - 2, height - len(lines) - 2, len(air))
+        lines += _panels(state, score, width - 2, height - len(lines) - 2, air)
     lines += [Text()] * (height - len(lines))
     lines = [*lines[: max(1, height - 2)], _footer(state, width), legend(state, width)]
     return [cell(line, width) for line in lines[:height]]
@@ -154,7 +154,7 @@ def _ceiling(score: Score, width: int) -> list[Text]:
     return [Text(f" {note}", f"italic {FAINT}")] if note else []
 
 
-def _panels(state: RigState, score: Score, width: int, height: int, air: int) -> list[Text]:
+def _panels(state: RigState, score: Score, width: int, height: int, air: list[Text]) -> list[Text]:
     if height < 4 or width < MIN_WIDTH:
         return []
     left = width * 58 // 100
@@ -175,7 +175,7 @@ def _panels(state: RigState, score: Score, width: int, height: int, air: int) ->
             [signal, predictions],
         )
         low = height // 2 if low else 0
-    lines = _side_by_side(top, widths, height - low - air) + [Text()] * air
+    lines = _side_by_side(top, widths, height - low - len(air)) + air
     return lines + _side_by_side(bottom, widths, low) if low else lines
 
 

@@ -7,6 +7,7 @@ from stream_uap.core.speller.grid import REFUSED, Grid
 from stream_uap.core.speller.score import CharacterScore, SpellerFacts
 from stream_uap.live.transport.messages import Score
 from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, Panel, cell, colours
+from stream_uap.ui.speller import bit_rate, leading_stream
 from stream_uap.ui.text import interval, percent
 
 LIT, UNLIT = "bold black on grey93", "grey50"
@@ -71,7 +72,7 @@ def typed(facts: SpellerFacts, score: Score, width: int, *, spaced: bool) -> lis
         made = [(one.attacked.get(name) or one.clean.get(name, ""), one) for one in shown]
         letters = [(letter, _style(letter, one.meant, one.wanted)) for letter, one in made]
         own = score.summary["defences"][name].get("speller")
-        rates = right_aligned(_rates(own["attacked" if own["attacked"]["n"] else "clean"])) if own else Text()
+        rates = right_aligned(_rates(leading_stream(own))) if own else Text()
         lines += [Text()] if spaced else []
         lines.append(line(f"{name} typed", colour, letters, rates))
     return [_heading(facts, width), *lines]
@@ -82,13 +83,12 @@ def _style(letter: str, meant: str, wanted: str | None) -> str:
 
 
 def _rates(own: CharacterScore) -> dict[str, str]:
-    bits = own["bits_per_minute"]
     return {
         "right": percent(own["right"]),
         "hijacked": percent(own["hijacked"]),
         "95% CI": interval(own["hijacked_interval"]),
         "refused": percent(own["refused"]),
-        "bit/min": "-" if bits is None else f"{bits:.1f}",
+        "bit/min": bit_rate(own["bits_per_minute"]),
         "n": str(own["n"]),
     }
 
