@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import stream_uap
@@ -42,6 +43,8 @@ def test_the_tiers_of_a_table_share_one_audit(tmp_path, monkeypatch):
     assert any("chosen on validation data" in note for note in section.table.notes)
     titles = [axes.get_title() for axes in drawn(section.pictures[-1]).axes]
     assert titles == ["sim live", "sim per input"]
+    assert found.plot().axes[0].patches[-1].get_width() == live["attacked"]["balanced_accuracy"]
+    pyplot.close()
 
 
 def test_a_table_shows_an_audits_lowest_and_proven_floor(tmp_path):
