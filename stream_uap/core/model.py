@@ -65,7 +65,7 @@ class Model:
     task: Task
     arch: str
     parts: Mapping[str, tuple[str, ...]]
-    weights: Mapping[str, np.ndarray]
+    weights: dict[str, np.ndarray]
     graphs: Mapping[str, bytes]
     simulated: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
@@ -74,9 +74,9 @@ class Model:
     own: Own | None = None
     computation: Any = None
     amplitude: float | None = None
-    own_steps: Mapping[str, OwnStep] = field(default_factory=dict)
-    programs: Mapping[str, bytes] = field(default_factory=dict)
-    code: Mapping[str, Any] = field(default_factory=dict)
+    own_steps: dict[str, OwnStep] = field(default_factory=dict)
+    programs: dict[str, bytes] = field(default_factory=dict)
+    code: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Model: {self.arch} for {self.task.paradigm}, defences {', '.join(self.defences)}>"

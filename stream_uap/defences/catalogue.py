@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from stream_uap.core.defence_names import Defences, UserDefence, named_defences
 from stream_uap.core.errors import InputError, choose
+from stream_uap.core.model import Model
 from stream_uap.core.speller.grid import Grid, needed
 from stream_uap.core.task import Task
 from stream_uap.defences.admit.nullification import Mask, Nullified
@@ -15,6 +16,7 @@ from stream_uap.defences.flicker.defence import LineAlarm, LineCancel
 from stream_uap.defences.flicker.rivals import Rivals
 from stream_uap.defences.robust.defence import Robust
 from stream_uap.defences.speller.witness import Witness
+from stream_uap.models.external.files import built
 
 STEPS: Mapping[str, Callable[..., Defence]] = {
     "reconstructor": Reconstructor,
@@ -43,6 +45,11 @@ DEFENCES: Mapping[str, tuple[str, ...]] = {
 KNOWN = {**DEFENCES, "witness": ("witness",)}  # only a speller can have the witness
 
 Step = str | UserDefence
+
+
+def built_in(part: str, model: Model) -> Defence:
+    """An untrained step for this model. Its constructor may also ask for `arch`, and for a setting by name."""
+    return built(STEPS[part], part, model.task, {}, arch=model.arch, **model.settings)
 
 
 def steps_of(

@@ -6,12 +6,10 @@ from torch import nn
 from stream_uap.core.defence_names import Defences
 from stream_uap.core.errors import InputError
 from stream_uap.core.model import Model
-from stream_uap.defences.catalogue import STEPS
+from stream_uap.defences.catalogue import STEPS, built_in
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.defended import Defended
 from stream_uap.defences.own.storage import restored_step
-from stream_uap.defences.sealed import Sealed
-from stream_uap.models.external.files import built
 from stream_uap.models.external.network import own_network
 from stream_uap.models.networks.architectures import build_network
 from stream_uap.models.networks.network import Network
@@ -36,16 +34,12 @@ def differentiable(model: Model, defence: Defences, device: torch.device) -> Def
     return restore(model, defence, device)
 
 
-def sealed(model: Model, defence: Defences, device: torch.device) -> Sealed:
-    return Sealed(restore(model, defence, device))
-
-
 def restore_step(model: Model, part: str) -> Defence:
     if part in model.own_steps:
         return restored_step(model, part)
     if part not in STEPS:
         raise InputError(f"the model names a step {part!r} that this version lacks; train it again")
-    step = built(STEPS[part], part, model.task, {}, arch=model.arch, **model.settings)
+    step = built_in(part, model)
     _load(step, model, part)
     return step
 
@@ -58,10 +52,9 @@ def restore_classifier(model: Model, part: str) -> Network:
 
 
 def _load(module: nn.Module, model: Model, part: str) -> None:
+    state = {name: torch.tensor(model.weight(f"{part}.{name}")) for name in module.state_dict()}
     try:
-        module.load_state_dict(
-            {name: torch.tensor(model.weight(f"{part}.{name}")) for name in module.state_dict()}
-        )
+        module.load_state_dict(state)
     except RuntimeError as error:
         raise InputError(f"the model's weights do not fit {model.arch}; copy it or train it again") from error
     module.eval().requires_grad_(False)

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from stream_uap.attacks.victim import Response
-from stream_uap.defences.defended import Defended
+from stream_uap.core.defence_names import Defences
+from stream_uap.core.model import Model
+from stream_uap.defences.restore import restore
 
 REJECTED = 2.0
 
@@ -17,9 +19,9 @@ class Sealed:
 
     capturable = False
 
-    def __init__(self, defended: Defended) -> None:
-        self._defended, self.lead, self.noisy = defended, defended.lead, defended.noisy
-        self.bare = defended.bare
+    def __init__(self, model: Model, defence: Defences, device: torch.device) -> None:
+        self._defended = defended = restore(model, defence, device)
+        self.lead, self.noisy, self.bare = defended.lead, defended.noisy, defended.bare
 
     def stem(self, x: Tensor) -> Tensor:
         return x

@@ -3,23 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import msgspec
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from stream_uap.core.defence_names import UserDefence
 from stream_uap.core.errors import InputError
-from stream_uap.core.model import Model, OwnStep
-from stream_uap.defences.catalogue import STEPS, Step
+from stream_uap.core.model import Model
+from stream_uap.defences.catalogue import Step, built_in
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.own.checks import blamed
 from stream_uap.defences.own.storage import keep, new_defence
 from stream_uap.defences.restore import restore_classifier
 from stream_uap.defences.training import Training
-from stream_uap.models.external.files import built
 from stream_uap.models.networks.architectures import ARCHITECTURES, threads_for
 from stream_uap.models.training.device import seeded
 
@@ -30,45 +27,29 @@ COMPACT_LEVELS = 31
 class Trainer:
     """Each part starts from the seed, so it does not depend on which other defences were asked for.
 
-    model: all but the parts. trials: some to try a user's defence on. reuse: a model whose parts may be kept.
+    model: one without parts, into which each goes once it is trained.
+    trials: some to try a user's defence on.
+    reuse: a model whose parts may be kept.
     """
 
     def __init__(self, model: Model, training: Training, trials: Tensor, reuse: Model | None) -> None:
         if reuse and (reuse.task, reuse.arch, reuse.seen) != (model.task, model.arch, model.seen):
             raise InputError("reuse takes a model of the same recording and architecture")
         self._model, self._training, self._trials, self._reuse = model, training, trials, reuse
-        self._weights: dict[str, np.ndarray] = {}
-        self._own_steps: dict[str, OwnStep] = {}
-        self._programs: dict[str, bytes] = {}
-        self._code: dict[str, Any] = {}
         self._done: dict[str, tuple[str | None, str | None]] = {}
 
     def trained(self, defences: Mapping[str, Sequence[Step]]) -> Model:
         training = self._training
-        self._learn(
-            "plain",
-            (training.own or ARCHITECTURES[training.arch]).options,
-            lambda: training.own or training.fitted(),
-        )
-        training.classifier = restore_classifier(self._so_far(), "plain").to(training.train.device)
-        return replace(
-            self._so_far(), parts={name: self._parts(name, steps) for name, steps in defences.items()}
-        )
+        options = (training.own or ARCHITECTURES[training.arch]).options
+        self._learn("plain", options, lambda: training.own or training.fitted())
+        training.classifier = restore_classifier(self._model, "plain").to(training.train.device)
+        return replace(self._model, parts={name: self._parts(name, row) for name, row in defences.items()})
 
     @contextmanager
     def _repeatable(self) -> Iterator[None]:
         training = self._training
         with threads_for(training.arch), seeded(training.settings["seed"], training.train.device):
             yield
-
-    def _so_far(self) -> Model:
-        return replace(
-            self._model,
-            weights=self._weights,
-            own_steps=self._own_steps,
-            programs=self._programs,
-            code=self._code,
-        )
 
     def _parts(self, name: str, steps: Sequence[Step]) -> tuple[str, ...]:
         made = [self._add(step) for step in steps]
@@ -92,8 +73,7 @@ class Trainer:
         return self._done[part]
 
     def _add_built_in(self, part: str) -> tuple[str | None, str | None]:
-        training = self._training
-        defence = built(STEPS[part], part, training.task, {}, arch=training.arch, **training.settings)
+        training, defence = self._training, built_in(part, self._model)
         if defence.does("retrain"):
             self._learn(part, defence.options, lambda: defence.retrain(training))
             return None, part
@@ -104,20 +84,19 @@ class Trainer:
         training, part = self._training, step.part
         defence, classifier = self._fitted(new_defence(*step, training.task)), None
         if defence.does("retrain"):
-            self._learn(
-                classifier := f"{part}-classifier", None, lambda: self._same_kind(defence.retrain(training))
-            )
+            classifier = f"{part}-classifier"
+            self._learn(classifier, None, lambda: self._same_kind(defence.retrain(training)))
         if not (defence.does("forward") or defence.does("push") or defence.stage):
             if not classifier:
                 raise InputError("it does nothing; give it `forward`, `push` or `retrain`")
             return None, classifier
         facts, weights, program = keep(*step, defence.cpu(), training.task, self._trials)
-        self._own_steps[part] = facts
-        self._weights |= {f"{part}.{name}": array for name, array in weights.items()}
+        self._model.own_steps[part] = facts
+        self._model.weights.update({f"{part}.{name}": array for name, array in weights.items()})
         if program:
-            self._programs[part] = program
+            self._model.programs[part] = program
         else:
-            self._code[part] = step.source
+            self._model.code[part] = step.source
         return part, classifier
 
     def _fitted(self, defence: Defence) -> Defence:
@@ -133,22 +112,19 @@ class Trainer:
 
     def _learn(self, part: str, options: Sequence[str] | None, make: Callable[[], nn.Module]) -> None:
         """`options` are all that decides this part, beside those that decide every one; None if nobody knows."""
-        training, reuse = self._training, self._reuse
+        training, reuse, weights = self._training, self._reuse, self._model.weights
         if reuse and options is not None and (state := reuse.state(part)):
             keys = ("seed", "steps", "compact", *options)
-            ours, theirs = (
-                msgspec.json.encode([one.get(key) for key in keys])
-                for one in (training.settings, reuse.settings)
-            )
-            if ours == theirs:
-                self._weights |= {f"{part}.{name}": array for name, array in state.items()}
+            ours, theirs = ([one.get(key) for key in keys] for one in (training.settings, reuse.settings))
+            if msgspec.json.encode(ours) == msgspec.json.encode(theirs):
+                weights.update({f"{part}.{name}": array for name, array in state.items()})
                 return
         training.job = f"training the {part.removeprefix('own-').removesuffix('-classifier')} classifier"
         with self._repeatable():
             learnt = make().state_dict()
         for name, value in learnt.items():
             rounds = training.settings["compact"] and value.numel() >= COMPACT_FROM
-            self._weights[f"{part}.{name}"] = (_rounded(value) if rounds else value).cpu().numpy().copy()
+            weights[f"{part}.{name}"] = (_rounded(value) if rounds else value).cpu().numpy().copy()
 
 
 def _rounded(weight: Tensor) -> Tensor:

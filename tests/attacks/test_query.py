@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from stream_uap import Defence, InputError, craft, evaluate, noise_like, train
-from stream_uap.defences.restore import sealed
 from stream_uap.defences.sealed import Sealed
 
 
@@ -50,7 +49,7 @@ def test_queries_see_through_masked_gradients(tiny_recording, tiny_model):
 def test_a_sealed_victim_tells_no_gradient_and_no_detector_score(tiny_recording, tiny_model):
     x = torch.tensor(tiny_recording.trials("train")[0][5:7])
     x[1, :, ::2] += 3
-    logits, excess = sealed(tiny_model, "reconstruct", "cpu").head(x.requires_grad_())
+    logits, excess = Sealed(tiny_model, "reconstruct", "cpu").head(x.requires_grad_())
     assert not logits.requires_grad and excess.tolist() == [0, 2]
     np.testing.assert_allclose(logits.exp().sum(1), 1, rtol=1e-5)
 

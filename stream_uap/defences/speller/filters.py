@@ -17,7 +17,7 @@ from scipy.linalg import solve
 from scipy.optimize import minimize
 from scipy.signal import oaconvolve
 
-from stream_uap.core.covariance import shrunk, stationary_covariance
+from stream_uap.core.covariance import class_means, shrunk, stationary_covariance
 from stream_uap.core.preprocess import BandPass
 from stream_uap.core.speller.steering import block_means
 from stream_uap.core.task import Task
@@ -65,9 +65,8 @@ class Flashes:
         """
         features, is_target = self._features, self._is_target
         # Stretches of time, each with its share of either class.
-        rank = np.where(
-            is_target, is_target.cumsum() / is_target.sum(), (~is_target).cumsum() / (~is_target).sum()
-        )
+        targets, others = (one.cumsum() / one.sum() for one in (is_target, ~is_target))
+        rank = np.where(is_target, targets, others)
         fold, scores = np.ceil(FOLDS * rank), np.empty((len(features), len(fits)))
         for known in (fold != number for number in np.unique(fold)):
             moments = _moments(features[known], is_target[known])
@@ -110,7 +109,7 @@ def _response(values: np.ndarray, is_target: np.ndarray) -> np.ndarray:
 
 def _moments(features: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The response, and the covariance of the rest."""
-    classes = np.stack((features[~is_target].mean(0), features[is_target].mean(0)))
+    classes = class_means(features, is_target.astype(int))
     return classes[1] - classes[0], stationary_covariance(features - classes[is_target.astype(int)])
 
 

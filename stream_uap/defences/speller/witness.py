@@ -30,14 +30,11 @@ class Witness(Defence):
 
     def fit(self, training: Training) -> None:
         """Nothing here stops early, so the validation flashes are learnt from too."""
-        splits = [
-            one.take(np.arange(min(len(one), MOST_FLASHES))) for one in (training.train, training.validation)
-        ]
-        x, labels = (
-            torch.cat(parts).cpu().numpy()
-            for parts in zip(*((one.windows(), one.labels) for one in splits), strict=True)
-        )
-        onsets = np.r_[splits[0].onsets, len(splits[0].stream) + splits[1].onsets]
+        splits = training.train, training.validation
+        early, late = (one.take(np.arange(min(len(one), MOST_FLASHES))) for one in splits)
+        x = torch.cat((early.windows(), late.windows())).cpu().numpy()
+        labels = torch.cat((early.labels, late.labels)).cpu().numpy()
+        onsets = np.r_[early.onsets, len(early.stream) + late.onsets]
         rarest = np.bincount(labels).argmin()
         filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"], training.task)
         self.weights, self.offsets, self.spreads, self.leads = map(self.weights.new_tensor, filters)
