@@ -8,7 +8,7 @@ from stream_uap.core.microvolts import Xi, split_budget
 from stream_uap.core.progress import Progress
 from stream_uap.core.task import Task
 from stream_uap.defences.admit.masks import DEFAULT_PERCENT, check_percent
-from stream_uap.models.external.network import OwnNetwork
+from stream_uap.models.external.network import OwnNetwork, copied
 from stream_uap.models.networks.architectures import build_network
 from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.solved import Solved
@@ -65,7 +65,7 @@ class Training:
                 "a defence that retrains the classifier needs the PyTorch model, not ONNX or TorchScript; "
                 "nullify-test, reconstruct and cancel do not"
             )
-        network = self.own.copy().requires_grad_() if self.own else build_network(self.task, self.arch)
+        network = copied(self.own).requires_grad_() if self.own else build_network(self.task, self.arch)
         if isinstance(network, Solved):
             network.budget = self.settings["robust_xi"]
         return network.to(self.train.device)

@@ -23,7 +23,7 @@ from stream_uap.defences.export import with_graphs
 from stream_uap.defences.training import TrainingOptions
 from stream_uap.experiments.train import train, validated
 from stream_uap.models.external.files import opened
-from stream_uap.models.external.probe import network_for
+from stream_uap.models.external.probe import network_for, ports_for
 from stream_uap.models.training.trials import Trials, trials_of
 
 PROBE_TRIALS = 64
@@ -105,9 +105,8 @@ def adopt(call: AdoptCall) -> Model:
         call.source, task, weights=call.weights, arguments=call.args or {}, unpickle=call.unpickle
     )
     trials = _some_trials(recording)
-    network = network_for(
-        inner, name, trials, layout=layout, output=output, gain=call.input_gain, to_save=call.to_save
-    )
+    ports = ports_for(inner, name, trials, layout, output, call.input_gain)
+    network = network_for(inner, name, ports, trials.windows(), to_save=call.to_save)
     own, computation = network.stored()
     arrays = {f"plain.{key}": value.numpy().copy() for key, value in network.state_dict().items()}
     settings = {"layout": own.ports.layout, "output": own.ports.output, "input_gain": own.ports.gain}

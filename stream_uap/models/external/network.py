@@ -6,7 +6,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import torch
@@ -22,6 +22,7 @@ from stream_uap.models.external.torchscript import converted
 from stream_uap.models.networks.network import Network
 
 Inner = nn.Module | OnnxFile
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def outputs_of(inner: Inner, x: Tensor) -> list[Tensor]:
@@ -72,10 +73,6 @@ class OwnNetwork(Network):
             return Own("program", self.ports), msgspec.json.encode(self.inner.program)
         return Own("module", self.ports), self.inner
 
-    def copy(self) -> "OwnNetwork":
-        inner = self.inner if isinstance(self.inner, OnnxFile) else copied(self.inner)
-        return OwnNetwork(inner, self.ports, self.name)
-
 
 def own_network(model: Model) -> OwnNetwork:
     """The network of a model that was adopted, with the weights that its user gave."""
@@ -87,10 +84,8 @@ def own_network(model: Model) -> OwnNetwork:
     try:
         program = msgspec.json.decode(model.computation, type=Program)
         names = (*program.parameters, *program.buffers)
-        inner = Interpreter(
-            program, {name: torch.tensor(model.weight(f"plain.inner.{name}")) for name in names}
-        )
-        network = OwnNetwork(inner, model.own.ports, model.arch)
+        tensors = {name: torch.tensor(model.weight(f"plain.inner.{name}")) for name in names}
+        network = OwnNetwork(Interpreter(program, tensors), model.own.ports, model.arch)
         network(torch.zeros(1, model.task.n_channels, model.task.n_times))
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"the model's network is damaged; train it again ({first_line(error)})") from error
@@ -98,7 +93,7 @@ def own_network(model: Model) -> OwnNetwork:
 
 
 @torch.no_grad()
-def copied(module: nn.Module) -> nn.Module:
+def copied(module: Module) -> Module:
     """A deep copy, also where weight norm has left a computed tensor on a layer."""
     held = (value for layer in module.modules() for value in (*vars(layer).values(), *layer.buffers()))
     computed = {id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and not t.is_leaf}

@@ -13,7 +13,7 @@ from stream_uap.core.own import LAYOUTS, Ports
 from stream_uap.core.score import balanced_accuracy
 from stream_uap.models.external.network import Inner, OwnNetwork, alike, exported, first_line, outputs_of
 from stream_uap.models.external.onnx_file import OnnxFile
-from stream_uap.models.external.program import Interpreter, Step, shape_text
+from stream_uap.models.external.program import Interpreter, Step, alias, shape_text
 from stream_uap.models.training.trials import Trials
 
 CLEAR_LEAD = 0.2  # of balanced accuracy
@@ -21,37 +21,24 @@ LOUD = 100.0
 
 
 @torch.no_grad()
-def network_for(
-    inner: Inner,
-    name: str,
-    trials: Trials,
-    *,
-    layout: str | None,
-    output: str | None,
-    gain: float,
-    to_save: bool,
-) -> OwnNetwork:
-    x, ports = trials.windows(), ports_for(inner, name, trials, layout, output, gain)
+def network_for(inner: Inner, name: str, ports: Ports, x: Tensor, *, to_save: bool) -> OwnNetwork:
+    """The classifier as a program if it can be one, with its gradients laid open. `x` are trials to try it on."""
     with torch.random.fork_rng([]):
         scores = _scores(inner, ports, x)
         if not isinstance(inner, Interpreter | OnnxFile):
             inner = _as_program(inner, name, ports, x, scores, to_save)
-    if isinstance(inner, Interpreter) and ports.output == "probabilities":
-        inner, ports = _before_squashing(inner, ports, scores)
     if isinstance(inner, Interpreter):
+        if ports.output == "probabilities":
+            inner, ports = _before_squashing(inner, ports, scores)
         inner = _undetached(inner, ports, x[:2])
     return OwnNetwork(inner, ports, name)
 
 
 @torch.no_grad()
 def ports_for(
-    inner: Inner,
-    name: str,
-    trials: Trials,
-    layout: str | None = None,
-    output: str | None = None,
-    gain: float = 1.0,
+    inner: Inner, name: str, trials: Trials, layout: str | None, output: str | None, gain: float
 ) -> Ports:
+    """A `layout` or an `output` that is None is found by trying."""
     x = trials.windows()
     with torch.random.fork_rng([]):
         ports = _wiring(inner, name, trials, [layout] if layout else LAYOUTS, gain)
@@ -98,10 +85,10 @@ def _wiring(inner: Inner, name: str, trials: Trials, layouts: Sequence[str], gai
             f"{name} does not take {task.n_channels} channels of {task.n_times} samples ({task.sfreq:g} Hz): "
             f"{reason};\nstate its --channels and --window, and import the recording at its rate with --resample"
         )
-    labels = trials.labels.numpy()
+    known = trials.labels >= 0
+    labels = trials.labels[known].numpy()
     merits = [
-        balanced_accuracy(labels[labels >= 0], (logits.argmax(1).numpy() == labels)[labels >= 0]) or 0
-        for _, logits in found
+        balanced_accuracy(labels, logits[known].argmax(1).numpy() == labels) or 0 for _, logits in found
     ]
     if len(trials) >= 32 and max(merits) > merits[0] + CLEAR_LEAD:
         raise InputError(
@@ -119,14 +106,11 @@ def _fits(output: Tensor, trials: Trials) -> bool:
 
 def _output(inner: Inner, name: str, ports: Ports, x: Tensor, scores: Tensor) -> str:
     """Probabilities stay between 0 and 1 however loud the trial, and logits do not."""
-    every = torch.cat(
-        (scores, _scores(inner, ports, LOUD * x), _scores(inner, ports, -LOUD * x))
-    ).nan_to_num()
+    every = torch.cat([scores, *(_scores(inner, ports, gain * x) for gain in (LOUD, -LOUD))]).nan_to_num()
     bounded = bool(((every >= 0) & (every <= 1)).all())
     if scores.numel() > len(x):
-        return (
-            "probabilities" if bounded and alike(scores.sum(1), torch.ones_like(scores[:, 0])) else "logits"
-        )
+        sums_to_one = alike(scores.sum(1), torch.ones_like(scores[:, 0]))
+        return "probabilities" if bounded and sums_to_one else "logits"
     if bounded:
         return "probabilities"
     if every.min() < 0 < every.max() and not ((scores >= 0) & (scores <= 1)).all():
@@ -167,10 +151,7 @@ def _before_squashing(inner: Interpreter, ports: Ports, scores: Tensor) -> tuple
     dense = scores.ndim > 2 and scores[0, 0].numel() > 1
     if not step or dense or step.operator not in ("softmax.int", "_softmax.default", "sigmoid.default"):
         return inner, ports
-    steps = tuple(
-        Step("same", one.positional[:1], {}, one.results) if one is step else one for one in program.steps
-    )
-    return Interpreter(replace(program, steps=steps), inner.state_dict()), replace(ports, output="logits")
+    return _without(inner, [step]), replace(ports, output="logits")
 
 
 @torch.enable_grad()
@@ -179,16 +160,16 @@ def _undetached(inner: Interpreter, ports: Ports, x: Tensor) -> Interpreter:
 
     They stay only where they are what gives a gradient, as around a rounding.
     """
-    steps = tuple(
-        Step("same", one.positional[:1], {}, one.results) if one.operator.startswith("detach") else one
-        for one in inner.program.steps
-    )
-    if steps == inner.program.steps:
+    detaching = [step for step in inner.program.steps if step.operator.startswith("detach")]
+    if not detaching:
         return inner
-    whole, x = (
-        Interpreter(replace(inner.program, steps=steps), inner.state_dict()),
-        x.clone().requires_grad_(),
-    )
+    whole, x = _without(inner, detaching), x.clone().requires_grad_()
     score = _scores(whole, ports, x).flatten()[0]
     gradient = torch.autograd.grad(score, x, allow_unused=True)[0] if score.requires_grad else None
     return whole if gradient is not None and gradient.any() else inner
+
+
+def _without(inner: Interpreter, idle: list[Step]) -> Interpreter:
+    """The same network, in which these steps hand on their first argument."""
+    steps = (alias(one.positional[0], *one.results) if one in idle else one for one in inner.program.steps)
+    return Interpreter(replace(inner.program, steps=tuple(steps)), inner.state_dict())

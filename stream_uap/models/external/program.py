@@ -51,6 +51,10 @@ class Program(msgspec.Struct, frozen=True):
     outputs: tuple[str, ...]
 
 
+def alias(source: Argument, *results: str) -> Step:
+    return Step("same", (source,), {}, results)
+
+
 def _renorm(x: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     norms = torch.linalg.vector_norm(x, p, [axis for axis in range(x.ndim) if axis != dim % x.ndim], True)
     return x * torch.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1.0)
@@ -132,9 +136,8 @@ class Interpreter(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         shape, count = self.program.shape, int(x.shape[0])
-        if x.ndim != len(shape) or any(
-            n not in (None, m) for n, m in zip(shape[1:], x.shape[1:], strict=True)
-        ):
+        sizes = zip(shape[1:], x.shape[1:], strict=True)
+        if x.ndim != len(shape) or any(n not in (None, m) for n, m in sizes):
             raise InputError(f"it was exported for {shape_text(shape)}")
         x, size = x.to(_constant(self.program.dtype)), shape[0] or count
         if size == count:

@@ -6,7 +6,7 @@ The graph is JSON and the tensors are plain bytes, and nothing else is needed.
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from stream_uap.core.archive import check_size
 from stream_uap.core.errors import InputError
-from stream_uap.models.external.program import Argument, Interpreter, Program, Step, operator_for
+from stream_uap.models.external.program import Argument, Interpreter, Program, Step, alias, operator_for
 
 Json = dict[str, Any]
 
@@ -44,13 +44,12 @@ def read_pt2(file: Path | BinaryIO) -> Interpreter:
 
 def _read(archive: zipfile.ZipFile, root: str) -> Interpreter:
     module = json.loads(archive.read(f"{root}/models/model.json"))["graph_module"]
-    stored = {
-        name: (f"{root}/data/{folder}/{entry['path_name']}", entry)
-        for folder in ("weights", "constants")
-        for name, entry in json.loads(archive.read(f"{root}/data/{folder}/model_{folder}_config.json"))[
-            "config"
-        ].items()
-    }
+    stored = {}
+    for kind in ("weights", "constants"):
+        config = json.loads(archive.read(f"{root}/data/{kind}/model_{kind}_config.json"))["config"]
+        stored |= {
+            name: (f"{root}/data/{kind}/{entry['path_name']}", entry) for name, entry in config.items()
+        }
     tensors: dict[str, Tensor] = {}
     parameters, inputs, aliases = [], [], []
     for spec in module["signature"]["input_specs"]:
@@ -60,7 +59,7 @@ def _read(archive: zipfile.ZipFile, root: str) -> Interpreter:
         elif kind != "constant_input":
             # Names of one length, so that none is part of another.
             tensors[name := f"t{len(tensors):05}"] = _tensor(archive, *stored[about[f"{kind}_name"]])
-            aliases.append(_alias(Argument("result", name), about["arg"]["name"]))
+            aliases.append(alias(Argument("result", name), _local(about["arg"]["name"])))
             if kind == "parameter" and tensors[name].is_floating_point():
                 parameters.append(name)
     if len(inputs) != 1:
@@ -95,10 +94,6 @@ def _local(name: str, scope: str = "") -> str:
     return f"{scope}/{name}"
 
 
-def _alias(source: Argument, name: str, scope: str = "") -> Step:
-    return Step("same", (source,), {}, (_local(name, scope),))
-
-
 def _steps(graph: Json, scope: str = "") -> Iterator[Step]:
     for number, node in enumerate(graph["nodes"]):
         name = node["target"].removeprefix("torch.ops.aten.").removeprefix("_operator.")
@@ -110,7 +105,7 @@ def _steps(graph: Json, scope: str = "") -> Iterator[Step]:
             yield from _inlined([one["arg"] for one in node["inputs"]], results, scope, f"{scope}/{number}")
             continue
         operator_for(name)
-        if _in_training_mode(given):
+        if given.get("training") == {"as_bool": True} and "as_tensor" in given.get("running_mean", {}):
             raise InputError("it was exported in training mode; call .eval() before torch.export.export")
         arguments = [(one, _argument(one["arg"], scope)) for one in node["inputs"]]
         positional = tuple(value for one, value in arguments if one["kind"] == POSITIONAL)
@@ -118,19 +113,14 @@ def _steps(graph: Json, scope: str = "") -> Iterator[Step]:
         yield Step(name, positional, named, tuple(results))
 
 
-def _in_training_mode(given: Mapping[str, Json]) -> bool:
-    on = {"as_bool": True}
-    return given.get("training") == on and "as_tensor" in given.get("running_mean", {})
-
-
 def _inlined(given: list[Json], results: list[str], outer: str, inner: str) -> Iterator[Step]:
     """A `no_grad` block as ordinary steps, so that it hides no gradient from an attacker."""
     body = given[1]["as_graph"]["graph"]
     for source, target in zip(given[2:], body["inputs"], strict=True):
-        yield Step("same", (_argument(source, outer),), {}, (_argument(target, inner).value,))
+        yield alias(_argument(source, outer), _argument(target, inner).value)
     yield from _steps(body, inner)
     for output, result in zip(body["outputs"], results, strict=False):
-        yield Step("same", (_argument(output, inner),), {}, (result,))
+        yield alias(_argument(output, inner), result)
 
 
 def _names(argument: Argument) -> list[str]:

@@ -28,7 +28,8 @@ def trained(
         module, name = opened(source, recording.task, weights=None, arguments={}, unpickle=False)
         assert isinstance(module, nn.Module)
         # Without labels, the luck of untrained weights cannot favour a layout.
-        ports = ports_for(module, name, replace(some, labels=torch.full_like(some.labels, UNLABELLED)))
+        unlabelled = replace(some, labels=torch.full_like(some.labels, UNLABELLED))
+        ports = ports_for(module, name, unlabelled, layout=None, output=None, gain=1.0)
         learnt = [weight for weight in module.parameters() if weight.requires_grad]
         network = OwnNetwork(module, ports, name).to(device)
         for weight in learnt:
