@@ -11,7 +11,7 @@ from stream_uap.core.progress import Progress
 from stream_uap.core.task import Task
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.training import Training
-from stream_uap.models.networks.mnist import as_image
+from stream_uap.models.networks.images import as_image
 from stream_uap.models.networks.network import as_maps
 from stream_uap.models.training.fit import Plan, in_batches, minimise, validation_windows
 from stream_uap.models.training.trials import Trials

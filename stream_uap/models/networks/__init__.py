@@ -1,1 +1,1 @@
-"""The built-in victims, one to a file."""
+"""The built-in victims."""

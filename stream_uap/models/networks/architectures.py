@@ -8,9 +8,8 @@ from stream_uap.models.networks.cca import CCA, FilterBankCCA
 from stream_uap.models.networks.classical import CSP, Xdawn
 from stream_uap.models.networks.deep import DeepCNN
 from stream_uap.models.networks.eegnet import EEGNet
-from stream_uap.models.networks.fashion import FashionCNN
+from stream_uap.models.networks.images import FashionCNN, MnistCNN
 from stream_uap.models.networks.linear import Linear
-from stream_uap.models.networks.mnist import MnistCNN
 from stream_uap.models.networks.network import Network
 from stream_uap.models.networks.shallow import ShallowCNN
 from stream_uap.models.training.device import one_thread

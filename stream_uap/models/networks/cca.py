@@ -19,9 +19,8 @@ from stream_uap.core.task import Task
 from stream_uap.models.networks.solved import Solved
 from stream_uap.models.training.trials import Trials
 
-JITTER = (
-    1e-5  # share of a trial's power that is added to each channel, so that a flat or doubled one does no harm
-)
+# The share of a trial's power that is added to each channel, so that a flat or doubled one does no harm.
+JITTER = 1e-5
 NEWTON_STEPS = 21  # enough for a condition number of 1 / JITTER
 SQUARINGS = 10
 FILTERS = 3  # that a hardened classifier keeps

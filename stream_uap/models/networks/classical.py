@@ -40,16 +40,12 @@ class Classical(Solved):
             self.head[:2](self.stem(trials)).double().cpu().numpy() for trials in (x, validation.windows())
         )
         mean, spread = features.mean(0), features.std(0) + 1e-12
+        features, held_out = (features - mean) / spread, (held_out - mean) / spread
         fits = [
-            LogisticRegression(C=c, class_weight="balanced", max_iter=2000).fit((features - mean) / spread, y)
+            LogisticRegression(C=c, class_weight="balanced", max_iter=2000).fit(features, y)
             for c in STRENGTHS
         ]
-        best = max(
-            fits,
-            key=lambda fit: (
-                balanced_accuracy(checked, fit.predict((held_out - mean) / spread) == checked) or 0
-            ),
-        )
+        best = max(fits, key=lambda fit: balanced_accuracy(checked, fit.predict(held_out) == checked) or 0)
         weight = best.coef_ / spread
         bias = best.intercept_ - weight @ mean
         if self.n_classes == 2:
@@ -72,9 +68,8 @@ class CSP(Classical):
 class Xdawn(Classical):
     def __init__(self, n_channels: int, n_times: int, n_classes: int) -> None:
         n_filters, stride = n_classes * min(n_channels, 3), max(1, n_times // 32)
-        super().__init__(
-            n_channels, n_filters, nn.AvgPool2d((1, stride)), n_filters * (n_times // stride), n_classes
-        )
+        n_features = n_filters * (n_times // stride)
+        super().__init__(n_channels, n_filters, nn.AvgPool2d((1, stride)), n_features, n_classes)
 
     def spatial_filters(self, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
         from pyriemann import spatialfilters

@@ -24,8 +24,7 @@ class DeepCNN(Network):
         self.head.extend([nn.Flatten(), nn.Linear(200 * n_times, n_classes)])
 
     def stem(self, x: Tensor) -> Tensor:
-        temporal, spatial, norm = self.front
-        return norm(merged(x, temporal, spatial))
+        return merged(x, *self.front)
 
     def max_norms(self) -> list[tuple[Tensor, float]]:
         convolutions = [(layer.weight, 2.0) for layer in self.modules() if isinstance(layer, nn.Conv2d)]

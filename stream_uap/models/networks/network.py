@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
 from stream_uap.core.errors import InputError
 from stream_uap.core.task import Task
@@ -41,11 +42,8 @@ class Network(nn.Module):
         both = self.stem(torch.cat((x, other)))
         for layer in self.head:
             if isinstance(layer, nn.Dropout | nn.Dropout2d):
-                mask = layer(
-                    torch.ones_like(
-                        both[: len(x), :, :1, :1] if isinstance(layer, nn.Dropout2d) else both[: len(x)]
-                    )
-                )
+                dropped = both[: len(x), :, :1, :1] if isinstance(layer, nn.Dropout2d) else both[: len(x)]
+                mask = layer(torch.ones_like(dropped))
                 both = both * torch.cat((mask, mask))
             else:
                 both = layer(both)
@@ -66,15 +64,13 @@ def as_maps(x: Tensor) -> Tensor:
     return x[:, :, None].contiguous(memory_format=torch.channels_last)
 
 
-def merged(x: Tensor, temporal: nn.Conv2d, spatial: nn.Conv2d) -> Tensor:
-    """A temporal convolution and the spatial one after it, as one convolution over the channels."""
+def merged(x: Tensor, temporal: nn.Conv2d, spatial: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:
+    """These three layers in turn, with the two convolutions as one over the channels."""
     assert temporal.bias is not None
     mixing = spatial.weight[..., 0]
     weight = mixing.transpose(1, 2) @ temporal.weight[:, 0, 0]
     bias = mixing.sum(2) @ temporal.bias
-    return nn.functional.conv2d(
-        as_maps(x), weight[:, :, None], bias if spatial.bias is None else bias + spatial.bias
-    )
+    return norm(conv2d(as_maps(x), weight[:, :, None], bias if spatial.bias is None else bias + spatial.bias))
 
 
 def check_length(name: str, n_times: int, least: int) -> None:

@@ -33,8 +33,7 @@ class ShallowCNN(Network):
         )
 
     def stem(self, x: Tensor) -> Tensor:
-        temporal, spatial, norm = self.front
-        return norm(merged(x, temporal, spatial))
+        return merged(x, *self.front)
 
     def max_norms(self) -> list[tuple[Tensor, float]]:
         return [(self.front[0].weight, 2.0), (self.front[1].weight, 2.0), (self.head[-1].weight, 0.5)]

@@ -120,12 +120,8 @@ def validation_windows(validation: Trials) -> Trials:
 
 @torch.no_grad()
 def in_batches(function: Callable[[Tensor], Tensor], trials: Trials) -> Tensor:
-    return torch.cat(
-        [
-            function(trials.windows(starts))
-            for starts in trials.starts.split(1024 if trials.device.type == "cuda" else 128)
-        ]
-    )
+    size = 1024 if trials.device.type == "cuda" else 128
+    return torch.cat([function(trials.windows(starts)) for starts in trials.starts.split(size)])
 
 
 def fit(
@@ -144,20 +140,16 @@ def fit(
         # Several crops of each trial, where there are few, steady the covariances.
         count = min(MOST_SOLVED_TRIALS, max(len(train), 256 if train.slack.any() else 0))
         index = _batches(len(train), 1, count, train.device)[0]
-        network.eval().requires_grad_(False).solve(
-            alter(train.crops(index), index), train.labels[index], validation
-        )
+        x = alter(train.crops(index), index)
+        network.eval().requires_grad_(False).solve(x, train.labels[index], validation)
         return
     weights, validation_weights = class_weights(train), class_weights(validation)
-    minimise(
-        network,
-        lambda index: cross_entropy(network(alter(train.crops(index), index)), train.labels[index], weights),
-        lambda average: float(
-            cross_entropy(in_batches(average, validation), validation.labels, validation_weights)
-        ),
-        trials=train,
-        plan=plan,
-        learning_rate=min(network.learning_rate, plan.most_rate),
-        job=job,
-        progress=progress,
-    )
+
+    def loss(index: Tensor) -> Tensor:
+        return cross_entropy(network(alter(train.crops(index), index)), train.labels[index], weights)
+
+    def validate(average: nn.Module) -> float:
+        return float(cross_entropy(in_batches(average, validation), validation.labels, validation_weights))
+
+    rate = min(network.learning_rate, plan.most_rate)
+    minimise(network, loss, validate, trials=train, plan=plan, learning_rate=rate, job=job, progress=progress)

@@ -75,9 +75,8 @@ class Trials:
         copies = -(-count // len(self)) if self.slack.any() else 1
         spread = self.take(np.tile(np.arange(len(self)), copies))
         step = torch.arange(copies, device=self.device).repeat_interleave(len(self))
-        return replace(
-            spread, starts=spread.starts + spread.slack * step // max(1, copies - 1), slack=0 * spread.slack
-        )
+        starts = spread.starts + spread.slack * step // max(1, copies - 1)
+        return replace(spread, starts=starts, slack=0 * spread.slack)
 
     def labelled(self) -> "Trials":
         return self.take(np.flatnonzero(self.labels.cpu().numpy() != UNLABELLED))
@@ -92,9 +91,8 @@ def trials_of(recording: Recording, split: str, device: torch.device) -> Trials:
     for chunk in recording.chunks(split, 8192):
         data = stream[chunk.start : chunk.stop] = preprocessor.push(chunk).data
         cues += chunk.cues
-        gains.append(
-            np.broadcast_to(preprocessor.gain, data.shape)[[cue.onset - chunk.start for cue in chunk.cues]]
-        )
+        rows = [cue.onset - chunk.start for cue in chunk.cues]
+        gains.append(np.broadcast_to(preprocessor.gain, data.shape)[rows])
         if not np.isfinite(data).all():
             damaged.append(chunk.start + np.flatnonzero(~np.isfinite(data).all(1)))
     onsets, labels = np.array([(cue.onset, cue.label) for cue in cues], np.int64).reshape(-1, 2).T
