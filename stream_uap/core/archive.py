@@ -6,10 +6,10 @@ import mmap
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -24,7 +24,6 @@ MAPPED_BYTES = 2**27  # a longer signal is mapped from its file instead of read
 BLOCK_BYTES = 2**24
 MADE_BY = {"recording": "import", "model": "train", "template": "craft"}
 
-Value = TypeVar("Value")
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -88,9 +87,8 @@ def write(
         for name, values in {"header": text, **arrays}.items():
             array = np.asarray(values)
             with members.open(f"{name}.npy", "w", force_zip64=True) as member:
-                npy.write_array_header_1_0(
-                    member, npy.header_data_from_array_1_0(array) | {"fortran_order": False}
-                )
+                layout = npy.header_data_from_array_1_0(array) | {"fortran_order": False}
+                npy.write_array_header_1_0(member, layout)
                 member.writelines(_bytes_of(array))
 
 
@@ -112,12 +110,16 @@ def kind_of(path: PathLike) -> str:
         return kind
 
 
-def read(path: PathLike, kind: str, build: Callable[[bytes, Arrays], Value]) -> Value:
-    """Open an artifact of this kind, and hand its JSON header and its arrays to `build`."""
+@contextmanager
+def reading(
+    path: PathLike, kind: str, schema: type[msgspec.Struct]
+) -> Iterator[tuple[dict[str, Any], Arrays]]:
+    """An artifact's header, with the fields of `schema`, and its arrays. An error in the block blames the file."""
     path = find(path)
     with _opened(path) as (found, header, arrays):
         if found == kind:
-            return build(header, arrays)
+            yield msgspec.structs.asdict(msgspec.json.decode(header, type=schema)), arrays
+            return
     raise InputError(f"{path} is a {found}, but a {kind} is needed; `stream-uap {MADE_BY[kind]}` makes one")
 
 
@@ -141,9 +143,8 @@ class Members(Arrays):
     def __getitem__(self, name: str) -> np.ndarray:
         info = self._infos[name]
         with self._zip.open(info) as member:
-            read_header = (
-                npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
-            )
+            is_1_0 = npy.read_magic(member) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_1_0 else npy.read_array_header_2_0
             shape, fortran, dtype = read_header(member)
             size, skipped = math.prod(shape) * dtype.itemsize, member.tell()
             check_size(size, self._what)

@@ -156,9 +156,7 @@ class Model:
 
 def load_model(path: PathLike) -> Model:
     """Open a file that `stream-uap train` wrote, or a bundled one such as "mi.model.npz"."""
-
-    def build(text: bytes, arrays: archive.Arrays) -> Model:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_ModelHeader))
+    with archive.reading(path, "model", _ModelHeader) as (header, arrays):
         defences, own = header.pop("defences"), header["own"]
         if not defences or (own and own.kind == "module"):
             raise ValueError("it holds no network")
@@ -174,5 +172,3 @@ def load_model(path: PathLike) -> Model:
         programs = {name: arrays[f"programs.{name}"].tobytes() for name in stored}
         computation = arrays["computation"].tobytes() if own else None
         return Model(weights=weights, graphs=graphs, programs=programs, computation=computation, **header)
-
-    return archive.read(path, "model", build)

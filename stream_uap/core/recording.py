@@ -74,11 +74,8 @@ class Recording:
         signal, onsets, labels = self.signal, self.onsets, self.labels
         if signal.ndim != 2 or signal.shape[1] != self.task.n_channels or signal.dtype.kind not in "fiu":
             raise InputError(f"signal must be numbers, (samples, {self.task.n_channels}), got {signal.shape}")
-        if (
-            onsets.ndim != 1
-            or onsets.shape != labels.shape
-            or {onsets.dtype.kind, labels.dtype.kind} != {"i"}
-        ):
+        are_integers = onsets.dtype.kind == labels.dtype.kind == "i"
+        if onsets.ndim != 1 or onsets.shape != labels.shape or not are_integers:
             raise InputError(f"expected one integer label per onset, got {labels.shape} for {onsets.shape}")
         if np.any(np.diff(onsets) <= 0):
             raise InputError("onsets must ascend, with at most one per sample")
@@ -168,18 +165,14 @@ class Recording:
         return replace(self, task=task, signal=signal, labels=labels)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        header = _RecordingHeader(
-            self.task, self.runs, self.simulated, self.source, self.gain, self.span, self.grid
-        )
+        header = {name: getattr(self, name) for name in _RecordingHeader.__struct_fields__}
         arrays = {"signal": self.signal, "onsets": self.onsets, "labels": self.labels}
         if self.speller:
             arrays |= {f"speller.{name}": getattr(self.speller, name) for name in ARRAYS}
         arrays |= {"landmarks": self.landmarks} if len(self.landmarks) else {}
         # Deflating floating-point EEG saves a tenth of the size at many times the cost.
         compress = self.signal.dtype.kind != "f"
-        archive.write(
-            path, "recording", msgspec.structs.asdict(header), arrays, overwrite=overwrite, compress=compress
-        )
+        archive.write(path, "recording", header, arrays, overwrite=overwrite, compress=compress)
 
 
 def label_map(source: Task, target: Task, *, owner: str, user: str) -> list[int]:
@@ -197,12 +190,8 @@ def load_recording(path: PathLike) -> Recording:
     """Open a file that `stream-uap import` wrote, or a bundled one such as "mi.rec.npz"."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected a file's name; stream_uap.import_recording takes a {type(path).__name__}")
-
-    def build(text: bytes, arrays: archive.Arrays) -> Recording:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_RecordingHeader))
+    with archive.reading(path, "recording", _RecordingHeader) as (header, arrays):
         if grid := header.pop("grid"):
             header["speller"] = Speller(grid, *(arrays[f"speller.{name}"] for name in ARRAYS))
         header |= {"landmarks": arrays["landmarks"].reshape(-1, 2)} if "landmarks" in arrays else {}
         return Recording(signal=arrays["signal"], onsets=arrays["onsets"], labels=arrays["labels"], **header)
-
-    return archive.read(path, "recording", build)

@@ -236,9 +236,5 @@ class Template:
 
 def load_template(path: PathLike) -> Template:
     """Open a file that `stream-uap craft` wrote, or a bundled one such as "mi.npz"."""
-
-    def build(text: bytes, arrays: archive.Arrays) -> Template:
-        header = msgspec.structs.asdict(msgspec.json.decode(text, type=_TemplateHeader))
+    with archive.reading(path, "template", _TemplateHeader) as (header, arrays):
         return Template(arrays["values"], reaction=stored_reaction(arrays), **header)
-
-    return archive.read(path, "template", build)

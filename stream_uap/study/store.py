@@ -39,6 +39,10 @@ class CellScore(msgspec.Struct):
     bounds: dict[str, float] = {}
 
 
+class _ExampleHeader(msgspec.Struct):
+    example: dict[str, Any]
+
+
 class Example(msgspec.Struct):
     """One test trial. Each array is (clean, attacked); `rebuilt` is empty without a reconstructor.
 
@@ -65,11 +69,10 @@ def raw_microvolts(template: Template) -> float | None:
 
 
 def _load_example(path: Path) -> Example:
-    def build(text: bytes, arrays: archive.Arrays) -> Example:
-        pictures: dict[str, Any] = {name: arrays[name] for name in ("trial", "rebuilt", "features")}
-        return Example(**msgspec.json.decode(text)["example"], **pictures)
-
-    return archive.read(path, "example", build)
+    with archive.reading(path, "example", _ExampleHeader) as (header, arrays):
+        return Example(
+            **header["example"], **{name: arrays[name] for name in ("trial", "rebuilt", "features")}
+        )
 
 
 def _decoded(path: Path, kind: type) -> Any:
