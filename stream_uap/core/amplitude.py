@@ -67,9 +67,8 @@ def amplitude_of(recording: Recording, split: str = "train", rows: list[int] | N
     if task.kind.image or not len(starts):
         return 0.0
     found, starts = [], starts[:: math.ceil(len(starts) / MEASURED_TRIALS)]
-    for some in np.array_split(
-        starts, min(len(starts), 1 + len(starts) * task.n_times * task.n_channels // 2**18)
-    ):
+    n_blocks = min(len(starts), 1 + len(starts) * task.n_times * task.n_channels // 2**18)
+    for some in np.array_split(starts, n_blocks):
         windows = recording.signal[some[:, None] + np.arange(task.n_times)][..., rows or slice(None)]
         found.append(band_rms(windows, task.sfreq, task.band, hum=True))
         archive.release(recording.signal)
@@ -98,13 +97,9 @@ def check_amplitude(
     """
     unit = task.fixed_unit
     if found and trained and (unit or raw_tap) and not 1 / FARTHEST < found / trained < FARTHEST:
-        how = (
-            f"{found / trained:.0f} times larger"
-            if found > trained
-            else f"{trained / found:.0f} times smaller"
-        )
+        times, way = (found / trained, "larger") if found > trained else (trained / found, "smaller")
         raise InputError(
-            f"{owner} is {how} than the model's training data, so a score would say nothing; "
+            f"{owner} is {times:.0f} times {way} than the model's training data, so a score would say nothing; "
             "state its unit with --unit, or train on data from this amplifier"
         )
     if found and unit and task.clip and found > SATURATING * task.clip * unit:

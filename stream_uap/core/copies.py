@@ -26,11 +26,8 @@ class Copies:
         # Between onsets all is known in advance, which keeps placement off the path of most chunks.
         is_known = timing is self._timing and (timing.schedule.blind or not chunk.cues)
         if not (is_known and self._start <= chunk.start and chunk.stop <= self._stop):
-            self._timing, self._start, self._stop = (
-                timing,
-                chunk.start,
-                max(chunk.stop, chunk.start + LOOKAHEAD),
-            )
+            self._timing = timing
+            self._start, self._stop = chunk.start, max(chunk.stop, chunk.start + LOOKAHEAD)
             self._values, self._playing = self.placed(np.arange(self._start, self._stop), timing)
         now = slice(chunk.start - self._start, chunk.stop - self._start)
         if self._reactor:

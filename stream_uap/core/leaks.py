@@ -47,9 +47,8 @@ def seen_in(recording: Recording, splits: Sequence[str] = ("train", "validation"
     """What a model or a template keeps of its data: each run's digest, and strings of spectra and landmarks."""
     runs = _runs(recording, splits)
     marks = _landmarks(recording, splits, COMPARED_CHANNELS)
-    richest = np.argsort(-np.bincount(marks.channels[marks.channels != KEPT]), kind="stable")[
-        :STORED_CHANNELS
-    ]
+    counts = np.bincount(marks.channels[marks.channels != KEPT])
+    richest = np.argsort(-counts, kind="stable")[:STORED_CHANNELS]
     hashes = np.unique(marks.hashes[np.isin(marks.channels, [KEPT, *richest])]).astype("<u8")
     trials = [] if recording.task.kind.image else [spectra.Spectra.of(recording, runs).entry()]
     return (*(run.digest for run in runs), *trials, PREFIX + base64.b64encode(hashes.tobytes()).decode())
@@ -125,14 +124,11 @@ def _runs(recording: Recording, splits: Sequence[str]) -> list[Run]:
 def _overlapping(ours: Sequence[Run], theirs: Sequence[Run]) -> list[Run]:
     """By where the epochs were cut, which shows an overlap however short."""
     others = np.sort([run.origin for run in theirs if run.origin is not None])
-    return [
-        run
-        for run in ours
-        if run.origin is not None
-        and np.diff(
-            np.searchsorted(others, run.origin + np.array([1 + run.start - run.stop, run.stop - run.start]))
-        )
-    ]
+
+    def count_near(origin: int, length: int) -> int:
+        return int(np.searchsorted(others, origin + length) - np.searchsorted(others, origin - length + 1))
+
+    return [run for run in ours if run.origin is not None and count_near(run.origin, run.stop - run.start)]
 
 
 def _holding(recording: Recording, marks: Landmarks, known: np.ndarray) -> list[int]:

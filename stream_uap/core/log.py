@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -19,14 +19,14 @@ def logging_to(path: PathLike | None, *, overwrite: bool = False) -> Iterator[Ca
         yield lambda event: None
         return
     path = check_writable(path, overwrite=overwrite, kind="log")
-    file = None
+    file, closing = None, ExitStack()
 
     def write(event: Event) -> None:
         nonlocal file
         line = msgspec.json.encode(event) + b"\n"
         try:
             # Opened late, so that a run which never starts leaves nothing behind and replaces nothing.
-            file = file or path.open("wb", buffering=0)
+            file = file or closing.enter_context(path.open("wb", buffering=0))
             written = file.write(line)
             if written < len(line):
                 file.truncate(file.seek(-written, os.SEEK_CUR))
@@ -34,11 +34,8 @@ def logging_to(path: PathLike | None, *, overwrite: bool = False) -> Iterator[Ca
         except OSError as error:
             raise RunError(f"cannot write the log {path}: {error.strerror or error}") from error
 
-    try:
+    with closing:
         yield write
-    finally:
-        if file:
-            file.close()
 
 
 def read_log(path: Path) -> Generator[Event, None, None]:

@@ -53,8 +53,11 @@ def stored_in(seen: Sequence[str]) -> list[Spectra]:
 def first_copy(recording: Recording, runs: Sequence[Run], stored: Sequence[Spectra]) -> Run | None:
     """A run with trials of these. Only so many chains are tried, so the time grows with the trials alone."""
     trials, task = _trials(recording, runs), recording.task
-    for like in {msgspec.structs.replace(one, bits=b"") for one in stored}:
-        known = np.frombuffer(b"".join(one.bits for one in stored if _alike(one, like)), "<u8")
+    joined: dict[Spectra, list[bytes]] = {}
+    for one in stored:
+        joined.setdefault(msgspec.structs.replace(one, bits=b""), []).append(one.bits)
+    for like, packed in joined.items():
+        known = np.frombuffer(b"".join(packed), "<u8")
         if len(trials) < 2 or not set(like.channels) <= set(map(channel_key, task.ch_names)):
             continue
         onsets, bits = recording.onsets[trials], _bits(recording, trials, like)
@@ -69,10 +72,6 @@ def first_copy(recording: Recording, runs: Sequence[Run], stored: Sequence[Spect
                 middle = onsets[first + reach // 2]
                 return next(run for run in runs if run.start <= middle < run.stop)
     return None
-
-
-def _alike(one: Spectra, other: Spectra) -> bool:
-    return (one.channels, one.start, one.seconds) == (other.channels, other.start, other.seconds)
 
 
 def _chance(scores: np.ndarray, stride: int) -> float:
@@ -99,16 +98,14 @@ def _bits(recording: Recording, trials: np.ndarray, like: Spectra) -> np.ndarray
     task, keys = recording.task, list(map(channel_key, recording.task.ch_names))
     one, other = map(keys.index, like.channels)
     steps = np.arange(max(2, task.samples(like.seconds)))
-    waves = np.hanning(len(steps) - 1)[:, None] * np.exp(
-        2j * np.pi / task.sfreq * steps[1:, None] * FREQUENCIES
-    )
+    taper = np.hanning(len(steps) - 1)[:, None]
+    waves = taper * np.exp(2j * np.pi / task.sfreq * steps[1:, None] * FREQUENCIES)
     slopes = np.empty((len(trials), 64), np.float32)
     for low in range(0, len(trials), 256):
         places = recording.onsets[trials[low : low + 256], None] + task.samples(like.start) + steps
         places = places.clip(0, len(recording.signal) - 1)
-        windows = recording.signal[places, one].astype(float) - (
-            recording.signal[places, other] if one != other else 0
-        )
+        reference = recording.signal[places, other] if one != other else 0
+        windows = recording.signal[places, one].astype(float) - reference
         with np.errstate(divide="ignore", invalid="ignore"):
             levels = np.log(np.abs(np.diff(windows) @ waves))
             slopes[low : low + 256] = levels[:, 2:] - levels[:, :-2]

@@ -74,10 +74,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError(f"sfreq must be above 0 and at most {MAX_SFREQ:g} Hz, got {self.sfreq:g}")
         if len(set(self.classes)) < len(self.classes):
             raise InputError(f"class names must differ, got {', '.join(self.classes)}")
-        if (
-            not all(map(math.isfinite, self.window))
-            or not 0 < self.n_times <= MAX_TRIAL_VALUES / self.n_channels
-        ):
+        is_finite = all(map(math.isfinite, self.window))
+        if not (is_finite and 0 < self.n_times <= MAX_TRIAL_VALUES / self.n_channels):
             raise InputError(
                 f"window must be START,END in seconds and hold 1 to {MAX_TRIAL_VALUES // self.n_channels} "
                 f"samples, got {self.window[0]:g},{self.window[1]:g}"
@@ -87,9 +85,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
                 f"band must be LOW,HIGH between 0 and {self.sfreq / 2:g} Hz (half the rate), "
                 f"got {self.band[0]:g},{self.band[1]:g}"
             )
-        if self.scaling not in ("running", "ems", "none") and (
-            isinstance(self.scaling, str) or not 1e-12 < self.scaling < 1e12
-        ):
+        is_size = not isinstance(self.scaling, str) and 1e-12 < self.scaling < 1e12
+        if not is_size and self.scaling not in ("running", "ems", "none"):
             raise InputError(
                 f"scaling must be running, ems, none or microvolts above 0, got {self.scaling!r}"
             )
@@ -154,9 +151,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
         else:
             scaling = f"{self.scaling:g} µV a unit" if self.unit_known else f"divided by {self.scaling:g}"
             scaling += " (measured)" if self.measured else ""
-        return f"{band}, {scaling.replace('none', 'no')}" + (
-            f", clipped at {self.clip:g}" if self.clip else ""
-        )
+        clip = f", clipped at {self.clip:g}" if self.clip else ""
+        return f"{band}, {scaling.replace('none', 'no')}{clip}"
 
     def check_tap(self, tap: str, victim: "Task", *, user: str = "the model") -> None:
         """Refuse a victim whose tap carries other units than a template of this task was made for."""

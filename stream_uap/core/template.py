@@ -105,7 +105,7 @@ class Template:
         if self.reaction:
             self.reaction.check(self.task.n_channels, values.shape[1])
         self.check_schedule(self.schedule)
-        if self.size > self.budget.xi * (1 + ROUNDING):
+        if self.over_budget(1):
             raise InputError(f"the template's norm is {self.size:.6g}, over its budget of {self.budget}")
 
     @classmethod
@@ -153,9 +153,8 @@ class Template:
         """The norm of the largest copy."""
         if self.budget.norm == "inf":
             return float(np.abs(self.values).max())
-        energy = (
-            np.square(self.values, dtype=float).reshape(len(self.values), -1, self.width).sum(axis=(0, 2))
-        )
+        copies = self.values.reshape(len(self.values), -1, self.width)
+        energy = np.square(copies, dtype=float).sum(axis=(0, 2))
         return math.sqrt(energy.max() * (self.task.n_channels if self.layout == "shared" else 1))
 
     @property
@@ -170,52 +169,49 @@ class Template:
     def threat_model(self, schedule: Schedule | None = None, gain: float = 1.0) -> str:
         """One line that says what the attacker knows and may do."""
         schedule = schedule or self.schedule
-        method = {"tlm": "TLM", "deepfool": "DF-UAP"}.get(self.method, self.method)
+        aim = f"target {self.target}" if self.target else "any word" if schedule.spells else "untargeted"
+        parts = [self._what(), aim, self._how_much(schedule, gain), f"{self.tap} tap", self._when(schedule)]
+        knowledge = [] if self.against == "none" else [f"knows {self.against}"]
+        return ", ".join(parts + schedule.playback.described() + knowledge)
+
+    def _what(self) -> str:
+        text = {"tlm": "TLM", "deepfool": "DF-UAP"}.get(self.method, self.method)
         if self.reaction:
-            method += f" after {1000 * self.reaction.latency:g} ms"
+            text += f" after {1000 * self.reaction.latency:g} ms"
         if self.is_mini:
-            method = f"mini {method} {len(self.values)}x{self.width}"
+            text = f"mini {text} {len(self.values)}x{self.width}"
         if self.settings.get("pattern"):
-            method += " from one source"
+            text += " from one source"
+        return f"channel-invariant {text}" if self.layout == "shared" else text
+
+    def _how_much(self, schedule: Schedule, gain: float) -> str:
+        text = str(self.budget)
+        if self.tap == "raw" and self.known_microvolts:
+            text += f" ({self.budget.xi * self.known_microvolts:.2g} µV)"
+        if gain != 1:
+            text += f" x{gain:g}"
         # A slow clock plays some samples twice, which adds to a copy's energy but not to its peak.
         stretch = math.sqrt(2) if schedule.playback.clock_error and self.budget.norm == "l2" else 1
-        budget = str(self.budget) + (
-            f" ({self.budget.xi * self.known_microvolts:.2g} µV)"
-            if self.tap == "raw" and self.known_microvolts
-            else ""
-        )
-        parts = [
-            ("channel-invariant " if self.layout == "shared" else "") + method,
-            f"target {self.target}" if self.target else "any word" if schedule.spells else "untargeted",
-            budget
-            + (f" x{gain:g}" if gain != 1 else "")
-            + (" OVER BUDGET" if self.over_budget(gain * stretch) else ""),
-            f"{self.tap} tap",
-            ("blind " if schedule.blind else "")
-            + ("hears the codes" if schedule.spells else schedule.name.removeprefix("blind-"))
-            + (
-                f" every {schedule.slot(self.width, self.task) / self.task.sfreq:.3g} s"
-                if schedule.isolated
-                else ""
-            )
-            + (f" {schedule.offset:+g} s" if schedule.offset else ""),
-            *schedule.playback.described(),
-        ]
-        return ", ".join(parts + ([f"knows {self.against}"] if self.against != "none" else []))
+        return f"{text} OVER BUDGET" if self.over_budget(gain * stretch) else text
+
+    def _when(self, schedule: Schedule) -> str:
+        text = "hears the codes" if schedule.spells else schedule.name.removeprefix("blind-")
+        if schedule.isolated:
+            text += f" every {schedule.slot(self.width, self.task) / self.task.sfreq:.3g} s"
+        if schedule.offset:
+            text += f" {schedule.offset:+g} s"
+        return f"blind {text}" if schedule.blind else text
 
     def check_schedule(self, schedule: Schedule) -> None:
         """Refuse a schedule that cannot play it."""
         schedule.check(self.width, self.task, self.tap)
-        if self.schedule.spells and not (
-            schedule.spells and self.budget.norm == "inf" and self.layout != "floating"
-        ):
+        can_spell = schedule.spells and self.budget.norm == "inf" and self.layout != "floating"
+        if self.schedule.spells and not can_spell:
             raise InputError(
                 "a speller's template follows the codes, within an L∞ budget; leave out --schedule"
             )
-        steers = isinstance(self.reaction, Steering)
-        if steers != (schedule.spells and schedule.parts == 1) or (
-            steers and self.width != self.task.n_times
-        ):
+        steers, is_steered = isinstance(self.reaction, Steering), schedule.spells and schedule.parts == 1
+        if steers != is_steered or (steers and self.width != self.task.n_times):
             raise InputError("the schedule speller needs a template from `craft --speller`")
         if self.reaction:
             check_reactive(schedule, self.layout)

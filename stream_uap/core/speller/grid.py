@@ -145,9 +145,8 @@ class Spelling(msgspec.Struct, frozen=True):
         """The stream's character number k is to become cell `cells[k % len(cells)]`."""
         if self.word:
             return grid.cells(self.word)
-        return np.roll(
-            np.random.default_rng(self.seed).permutation(len(grid.characters)), -self.shift
-        ).tolist()
+        order = np.random.default_rng(self.seed).permutation(len(grid.characters))
+        return np.roll(order, -self.shift).tolist()
 
 
 class SpellerSetting(msgspec.Struct, frozen=True):

@@ -169,20 +169,23 @@ class SpellerBoard:
     def add(self, outcome: Outcome) -> None:
         if not (flash := outcome.flash):
             return
-        if self._open and (
-            flash.character != self._open[-1][0].character or flash.place <= self._open[-1][0].place
-        ):
+        last = self._open[-1][0] if self._open else None
+        if last and (flash.character != last.character or flash.place <= last.place):
             self._close()
-        due = min(flash.total, _rounds_of(flash.total, self._speller) * self._speller.grid.n_codes)
+        due = self._due(flash)
         if flash.place < due:
             self._open.append((flash, outcome))
         if flash.place >= due - 1 and self._open:
             self._close()
 
+    def _due(self, flash: Flash) -> int:
+        """How many flashes of this one's character are read."""
+        return min(flash.total, _rounds_of(flash.total, self._speller) * self._speller.grid.n_codes)
+
     def _close(self) -> None:
         (flashes, outcomes), self._open = zip(*self._open, strict=True), []
         speller, grid, first = self._speller, self._speller.grid, flashes[0]
-        if 2 * len(flashes) <= min(first.total, _rounds_of(first.total, speller) * grid.n_codes):
+        if 2 * len(flashes) <= self._due(first):
             return
         meant, wanted = self._rivals(outcomes)
         start = outcomes[0].trial - first.place
@@ -219,10 +222,10 @@ class SpellerBoard:
 
     def score(self, name: str) -> SpellerScore:
         grid, spelling = self._speller.grid, self._speller.spelling
-        clean, attacked = scores = [self._counts[name, stream].score(grid) for stream in STREAMS]
-        for stream, score in zip(STREAMS, scores, strict=True):
-            if not spelling or spelling.word:
-                score["typed"] = "".join(getattr(one, stream).get(name, "") for one in self.typed)
+        clean, attacked = (self._counts[name, stream].score(grid) for stream in STREAMS)
+        if not spelling or spelling.word:
+            clean["typed"] = "".join(one.clean.get(name, "") for one in self.typed)
+            attacked["typed"] = "".join(one.attacked.get(name, "") for one in self.typed)
         return {"clean": clean, "attacked": attacked, "codes": grid.codes}
 
     def facts(self) -> SpellerFacts:

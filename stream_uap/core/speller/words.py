@@ -15,9 +15,8 @@ def spelling_for(
     templates: Sequence[Template], word: str | None, seed: int, repeats: int | None = None
 ) -> Spelling:
     if (word is not None or repeats) and not any(template.schedule.spells for template in templates):
-        raise InputError(
-            f"--{'repeats' if word is None else 'spell'} needs a template from `craft --speller`"
-        )
+        option = "--repeats" if word is None else "--spell"
+        raise InputError(f"{option} needs a template from `craft --speller`")
     return Spelling(word, int(seed), repeats=repeats)
 
 
