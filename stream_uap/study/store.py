@@ -70,9 +70,8 @@ def raw_microvolts(template: Template) -> float | None:
 
 def _load_example(path: Path) -> Example:
     with archive.reading(path, "example", _ExampleHeader) as (header, arrays):
-        return Example(
-            **header["example"], **{name: arrays[name] for name in ("trial", "rebuilt", "features")}
-        )
+        pictures: dict[str, Any] = {name: arrays[name] for name in ("trial", "rebuilt", "features")}
+        return Example(**header["example"], **pictures)
 
 
 def _decoded(path: Path, kind: type) -> Any:

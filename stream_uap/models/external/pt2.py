@@ -44,7 +44,7 @@ def read_pt2(file: Path | BinaryIO) -> Interpreter:
 
 def _read(archive: zipfile.ZipFile, root: str) -> Interpreter:
     module = json.loads(archive.read(f"{root}/models/model.json"))["graph_module"]
-    stored = {}
+    stored: dict[str, tuple[str, Json]] = {}
     for kind in ("weights", "constants"):
         config = json.loads(archive.read(f"{root}/data/{kind}/model_{kind}_config.json"))["config"]
         stored |= {
