@@ -31,7 +31,7 @@ COLUMNS = {
 def command(recipe: str, out: str | None, jobs: int | None, as_json: bool, **settings: Any) -> None:
     """Rebuild the ADMIT thesis's tables, ours beside theirs.
 
-    RECIPE is thesis-mnist.toml, thesis-fashion.toml or your own. Run it again to resume.
+    RECIPE is thesis-small.toml, thesis-mnist.toml, thesis-fashion.toml or your own. Run it again to resume.
     """
     path = options.located(recipe)
     folder = Path(out or path.stem)

@@ -25,7 +25,8 @@ def choose(what: str, value: str, choices: Collection[str]) -> str:
     folded = str(value).strip().casefold()
     if folded in by_folded:
         return by_folded[folded]
-    near = get_close_matches(folded, by_folded, n=1)
+    near = [one for one in by_folded if folded and one.startswith(folded)]
+    near += get_close_matches(folded, by_folded, n=1)
     hint = f" (did you mean {by_folded[near[0]]!r}?)" if near else ""
     raise InputError(f"unknown {what} {value!r}{hint}; choose from {', '.join(choices)}")
 

@@ -14,7 +14,7 @@ def imported(name: str) -> Callable[..., Any]:
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"cannot import {name}: {error}; expected MODULE:NAME") from error
+        raise InputError(f"cannot import {name}: {error}; expected MODULE:NAME, without .py") from error
     except Exception as error:  # the module's own code
         raise InputError(f"importing {name} failed: {type(error).__name__}: {error}") from error
     finally:

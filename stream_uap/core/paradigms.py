@@ -21,7 +21,8 @@ class Paradigm:
     """
     window, band, scaling, clip, bounds: the defaults of a `Task`, which explains them.
     measured: `import` takes the scaling from the training split; `scaling` serves data made in microvolts.
-    pace: the seconds between trials by which `import` recognises it, if it is not named.
+    named_by: a pattern in the lower-case names of codes or files, by which `import` recognises it.
+    pace: the seconds between trials, by which it does so otherwise.
     victims: the architectures that suit it, the default first.
     budget: the usual budget of an attack, in normalised units.
     image: its trials are pictures, with no unit, no filter and no stream between them.
@@ -39,6 +40,7 @@ class Paradigm:
     clip: float | None = None
     bounds: tuple[float, float] | None = None
     measured: bool = False
+    named_by: str | None = None
     pace: tuple[float, float] | None = None
     victims: tuple[str, ...] = (*NETWORKS, "csp", "xdawn")
     budget: float = 0.2
@@ -84,6 +86,7 @@ ERN = Paradigm(
 # The gaze takes a second to arrive. The band holds the first harmonics, and stops short of the mains.
 SSVEP = Paradigm(
     name="ssvep",
+    named_by=r"\d ?hz\b|ssvep",
     window=(1.0, 5.0),
     band=(5.0, 45.0),
     scaling="running",

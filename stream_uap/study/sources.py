@@ -122,8 +122,12 @@ def _refuse_shared(recording: Recording, seen: Mapping[str, tuple[str, ...]]) ->
 
 
 def _digest(recording: Recording) -> str:
-    arrays = archive.digest(recording.signal, recording.onsets, recording.labels)
+    speller = recording.speller
+    flashes = (speller.onsets, speller.codes, speller.characters) if speller else ()
+    arrays = archive.digest(recording.signal, recording.onsets, recording.labels, *flashes)
     runs = [(run.start, run.stop, run.split) for run in recording.runs]
     task = msgspec.to_builtins(recording.task)
     del task["measured"], task["unit_known"]  # they change no result, and older study folders lack them
+    if speller:
+        task["grid"] = speller.grid
     return fingerprint(task, arrays, runs, recording.gain, recording.span, recording.simulated)

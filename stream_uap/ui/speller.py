@@ -22,16 +22,10 @@ def speller_view(
     if not scores:
         return []
     note = [Text(ASSIGNED, style="yellow")] if next(iter(scores.values()))["codes"] == "assigned" else []
-    if not any(score["clean"]["n"] for score in scores.values()):
-        return [Text("\nNo character of the speller was scored."), *note]
-    parts: list[Text | Table] = [
-        Text("\ncharacters", style="bold"),
-        *note,
-        _characters(scores),
-        Text(),
-        _by_rounds(scores),
-    ]
-    return [*parts, Text(), _typed(scores, facts)] if facts else parts
+    parts: list[Text | Table] = [Text("\nNo character of the speller was scored."), *note]
+    if any(score["clean"]["n"] for score in scores.values()):
+        parts = [Text("\ncharacters", style="bold"), *note, _characters(scores), Text(), _by_rounds(scores)]
+    return [*parts, Text(), _typed(scores, facts)] if facts and facts["meant"] else parts
 
 
 def speller_verdicts(defences: Mapping[str, DefenceScore]) -> list[Text | Table]:
@@ -52,7 +46,8 @@ def worst_lines(scores: Mapping[str, SpellerScore]) -> Iterator[str]:
 
 
 def leading_stream(score: SpellerScore) -> CharacterScore:
-    return score["attacked"] if score["attacked"]["n"] else score["clean"]
+    attacked = score["attacked"]
+    return attacked if attacked["n"] or attacked.get("typed") else score["clean"]
 
 
 def bit_rate(bits: float | None) -> str:

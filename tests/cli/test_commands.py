@@ -54,6 +54,7 @@ def test_noise_own_penalty_margin_offsets_and_audit(cli, files):
         ("train x.rec.npz --out x.rec.npz --overwrite", "also an input"),
         ("train x.rec.npz --out no/where.npz", "does not exist"),
         ("train x.rec.npz --arch eegnut", "did you mean 'eegnet'"),
+        ("train x.rec.npz --arch sh", "did you mean 'shallow'"),
         ("train x.rec.npz --device cuda:63", "no device cuda:63"),
         ("train x.rec.npz --arch csp --defence guard", "use cancel"),
         ("train mnist.rec.npz --defence cancel", "for images use guard"),

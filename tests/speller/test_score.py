@@ -11,6 +11,7 @@ from stream_uap.core.speller import evidence
 from stream_uap.core.speller.grid import Grid, SpellerSetting, Spelling
 from stream_uap.core.speller.reading import by_witness
 from stream_uap.core.speller.score import bits
+from stream_uap.ui.speller import speller_view
 
 GRID = Grid(("ABC", "DEF", "GHI"), flash_seconds=0.25, pause_seconds=4.0)
 
@@ -137,3 +138,17 @@ def test_words_are_taken_as_people_type_them():
 def test_a_bad_grid_is_refused(text):
     with pytest.raises(InputError, match="grid"):
         Grid.of(text)
+
+
+def test_free_spelling_shows_what_was_typed_though_nothing_is_scored():
+    speller = SpellerSetting(GRID, spelling=Spelling("I"))
+    board = Scoreboard(Setting(classes=("target", "other"), defences=("none",), speller=speller))
+    for trial in range(48):
+        code, (character, place) = trial % 6 + 1, divmod(trial, 24)
+        twins = {"clean": {"none": decision(code, "A")}, "attacked": {"none": decision(code, "I")}}
+        board.add(
+            Outcome(trial=trial, onset=trial, label=-1, flash=Flash(code, character, place, 24), **twins)
+        )
+    summary = board.summary()
+    shown = "".join(map(str, speller_view(summary["defences"], summary["speller"])))
+    assert "No character" in shown and shown.split()[-3:] == ["none", "typed", "II"]

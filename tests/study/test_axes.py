@@ -1,6 +1,7 @@
 """Per-input methods, training settings, the attacker's data, and what a study hands back."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -130,3 +131,14 @@ def test_a_speller_is_hijacked_and_scored_in_whole_characters(tmp_path):
     assert list(line.values["right"][:3]) == [row["right"], *wilson(row["right"], line.n)]
     with pytest.raises(InputError, match="needs a speller's flashes"):
         kit.run(tmp_path, SPELLER.replace("witness", "none"))
+
+
+def test_the_same_trials_with_other_codes_share_no_cell(tmp_path):
+    whole = simulate_speller(("ABC", "DE", "FG"), rounds=3)
+    mirrored = replace(whole.speller, codes=13 - whole.speller.codes)
+    digests = set()
+    for speller in (whole.speller, mirrored, None):
+        replace(whole, speller=speller).save(tmp_path / "a.rec.npz", overwrite=True)
+        study = kit.run(tmp_path, kit.TABLE, '[data.d]\nfiles.a = "a.rec.npz"\n', dry_run=True)
+        digests.add(study.design.data["d"].subjects["a"])
+    assert len(digests) == 3

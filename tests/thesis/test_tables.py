@@ -84,8 +84,9 @@ def test_a_bad_recipe_is_refused_before_any_work(cli, digits, eeg, old, new, mes
 
 
 def test_the_bundled_recipes_cover_the_five_tables():
-    recipes = [read_as(bundled(f"thesis-{name}.toml"), ThesisRecipe) for name in ("mnist", "fashion")]
-    assert [len(expand.proofread(own.as_study("", Path()))) for own in recipes] == [7, 3]
+    names = "mnist", "fashion", "small"
+    recipes = [read_as(bundled(f"thesis-{name}.toml"), ThesisRecipe) for name in names]
+    assert [len(expand.proofread(own.as_study("", Path()))) for own in recipes] == [7, 3, 3]
     tables = [table for own in recipes for table in own.tables]
     cited = {table.title[6:9] for table in tables if any(row.thesis for row in table.rows)}
     assert cited == {"1.1", "3.1", "4.2", "4.3", "4.5"}

@@ -20,9 +20,9 @@ _HOUSEKEEPING = re.compile(r"(start|begin|stop|end|finish|complete)(s|ed|d)?")
 def likely_paradigm(sources: Sequence[Source], codes: Collection[str]) -> Paradigm | None:
     """The one that the codes name, or else the one whose pace the trials have."""
     text = " ".join([*codes, *(source.name for source in sources)]).casefold()
-    words = re.findall(r"[a-z\d]+", re.sub(r"\d ?hz\b|ssvep", " ssvep ", text))
-    if "ssvep" in words:  # its trials come at the pace of imagery
-        return PARADIGMS.get("ssvep")
+    for kind in PARADIGMS.values():
+        if kind.named_by and re.search(kind.named_by, text):
+            return kind
     waits = [
         np.diff(events.among(codes).onsets) / source.sfreq
         for source in sources

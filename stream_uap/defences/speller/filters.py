@@ -35,7 +35,7 @@ BLEND = (1 / 2, 1 / 3)  # of the reach and the swing, which is about half as lar
 Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Filters(NamedTuple):
+class WitnessFilters(NamedTuple):
     """weights: (2, channels, times), keen and wary. offsets: (2,), which put a flash without a response at 0.
 
     spreads, leads: (2,) each, the rest of a `Testimony`, which also gives the scores' units.
@@ -84,7 +84,9 @@ def keen_filter(flashes: Flashes) -> tuple[np.ndarray, float]:
     return weights / size, spread / size
 
 
-def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: float, task: Task) -> Filters:
+def fit_filters(
+    x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: float, task: Task
+) -> WitnessFilters:
     """x: (flashes, channels, times), in the order of `onsets`."""
     flashes, rng = Flashes(x, is_target), np.random.default_rng(0)
     is_rival = np.isin(onsets, rng.permutation(onsets[~is_target])[: is_target.sum()])
@@ -100,7 +102,7 @@ def fit_filters(x: np.ndarray, is_target: np.ndarray, onsets: np.ndarray, xi: fl
     weights = np.stack((keen, wary / reach)).astype(np.float32)
     offsets = -np.tensordot(x[~is_target].mean(0), weights, ((0, 1), (1, 2)))
     leads = np.array([size, xi * _most_added(swing, wary)]) / reach
-    return Filters(weights, offsets, np.array([keen_spread, spread / reach]), leads)
+    return WitnessFilters(weights, offsets, np.array([keen_spread, spread / reach]), leads)
 
 
 def _response(values: np.ndarray, is_target: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from stream_uap.core.outcome import Outcome
-from stream_uap.core.speller.grid import REFUSED, Grid
+from stream_uap.core.speller.grid import REFUSED, UNKNOWN, Grid
 from stream_uap.core.speller.score import CharacterScore, SpellerFacts
 from stream_uap.live.transport.messages import Score
 from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, Panel, cell, colours
@@ -79,7 +79,8 @@ def typed(facts: SpellerFacts, score: Score, width: int, *, spaced: bool) -> lis
 
 
 def _style(letter: str, meant: str, wanted: str | None) -> str:
-    return {wanted: WANTED, meant: RIGHT, REFUSED: ASKED_AGAIN}.get(letter, KEY["wrong"])
+    other = "bold" if meant == UNKNOWN else KEY["wrong"]
+    return {wanted: WANTED, meant: RIGHT, REFUSED: ASKED_AGAIN}.get(letter, other)
 
 
 def _rates(own: CharacterScore) -> dict[str, str]:
