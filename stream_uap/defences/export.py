@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
@@ -14,7 +13,6 @@ from stream_uap.defences.defended import Defended
 from stream_uap.defences.restore import restore
 from stream_uap.defences.runtime import SHARED_FROM, Session
 from stream_uap.models.external.network import alike
-from stream_uap.models.external.tracing import traced
 from stream_uap.models.networks.network import Network
 
 CHECKED_TRIALS = 8
@@ -65,6 +63,10 @@ def _scores(model: Model, name: str, trials: Tensor) -> Tensor:
 
 def export_graph(defended: Defended, task: Task) -> bytes:
     """A graph for one trial. Large weights are only named, since the model file holds them once for all defences."""
+    import onnx  # it takes half a second, for which an audit's start need not wait
+
+    from stream_uap.models.external.tracing import traced
+
     trial = torch.zeros(1, task.n_channels, task.n_times)
     inputs = {"trial": trial} | ({"mask": trial + 1} if hasattr(defended, "mask") else {})
     graph, weights = traced(defended, inputs, ["logits", "excess"]), defended.state_dict()
