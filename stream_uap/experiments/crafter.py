@@ -36,7 +36,6 @@ TRAINING_WINDOWS = 256  # where trials are fewer, crops make up the number
 VALIDATION_WINDOWS = (60, 512)
 DEEPFOOL_TRIALS = 1000
 NOISE_MARGIN = 0.02
-REUSED_BYTES = 30 * 2**20
 
 
 class Crafter:
@@ -51,8 +50,6 @@ class Crafter:
             raise InputError(
                 "the models differ in channels, classes, window or preprocessing; train them on one import"
             )
-        # Once so large a block has been freed, glibc keeps a step's tensors for the next instead of mapping them anew.
-        np.empty(REUSED_BYTES, np.uint8)
         self.recording, self._imported_as = recording.seen_as(self.task), recording.task
         checked_amplitude(self.recording, "train", self.models[0].amplitude)
         self.train, self.validation = (

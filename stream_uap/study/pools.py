@@ -1,24 +1,17 @@
 """Where jobs run: in this process, in others on this machine, or on the workers of a Dask cluster."""
 
 import logging
-import os
-import pickle
-import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from importlib import metadata
-from multiprocessing.connection import Connection
-from queue import SimpleQueue
 from typing import Any
-
-import cloudpickle
-from loky.backend import get_context
 
 from stream_uap.core.errors import InputError, RunError
 from stream_uap.core.recording import Recording
+from stream_uap.experiments.worker import Worker
 from stream_uap.models.training.device import ONE_THREAD
 
 LOCAL_ATTEMPTS, CLUSTER_ATTEMPTS = 2, 8
@@ -45,72 +38,44 @@ class Pool:
 
 
 class Processes(Pool):
-    """Each worker is at the end of a pipe of its own, so a crash costs only the job that it had.
-
-    An executor would bring semaphores, which a study that is killed leaves behind.
-    """
+    """Each worker is a process of its own, so a crash costs only the job that it had."""
 
     def __init__(self, recordings: Mapping[str, Recording], count: int) -> None:
         super().__init__(recordings)
         self._count, self._closed = count, False
-        self._workers: list[Any] = []
-        self._idle: dict[Connection, tuple[str, ...]] = {}  # with the recordings that each holds
+        self._workers: list[Worker] = []
+        self._idle: dict[Worker, tuple[str, ...]] = {}  # with the recordings that each holds
 
     def slots(self) -> int:
         return self._count
 
     def run(self, call: Call, digests: tuple[str, ...]) -> Any:
         for _ in range(LOCAL_ATTEMPTS):
-            pipe, held = self._take(digests)
+            worker, held = self._take(digests)
             recordings = None if held == digests else [self._recordings[digest] for digest in digests]
             with suppress(EOFError, OSError):
-                pipe.send_bytes(cloudpickle.dumps((call, recordings)))
-                product = pipe.recv()
+                product = worker.run(call, recordings)
                 with self._lock:
-                    self._idle[pipe] = digests
+                    self._idle[worker] = digests
                 return product
         return RunError(DIED)
 
-    def _take(self, digests: tuple[str, ...]) -> tuple[Connection, tuple[str, ...]]:
+    def _take(self, digests: tuple[str, ...]) -> tuple[Worker, tuple[str, ...]]:
         """An idle worker, if possible one that holds these recordings, or else a new one."""
         with self._lock:
             if self._closed:
                 raise CancelledError
             if self._idle:
-                pipe = max(self._idle, key=lambda pipe: self._idle[pipe] == digests)
-                return pipe, self._idle.pop(pipe)
-            context = get_context("loky")  # whose processes do not run the user's script again
-            pipe, theirs = context.Pipe()
-            with theirs:
-                (worker := context.Process(target=_serve, args=(theirs,), env=ONE_THREAD)).start()
-            self._workers.append(worker)
-            return pipe, ()
+                worker = max(self._idle, key=lambda worker: self._idle[worker] == digests)
+                return worker, self._idle.pop(worker)
+            self._workers.append(worker := Worker(ONE_THREAD))
+            return worker, ()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
         for worker in self._workers:
-            worker.terminate()
-            worker.join()
-
-
-def _serve(pipe: Connection) -> None:
-    """Leave Ctrl-C to the parent, and end with it, even if it is killed in the middle of a job."""
-    jobs, held = SimpleQueue[bytes](), None
-
-    def listen() -> None:
-        with suppress(EOFError, OSError):
-            while True:
-                jobs.put(pipe.recv_bytes())
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=listen, daemon=True).start()
-    while True:
-        call, recordings = pickle.loads(jobs.get())
-        product = call(held := recordings or held)
-        with suppress(OSError):
-            pipe.send_bytes(cloudpickle.dumps(product))
+            worker.close()
 
 
 class Cluster(Pool):

@@ -108,7 +108,8 @@ class FilterBank(nn.Module):
         self.register_buffer("taps", torch.tensor(taps, dtype=torch.float32)[:, None, None])
 
     def forward(self, x: Tensor) -> Tensor:
-        mixed, half = self.spatial @ x, int(self.taps.shape[-1]) // 2
+        used = int(self.spatial.any(1).sum())  # hardening leaves the last filters at zero
+        mixed, half = self.spatial[:used] @ x, int(self.taps.shape[-1]) // 2
         if not half:
             return mixed
         if torch.jit.is_tracing():  # the exporter has no FFT, which in torch is six times as fast
