@@ -2,6 +2,7 @@ import os
 import time
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -13,6 +14,7 @@ from stream_uap.experiments.evaluator import Evaluator
 from tests import tiny
 
 QUICK = {"xi": 0.8, "steps": 10, "device": "cpu", "workers": 0}
+SLOWER = msgspec.structs.replace(tiny.TASK, sfreq=tiny.TASK.sfreq - 1)
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +137,7 @@ def test_equal_waveforms_share_a_score_but_keep_their_own_targets(tiny_recording
     [
         ({"templates": np.ones((4, 80))}, "template 1 reaches 1, over the audit's budget of 0.8"),
         ({"templates": Template.from_array(np.full(9, 20), tiny.TASK, tap="raw")}, "over the audit's budget"),
+        ({"templates": Template.from_array(np.zeros(9), SLOWER)}, "template 1: .*Hz"),
         ({"tiers": "per-input"}, "needs the tier template or reactive"),
         ({"schedules": "epoch"}, "unknown live schedule"),
     ],

@@ -109,9 +109,13 @@ def audit(
     ):
         raise InputError("an audit needs the tier template or reactive, and your own attacks need the first")
     attackers = attackers_for(recording, model, scope)
+    microvolts = attackers.crafter.train.microvolts
     for name, template in scope.templates.items():
-        undefended.jammer(template)  # refuses a misfit or a leak now, rather than after the others' work
-        _check_budget(name, template, scope.xi, attackers.crafter.train.microvolts)
+        try:
+            undefended.jammer(template)  # refuses a misfit or a leak now, rather than after the others' work
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+        _check_budget(name, template, scope.xi, microvolts)
     with Crew(attackers, _worker_count(workers, model, scope, len(names))) as crew:
         grid = cells_of(crew, names, progress)
 
@@ -119,9 +123,10 @@ def audit(
     reference = clean["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0
     live = _tier([cell for cell in grid if cell["tier"] in LIVE_TIERS], labels)
     taps = "either tap" if len(scope.taps) > 1 else f"{scope.taps[0]} tap"
+    size = f" ({scope.xi * microvolts:.2g} µV)" if microvolts and recording.task.unit_known else ""
     found: Audit = {
         **clean,
-        "threat": f"each defence's worst live attack, chosen on validation data; {Budget(scope.xi)}, {taps}",
+        "threat": f"each defence's worst live attack, chosen on validation data; {Budget(scope.xi)}{size}, {taps}",
         "xi": scope.xi,
         **live,
         "tiers": {
