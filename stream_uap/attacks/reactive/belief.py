@@ -1,5 +1,6 @@
 """The reactive jammer's own decoder: filter-bank CSP and shrinkage LDA, on power that it measures as it goes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ class Belief(NamedTuple):
 
     def along(self, trials: Trials) -> Tensor:
         """(samples, beliefs), for the whole stream."""
-        beliefs = beliefs_from(_log_powers(self.rhythm_mixing, self.rhythm_taps, trials), self.weights)
+        blocks = _log_powers(self.rhythm_mixing, self.rhythm_taps, trials)
+        beliefs = np.concatenate([beliefs_from(block, self.weights) for block in blocks])
         return torch.as_tensor(beliefs, dtype=torch.float32, device=trials.device)
 
 
@@ -53,7 +55,9 @@ def fit_belief(trials: Trials, labels: Tensor) -> Belief:
     taps = [firwin(task.samples(FILTER_SECONDS), band, pass_zero=False, fs=task.sfreq) for band in bands]
     mixing, each_taps = np.concatenate(filters), np.repeat(taps, len(filters[0]), axis=0)
     moments = starts.cpu().numpy()[:, None] + np.linspace(0, task.n_times - 1, MOMENTS).astype(int)
-    features = _log_powers(mixing, each_taps, trials)[moments.ravel()]
+    needed, order = np.unique(moments.ravel(), return_inverse=True)
+    blocks = enumerate(_log_powers(mixing, each_taps, trials))
+    features = np.concatenate([block[needed[needed // BLOCK == n] % BLOCK] for n, block in blocks])[order]
     return Belief(mixing, each_taps, _lda(features, np.repeat(y, MOMENTS)))
 
 
@@ -73,8 +77,7 @@ def _lda(features: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.vstack((slopes, -0.5 * (means.T * slopes).sum(0)))
 
 
-def _log_powers(mixing: np.ndarray, taps: np.ndarray, trials: Trials) -> np.ndarray:
+def _log_powers(mixing: np.ndarray, taps: np.ndarray, trials: Trials) -> Iterator[np.ndarray]:
+    """A block at a time, since the whole would take several times the stream's memory."""
     meter = RhythmMeter(mixing, taps, trials.task)
-    return np.concatenate(
-        [meter.push(block.nan_to_num().cpu().numpy()) for block in trials.stream.split(BLOCK)]
-    )
+    return (meter.push(block.nan_to_num().cpu().numpy()) for block in trials.stream.split(BLOCK))
