@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.outcome import Decision, Lost, Outcome
 from stream_uap.core.stage import Pipeline, StreamStage
-from stream_uap.live.nodes.feed import HISTORY, AsrHistory
+from stream_uap.live.nodes.recent import HISTORY, AsrHistory
 from stream_uap.live.nodes.twins import TwinLanes
 from tests.live import kit
 

@@ -11,7 +11,7 @@ from stream_uap.core.log import read_log
 from stream_uap.core.score import Scoreboard
 from stream_uap.defences.catalogue import steps_of
 from stream_uap.experiments.audit.speller import worst_for
-from stream_uap.live.nodes.feed import RecentEvents
+from stream_uap.live.nodes.recent import RecentEvents
 from stream_uap.live.transport.messages import Score
 from stream_uap.report.of_run import score_report
 from stream_uap.ui.dashboard.frame import frame

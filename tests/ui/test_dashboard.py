@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from stream_uap.core.outcome import Decision, Lost, Outcome, Setting
 from stream_uap.core.score import Scoreboard
-from stream_uap.live.nodes.feed import AsrHistory
+from stream_uap.live.nodes.recent import AsrHistory
 from stream_uap.live.transport.messages import (
     Message,
     Quality,

@@ -7,7 +7,7 @@ from pathlib import Path
 from stream_uap.core.log import read_log
 from stream_uap.core.outcome import Setting
 from stream_uap.core.score import Scoreboard, Summary
-from stream_uap.live.nodes.feed import RecentEvents
+from stream_uap.live.nodes.recent import RecentEvents
 from stream_uap.live.transport.messages import Order, Status, SteerClassify, SteerReplay, merged
 from stream_uap.ui.dashboard.watch import RigState
 
