@@ -8,6 +8,7 @@ from stream_uap.attacks.problem import Attack, Problem
 from stream_uap.attacks.universal.deepfool import deepfool_uap
 from stream_uap.attacks.universal.noise import clipped_noise
 from stream_uap.attacks.universal.query import query
+from stream_uap.attacks.universal.reject import trip_detector
 from stream_uap.attacks.universal.square import square_wave
 from stream_uap.attacks.universal.tlm import tlm
 from stream_uap.core.errors import InputError
@@ -18,6 +19,7 @@ ATTACKS: dict[str, Attack] = {
     "deepfool": deepfool_uap,
     "query": query,
     "noise": clipped_noise,
+    "reject": trip_detector,
     "square": square_wave,
 }
 

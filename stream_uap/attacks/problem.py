@@ -56,18 +56,19 @@ class Problem:
 
         The template falls on the trials as its schedule and tap would put it, and gradients flow back to it.
         """
-        batch, responses = self._next(values)
+        batch, responses = self.respond(values)
         return responses[0].logits, batch.predicted[0]
 
     def loss(self, values: Tensor) -> Tensor:
         """What TLM lowers on the next training batch: the attack paper's loss, and the cost of being detected."""
-        return self.goal.losses(*self._next(values)).mean()
+        return self.goal.losses(*self.respond(values)).mean()
 
     def rate(self, values: Tensor | np.ndarray) -> float:
         """The ASR on validation data, or the target rate."""
         return self.validator.standing(self.project(values), self.goal).rate
 
-    def _next(self, values: Tensor) -> tuple[Batch, list[Response]]:
+    def respond(self, values: Tensor) -> tuple[Batch, list[Response]]:
+        """The next training batch, and each victim's logits and detector score on it under this template."""
         batch = self.batches.batch(self.steps % len(self.batches))
         self.steps += 1
         return batch, self.batches.attack(batch, self.batches.injection.render(values, next(self._landings)))

@@ -22,7 +22,7 @@ from stream_uap.core.schedule import Schedule
 from stream_uap.core.task import Task, channel_rows
 from stream_uap.core.template import TAPS, Budget, Layout
 
-METHODS = ("tlm", "deepfool", "noise", "reactive", "query", "square")
+METHODS = ("tlm", "deepfool", "noise", "reactive", "query", "square", "reject")
 ROTATED_PARTS = 4
 QUERIES = 20_000
 QUERY_RANGE = (500, 1_000_000)
@@ -103,8 +103,8 @@ class Request:
             raise InputError(f"a penalty is an option of the method tlm, not of {self.name}")
         if self.labels == "true" and self.method in ("deepfool", "noise"):
             raise InputError(f"the method {self.name} has no use for true labels")
-        if self.method == "deepfool" and self.target is not None:
-            raise InputError("DF-UAP is untargeted; use the method tlm for a target")
+        if self.method in ("deepfool", "reject") and self.target is not None:
+            raise InputError(f"the method {self.name} is untargeted; use the method tlm for a target")
         if not self.speller and (self.aim or self.repeats or self.decoys is not None):
             raise InputError("aim, decoys and repeats are options of --speller")
         check_latency(self.latency)

@@ -15,7 +15,7 @@ models = click.option(
 attack = options.together(
     click.option(
         "--method",
-        help="tlm (default), deepfool, noise, square, reactive, query, or your own as MODULE:NAME.",
+        help="tlm (default), deepfool, noise, square, reactive, query, reject, or your own as MODULE:NAME.",
     ),
     click.option("--norm", help="The budget's norm: inf (default) or l2."),
     click.option("--target", metavar="CLASS", help="Push every trial into this class."),

@@ -175,7 +175,9 @@ class Template:
         return ", ".join(parts + schedule.playback.described() + knowledge)
 
     def _what(self) -> str:
-        text = {"tlm": "TLM", "deepfool": "DF-UAP"}.get(self.method, self.method)
+        text = {"tlm": "TLM", "deepfool": "DF-UAP", "reject": "tripping the detector"}.get(
+            self.method, self.method
+        )
         if self.reaction:
             text += f" after {1000 * self.reaction.latency:g} ms"
         if self.is_mini:

@@ -23,6 +23,7 @@ class Defended(nn.Module):
         for name in names:
             self.add_module(name, parts[name])
         self.n_times, self.votes = task.n_times, prod(step.votes for step in self.steps)
+        self._trial_shape = task.n_channels, task.n_times
         self.lead = sum(task.samples(step.memory) for step in self.steps if step.does("push"))
         self.streams = any(step.does("stream_surrogate") for step in self.steps)
         self.bare = not self.streams and not any(step.does("forward") for step in self.steps)
@@ -40,6 +41,10 @@ class Defended(nn.Module):
     @property
     def network(self) -> Network:
         return next(part for part in self.children() if isinstance(part, Network))
+
+    def detects(self) -> bool:
+        """Whether it may reject a trial. Ask it on the CPU."""
+        return self.respond(torch.zeros(1, *self._trial_shape)).excess is not None
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         logits, excess = self.respond(x, mask=mask)

@@ -142,7 +142,7 @@ def _doubts(problem: Problem, values: np.ndarray, rate: float, noise_rate: float
         )
     if not values.any():
         doubts.append("the template is zero; check --xi, and that a penalty is not too strong")
-    elif problem.request.method != "noise" and rate <= noise_rate + NOISE_MARGIN:
+    elif problem.request.method not in ("noise", "reject") and rate <= noise_rate + NOISE_MARGIN:
         doubts.append(
             f"the template is no better than noise of the same power on validation data "
             f"({rate:.0%} against {noise_rate:.0%})"

@@ -71,8 +71,7 @@ def proven_floor(
         logits = torch.cat([victim.respond(batch).logits for batch in batches]).double().numpy()
         return logits - logits.mean(1, keepdims=True)
 
-    detects = victim.respond(torch.zeros(1, task.n_channels, task.n_times)).excess is not None
-    if task.bounds or victim.streams or detects or any(step.random for step in victim.steps):
+    if task.bounds or victim.streams or victim.detects() or any(step.random for step in victim.steps):
         return None
     if (affine := _affine(logits_of, task.n_channels * task.n_times)) is None:
         return None

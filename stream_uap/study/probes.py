@@ -5,7 +5,6 @@ import torch
 from torch import nn
 
 from stream_uap.core.jammer import Jammer
-from stream_uap.core.model import Model
 from stream_uap.core.outcome import Decision
 from stream_uap.defences.defence import trials_in
 from stream_uap.defences.restore import restore
@@ -14,11 +13,6 @@ from stream_uap.experiments.evaluator import Evaluator
 from stream_uap.study.store import Example
 
 QUANTILES = (np.arange(100) + 0.5) / 100
-
-
-def detects(model: Model, defence: str) -> bool:
-    zero = torch.zeros(1, model.task.n_channels, model.task.n_times)
-    return restore(model, defence).respond(zero).excess is not None
 
 
 def detector_quantiles(rig: Evaluator, jammer: Jammer) -> list[list[float]]:

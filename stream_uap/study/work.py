@@ -15,6 +15,7 @@ from stream_uap.core.jammer import Jammer
 from stream_uap.core.model import Model
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
+from stream_uap.defences.restore import restore
 from stream_uap.experiments.audit.attackers import Attackers, Scope
 from stream_uap.experiments.audit.run import audit
 from stream_uap.experiments.crafter import Crafter, noise_like
@@ -107,7 +108,7 @@ def _played(job: Job, recording: Recording, model: Model, template: Template | N
     more = {"schedule": options["play"], "gain": options["gain"], "placements": options["placements"]}
     cell = _cell(evaluate(recording, model, template, **scoring, **play, **more), defence, template.warnings)
     cell.microvolts = raw_microvolts(template)
-    if probes.detects(model, defence):
+    if restore(model, defence).detects():
         cell.detector = probes.detector_quantiles(*rigged())
     return cell
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_uap import Defence, InputError, Template, audit, load_recording, train
+from stream_uap import Defence, InputError, Template, audit, craft, load_recording, train
 from stream_uap.core.rates import balanced_interval
 from stream_uap.experiments.audit.crew import Crew, Job
 from stream_uap.experiments.audit.findings import audit_warnings, left_by, worst_of
@@ -94,6 +94,24 @@ def test_it_searches_for_the_budget_that_slips_under_a_gate(tiny_recording, tiny
         cell["attacker"]: cell for cell in audit(tiny_recording, model, defences="gate", **options)["grid"]
     }
     assert "L∞ 2," not in cells["quiet"]["threat"] and cells["unaware"]["score"]["attacked"]["rejected"] > 0.9
+
+
+class Zigzag(Defence):
+    """Rejects a trial whose first channel zigzags, which no attack on the classifier needs."""
+
+    def forward(self, x):
+        return x, (x[:, 0, ::2].mean(1) - x[:, 0, 1::2].mean(1)) / 0.9
+
+
+def test_it_finds_the_attack_that_has_every_trial_rejected(tiny_recording, tiny_model):
+    model = train(tiny_recording, defences=Zigzag, reuse=tiny_model, steps=tiny_model.settings["steps"])
+    options = QUICK | {"schedules": "strike", "tap": "preprocessed", "tiers": "template"}
+    found = audit(tiny_recording, model, defences="none,zigzag", **options)
+    rejected = {cell["attacker"]: cell["score"]["attacked"]["rejected"] for cell in found["grid"]}
+    assert rejected.pop("reject") == 1 and max(rejected.values()) < 0.5
+    assert [cell["defence"] for cell in found["grid"] if cell["attacker"] == "reject"] == ["zigzag"]
+    with pytest.raises(InputError, match="needs a defence that rejects"):
+        craft(tiny_recording, model, method="reject")
 
 
 class Onlooker(Crew):

@@ -62,6 +62,7 @@ class DefenceSearch:
         victim = restore(self._model, defence)
         self._remembers, self._has_steps = victim.streams, not victim.bare
         self._noisy = any(step.random for step in victim.steps)
+        self._detects = self._model.has_gradients and victim.detects()
         self._informed = "unaware" if defence == "none" else "aware"
         self._found: list[tuple[str, Ranked]] = []  # with their tiers
         self._each_trial = self._per_input() if "per_input" in self._scope.tiers else []
@@ -125,6 +126,9 @@ class DefenceSearch:
                 "raw", "loop", against=self._defence, steps=max(1, scope.steps // 4), **ONE_COIL
             )
             yield "physical", [self._craft(physical)]
+        for tap in scope.taps if self._detects else []:
+            brief = {"method": "reject", "steps": max(1, scope.steps // 3)}
+            yield "reject", [self._craft(attackers.request(tap, leading[0], against=self._defence, **brief))]
         for tap in scope.taps if self._remembers else [best.tap]:
             for request in self._other_timings(tap, leading):
                 if self._model.has_gradients:
