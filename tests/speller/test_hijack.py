@@ -13,7 +13,7 @@ from stream_uap.defences.catalogue import steps_of
 from stream_uap.experiments.audit.speller import worst_for
 from stream_uap.live.nodes.recent import RecentEvents
 from stream_uap.live.transport.messages import Score
-from stream_uap.report.of_run import score_report
+from stream_uap.report.of_run import result_report
 from stream_uap.ui.dashboard.frame import frame
 from stream_uap.ui.dashboard.watch import RigState
 from tests.live.kit import decisions
@@ -103,7 +103,7 @@ def test_assigned_codes_are_named_in_the_result(speller, model, cli):
     assert "ASSIGNED" in cli(*command)[1]
     summary = json.loads(cli(*command, "--json")[1])
     assert summary["defences"]["none"]["speller"]["codes"] == "assigned"
-    assert "ASSIGNED" in score_report("", summary).sections[-1].table.notes[-1]
+    assert "ASSIGNED" in " ".join(result_report("", summary).sections[0].table.notes)
 
 
 def test_the_audit_reports_the_worst_hijacker(speller, model, hijacker):
