@@ -65,7 +65,7 @@ onsets = click.option(
     "--onsets",
     metavar="HOW",
     help="What a side-car's onsets count: s, ms, samples, samples-from-1, clock, counter. "
-    "Or changes: a code that is held makes one trial.",
+    "For codes that are held until the next: changes (each makes one trial), or last=N (the last makes N).",
 )
 TRIGGERS = "The channel, array, marker stream or side-car file that holds the events."
 LABELS = "An array, column or file with a label for each event, or for each sample."

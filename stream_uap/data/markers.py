@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from stream_uap.core.errors import InputError, names_in
 from stream_uap.data.channels import named_kind
-from stream_uap.data.triggers import Trigger, as_codes, ports_of
+from stream_uap.data.triggers import as_codes, events_in, ports_of
 
 Wanted = str | Mapping[Any, Any] | Iterable[Any]
 
@@ -65,16 +65,12 @@ class Events:
             fresh = ~empty[starts] & np.r_[True, levels[1:] != levels[:-1]]
             return cls.of_stretches(starts[fresh], levels[fresh], ~empty)
         levels = np.nan_to_num(levels)
-        if (
-            np.any(levels % 1) and np.count_nonzero(np.diff(levels)) > len(values) / 2
-        ):  # a voltage, and no codes
-            return cls.joined([])
+        if np.any(levels % 1) and np.count_nonzero(np.diff(levels)) > len(values) / 2:
+            return cls.joined([])  # a voltage, and no codes
         parts = []
-        for own in ports_of(levels, starts):
-            # A channel that seldom rests holds its codes, and has no pulses.
-            port, trigger = np.repeat(own, lengths), Trigger() if np.mean(own == 0) > 0.2 else Trigger(0)
-            onsets, codes = np.reshape(trigger.push(np.pad(port, (0, Trigger.AHEAD), "edge")), (-1, 2)).T
-            parts.append(cls.of_stretches(onsets, codes.tolist(), port != 0))
+        for port in ports_of(levels, starts):
+            onsets, codes = np.reshape(events_in(port, starts), (-1, 2)).T
+            parts.append(cls.of_stretches(onsets, codes.tolist(), np.repeat(port != 0, lengths)))
         return cls.joined(parts)
 
     @classmethod

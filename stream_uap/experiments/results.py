@@ -48,7 +48,7 @@ class ScoreResult(Result):
         for name, score in self["defences"].items():
             low, high = score["asr_interval"] or (None, None)
             interval = {"asr_low": low, "asr_high": high, "n": score["n"] or self["trials"]}
-            yield {"defence": name} | rates_of(score, target) | interval | characters_of(score)
+            yield {"defence": name} | rates_of(score, target) | interval | speller_rates(score)
 
     def __repr__(self) -> str:
         return "\n".join([*self._lines(), *(f"warning: {warning}" for warning in self.get("warnings", ()))])
@@ -126,7 +126,7 @@ class OffsetsResult(Result):
         return "\n".join(_table(self[min(self, key=abs)], list(self.rows()), ["defence", "offset"]))
 
 
-def characters_of(score: Mapping[str, Any]) -> Row:
+def speller_rates(score: Mapping[str, Any]) -> Row:
     """A speller's rates, under the attack if there was one."""
     if not (speller := score.get("speller")):
         return {}

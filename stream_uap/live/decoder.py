@@ -46,6 +46,14 @@ class TrialDecision(msgspec.Struct, frozen=True):
     alarm: bool = False
     witness: Testimony | msgspec.UnsetType = msgspec.UNSET
 
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={own!r}"
+            for name, own in msgspec.structs.asdict(self).items()
+            if own is not msgspec.UNSET
+        )
+        return f"TrialDecision({', '.join(shown)})"
+
 
 class Decoder:
     """Decides a stream's trials as `evaluate` and `classify` do, however the samples are cut into chunks.

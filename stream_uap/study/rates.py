@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from stream_uap.core.score import rates_of
-from stream_uap.experiments.results import characters_of
+from stream_uap.experiments.results import speller_rates
 from stream_uap.study.design import Condition, StudyDesign
 from stream_uap.study.plan import Fold, job_for, repeats_of
 from stream_uap.study.store import CellScore, Store
@@ -28,18 +28,17 @@ class Rates:
         done = [(fold, cell) for fold, cell in cells if cell]
         self.missing = len(cells) - len(done)
         self.trials = sum(cell.trials for cell in dict(done).values())
-        self.characters = sum(characters_of(cell.score).get("characters", 0) for cell in dict(done).values())
+        characters: dict[Fold, int] = {}
         self._values: defaultdict[str, dict[object, list[float]]] = defaultdict(dict)
         for fold, cell in done:
-            rates = rates_of(cell.score, classes.index(target) if target else None) | characters_of(
-                cell.score
-            )
+            rates = rates_of(cell.score, classes.index(target) if target else None)
+            rates |= speller_rates(cell.score) | cell.bounds
+            characters[fold] = int(rates.get("characters") or 0)
             unit = (fold.subject, fold.block) if by_block else fold.subject
-            for name, value in (
-                rates | cell.bounds | {"spr_db": cell.spr_db, "microvolts": cell.microvolts}
-            ).items():
+            for name, value in (rates | {"spr_db": cell.spr_db, "microvolts": cell.microvolts}).items():
                 if isinstance(value, int | float):
                     self._values[name].setdefault(unit, []).append(value)
+        self.characters = sum(characters.values())
 
     @property
     def units(self) -> int:

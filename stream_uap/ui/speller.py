@@ -22,9 +22,11 @@ def speller_view(
     if not scores:
         return []
     note = [Text(ASSIGNED, style="yellow")] if next(iter(scores.values()))["codes"] == "assigned" else []
-    parts: list[Text | Table] = [Text("\nNo character of the speller was scored."), *note]
+    parts: list[Text | Table]
     if any(score["clean"]["n"] for score in scores.values()):
         parts = [Text("\ncharacters", style="bold"), *note, _characters(scores), Text(), _by_rounds(scores)]
+    else:
+        parts = [Text("\nNo character of the speller was scored."), *note]
     return [*parts, Text(), _typed(scores, facts)] if facts and facts["meant"] else parts
 
 

@@ -63,8 +63,39 @@ def test_lines_that_switch_together_are_one_code(levels, codes):
 def test_repeats_of_a_latched_code_at_an_even_pace(tmp_path, words):
     labels, notes = np.array(["", "a", "b"])[LATCHED] if words else LATCHED, []
     path = made.csv(tmp_path / "a.csv", {"time": TIMES} | EEG | {"Label": labels})
-    assert_is_the_original(imported(path, events="a,b" if words else "1,2", note=notes.append))
+    events = "a,b" if words else "1,2"
+    assert_is_the_original(imported(path, events=events, onsets="last=1", note=notes.append))
     assert "4 repeat(s) were added" in notes[0]
+
+
+def latched(codes, tail):
+    """A file whose last code stays for `tail` samples after its last trial."""
+    trig = np.r_[np.zeros(200), np.repeat(codes, 150), np.full(tail, codes[-1])]
+    return {"x": SIGNAL[: len(trig)], "trig": trig, "fs": SFREQ}
+
+
+@pytest.mark.parametrize(
+    ("codes", "tail"),
+    [([1, 2, 2, 1, 2, 1, 1, 1], 70), ([1, 2, 1, 2, 1, 2, 2, 2], 0), ([2, 2, 2, 2, 2, 1, 2, 2, 2], 500)],
+    ids=["a tail", "no repeat before", "a long tail"],
+)
+def test_a_last_stretch_that_may_hide_repeats_is_asked_about(codes, tail):
+    with pytest.raises(InputError, match=r"holds its last code for [\d.]+ trials.*--onsets last=N"):
+        imported(latched(codes, tail))
+    recording = imported(latched(codes, tail), onsets="last=3")
+    assert recording.onsets.tolist() == ONSETS[: len(codes)].tolist()
+    assert (1 + recording.labels).tolist() == codes
+    with pytest.raises(InputError, match="holds its last code"):
+        imported(latched(codes, tail), onsets="last=9")
+    with pytest.raises(InputError, match=r"--onsets.*last=N"):
+        imported(latched(codes, tail), onsets="last")
+
+
+@pytest.mark.parametrize(
+    ("codes", "tail"), [([2, 1, 2, 2, 1, 2, 2, 2], 0), ([2, 1, 2, 2, 1], 70), ([1, 2, 1], 70)]
+)
+def test_a_last_stretch_that_leaves_no_doubt(codes, tail):
+    assert (1 + imported(latched(codes, tail)).labels).tolist() == codes
 
 
 def test_repeats_of_a_latched_code_at_an_uneven_pace_are_asked_about():

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from stream_uap.core.chunk import UNLABELLED, Cue
 from stream_uap.core.errors import InputError
 from stream_uap.data import samples
+from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import Source, reader_of
+from stream_uap.data.triggers import Trigger
 from stream_uap.live.headset.adaptor import Adaptor, MarkerLabels, SourceLayout
 from stream_uap.live.headset.clocks import SenderClock
 from stream_uap.live.headset.regular import Resampler
@@ -224,6 +226,28 @@ def test_a_trigger_channel_marks_each_step_once(size):
     assert cues == [Cue(0, 150, 2), Cue(1, 160, UNLABELLED), Cue(2, 500, 2)] and said == [
         "the marker '9' is not a trial"
     ]
+
+
+@pytest.mark.parametrize("size", [1, 37])
+@pytest.mark.parametrize("key", [4, 128, 512])
+def test_a_key_that_is_held_changes_no_code(key, size):
+    data, onsets = signal(100), 100 + 50 * np.arange(20)
+    codes = np.tile([1, 2, 2, 3], 5)
+    data[:, 3] = np.convolve(np.bincount(onsets, codes), np.ones(8)).tolist() + [0] * 142
+    for start, stop in ((330, 480), (604, 630), (700, 754), (820, 1020)):
+        data[start:stop, 3] += key
+    cues = adapt(100, size, data=data, times=[], trigger=3, events="1=left,2=right,3=feet")[1]
+    imported = Events.of_channel(data[:, 3]).among(["1", "2", "3"])
+    assert [cue.onset for cue in cues] == onsets.tolist() == imported.onsets.tolist()
+    assert [cue.label + 1 for cue in cues] == codes.tolist()
+
+
+def test_no_line_of_latched_codes_is_taken_for_a_key():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        codes = np.r_[0, *(1 + rng.permutation(12) for _ in range(3))]
+        fresh = np.flatnonzero(np.diff(codes)) + 1
+        assert Trigger().push(np.repeat(codes, 10)) == list(zip(10 * fresh, codes[fresh], strict=True))
 
 
 def test_without_markers_windows_slide_and_numbers_can_continue():

@@ -11,6 +11,7 @@ import stream_uap
 from stream_uap import Decoder, InputError, ResultWarning
 from stream_uap.core.jammer import Jammer
 from stream_uap.core.log import read_log
+from stream_uap.core.speller.evidence import Testimony as Witnessed
 from tests.live import kit
 
 RECORDING, MODEL = kit.recording(runs=1), kit.model()
@@ -35,6 +36,12 @@ def in_chunks(decoder, signal, onsets, sizes, late=0):
 def test_neither_chunks_nor_the_time_at_which_onsets_come_change_a_decision(sizes, late):
     assert [decision.onset for decision in WHOLE] == ONSETS and len({one.name for one in WHOLE}) == 3
     assert in_chunks(Decoder(MODEL), SIGNAL, ONSETS, sizes, late) == WHOLE
+
+
+def test_a_decision_shows_a_witness_only_if_it_has_one():
+    assert repr(WHOLE[0]).startswith("TrialDecision(onset=") and "witness" not in repr(WHOLE[0])
+    assert "witness=Testimony(" in repr(msgspec.structs.replace(WHOLE[0], witness=Witnessed(0, 0, 1, 1)))
+    assert "accepted=False" in repr(type(WHOLE[0])(0))
 
 
 def test_every_defence_decides_as_evaluate_does_and_an_attack_raises_the_alarm(

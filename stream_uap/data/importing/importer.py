@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from stream_uap.data.importing.suggest import likely_paradigm
 from stream_uap.data.importing.trials import check_events, chosen, codes_in, with_repeats
 from stream_uap.data.markers import Events, Wanted, is_blank, near_misses, offer, parse
 from stream_uap.data.pool import pool
+from stream_uap.data.readers.onsets import READINGS
 from stream_uap.data.readers.opening import open_source
 from stream_uap.data.readers.source import Hints, Note, Source
 
@@ -100,6 +102,9 @@ def import_recording(
     if of_images:
         raise InputError("images come as idx files, such as train-images-idx3-ubyte.gz with its labels")
 
+    last = int(told[1]) if (told := re.fullmatch(r"last=([1-9]\d*)", onsets or "")) else None
+    if onsets and not last:
+        onsets = choose("--onsets", onsets, [*READINGS, "changes", "last=N"])
     given = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     each = zip(items, _for_each(triggers, items, "triggers"), _for_each(labels, items, "labels"), strict=True)
     sources = [
@@ -108,7 +113,7 @@ def import_recording(
     ]
     classes = _classes(sources, events, note)
     sources = choices.settled(sources, note)
-    sources = [one if onsets == "changes" else with_repeats(one, classes, note) for one in sources]
+    sources = [one if onsets == "changes" else with_repeats(one, classes, last, note) for one in sources]
     found = [chosen(one, classes) for one in sources]
     for one, its in zip(sources, found, strict=True):
         check_events(one, its)

@@ -14,6 +14,7 @@ from stream_uap.data.markers import Events
 from stream_uap.data.readers.source import Note, Source
 
 CLOSEST_TRIALS = 0.012  # seconds; less than a screen's frame
+TWO_TRIALS = 1.75  # times the length of one
 
 
 class CutTrials(NamedTuple):
@@ -47,16 +48,23 @@ def chosen(source: Source, classes: Mapping[str, str]) -> Events:
     return parts[0] if len(parts) == 1 else Events.joined(parts)
 
 
-def with_repeats(source: Source, classes: Mapping[str, str], note: Note) -> Source:
-    """A channel that holds each code until the next hides where two trials of a class meet, unless at one pace."""
+def with_repeats(source: Source, classes: Mapping[str, str], last: int | None, note: Note) -> Source:
+    """A channel that holds each code until the next hides where two trials of a class meet, unless at one pace.
+
+    The last code may also stay after its trials, so `last` says how many those are.
+    """
     tracks = dict(source.tracks)
     for name, track in source.tracks.items():
-        own = track.among(classes)
+        own, owner = track.among(classes), f"{name} in {source.name}"
         whole = own.only(np.flatnonzero(own.onsets[:-1]))  # the file's start and end may cut a stretch
         latched = np.abs(np.diff(own.onsets) - own.held[:-1]) < own.held[:-1].clip(0, 1)
         latched &= own.codes[1:] != own.codes[:-1]
-        by_code = (whole.held[whole.codes == code] for code in set(whole.codes))
-        if 2 * latched.sum() <= len(latched) or all(held.max() < 1.75 * held.min() for held in by_code):
+        if 2 * latched.sum() <= len(latched) or not len(whole):
+            continue
+        by_code = {code: whole.held[whole.codes == code] for code in set(whole.codes)}
+        repeats = any(held.max() >= TWO_TRIALS * held.min() for held in by_code.values())
+        beyond = own.held[-1] - by_code.get(own.codes[-1], whole.held).min()
+        if not repeats and beyond < (TWO_TRIALS - 1) * whole.held.min():
             continue
         single = whole.held[whole.held < 1.5 * whole.held.min()].mean()
         pace = whole.held.sum() / np.rint(whole.held / single).sum()
@@ -64,15 +72,25 @@ def with_repeats(source: Source, classes: Mapping[str, str], note: Note) -> Sour
         even = np.abs(track.held - counts * pace) < min(1.01, pace / 20)
         if not even[np.isin(track.onsets, whole.onsets)].all():
             raise InputError(
-                f"{name} in {source.name} holds each code until the next, for {whole.held.min():g} to "
-                f"{whole.held.max():g} samples, which hides trials that repeat a code; number them in a column "
-                "`trial`, give their onsets with --triggers, or take each stretch as one with --onsets changes"
+                f"{owner} holds each code until the next, for {own.held.min():g} to {own.held.max():g} samples, "
+                "which may hide trials that repeat a code; number them in a column `trial`, give their onsets "
+                "with --triggers, or take each stretch as one with --onsets changes"
+            )
+        final, room = np.searchsorted(track.onsets, own.onsets[-1]), own.held[-1] / pace
+        if last and last <= math.ceil(room):
+            counts[final], even[final] = last, True
+        elif room >= TWO_TRIALS and (last or not (repeats and even[final])):
+            raise InputError(
+                f"{owner} holds its last code for {room:.3g} trials of {pace / source.rate():.4g} s, which may be "
+                f"repeats or the rest of the recording; say how many trials they are with --onsets last=N, "
+                f"from 1 to {math.ceil(room)}"
+                + ("" if repeats else ", or --onsets changes if no code repeats")
             )
         each = np.repeat(np.arange(len(track)), np.where(even, counts, 1).clip(1))
         onsets = track.onsets[each] + pace * (np.arange(len(each)) - np.searchsorted(each, each))
         tracks[name] = Events.at(onsets, track.codes[each], held=np.where(even, pace, track.held)[each])
         note(
-            f"{name} in {source.name} holds each code for whole trials of {pace / source.rate():.4g} s, so "
+            f"{owner} holds each code for whole trials of {pace / source.rate():.4g} s, so "
             f"{len(each) - len(track)} repeat(s) were added; --onsets changes takes each stretch as one trial"
         )
     return replace(source, tracks=tracks)

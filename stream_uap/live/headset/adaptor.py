@@ -95,8 +95,8 @@ class UnitProbe:
 class _Track:
     """The events of the trigger channel `row`, or of a marker stream, to which `meaning` gives a number."""
 
-    def __init__(self, meaning: Callable[[object], int | None], row: int | None, trigger: Trigger) -> None:
-        self._meaning, self._row, self._trigger = meaning, row, trigger
+    def __init__(self, meaning: Callable[[object], int | None], row: int | None) -> None:
+        self._meaning, self._row, self._trigger = meaning, row, Trigger()
         self._markers: list[tuple[float, int]] = []
 
     def mark(self, time: float, marker: object) -> None:
@@ -144,8 +144,7 @@ class Adaptor:
         self._resampler = Resampler(self._ratio) if self._ratio != 1 else None
         self._grid = SampleGrid(layout.sfreq, layout.n_channels, reach=max(0, task.window[1]) + 5)
         self._unit = UnitProbe(layout, unit, say)
-        self._marked = _Track(labels.of, layout.trigger, Trigger())
-        self._coded = _Track(code_in, layout.codes, Trigger(0))  # a channel may hold each code until the next
+        self._marked, self._coded = _Track(labels.of, layout.trigger), _Track(code_in, layout.codes)
         self._onsets: deque[tuple[int, int]] = deque()
         self._hop = max(1, task.samples(hop)) if hop else None
         self._next_window = max(0, -task.delay)
