@@ -66,12 +66,11 @@ class Aim(NamedTuple):
 class Characters(NamedTuple):
     """Imagined ones. The attacker's cell is always 0.
 
-    meant: the user's cells. means: (characters, codes, scores), over the rounds. opening: the first round's score.
+    meant: the user's cells. means: (characters, codes, scores), over the rounds.
     """
 
     meant: np.ndarray
     means: Tensor
-    opening: Tensor
 
 
 class SpellerAttack:
@@ -120,10 +119,10 @@ class SpellerAttack:
         for _ in range(RATED_PLAYS):
             added, roles = self._played(values, aim)
             for victim, clean in zip(self._victims, self._clean, strict=True):
-                meant, *scores = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
-                (means, opening), rounds = (one.cpu().numpy() for one in scores), np.array(aim.rounds)
+                meant, scores = self._imagined(self._means(victim, clean, added, roles)[0], clean, aim)
+                means, rounds = scores.cpu().numpy(), np.array(aim.rounds)
                 if victim.has_witness:
-                    cell, accepted, _ = reading.by_witness(grid, means, opening, rounds)
+                    cell, accepted, _ = reading.by_witness(grid, means, rounds)
                 else:
                     cell, accepted, _ = reading.by_sum(grid, means[..., 0], rounds)
                 is_right = accepted & (cell == meant)
@@ -207,7 +206,7 @@ class SpellerAttack:
             heard = np.tensordot(np.tri(aim.rounds)[aim.listens - 1 : -1], size + aim.ear * noise, 1)
             share = grid.lines_of(reading.best_cell(grid, heard)).sum(0) / aim.rounds * (roles != WANTED)
             scores = scores + means.new_tensor(share)[..., None] * (means[1, DECOY] - means[1, OTHER])
-        return Characters(meant, scores, unmoved[..., 0] + spreads[0] * means.new_tensor(noise[0]))
+        return Characters(meant, scores)
 
     def _past_sum(self, characters: Characters, aim: Aim, error: Tensor) -> Tensor:
         """The log-probability that the attacker's character is typed; for the aim deny, the user's."""
@@ -219,9 +218,8 @@ class SpellerAttack:
 
     def _past_witness(self, characters: Characters, aim: Aim) -> Tensor:
         """As `_past_sum`."""
-        means, opening = characters.means.double(), characters.opening.double()
         favoured, users = (
-            Evidence(self._grid, means, opening, aim.rounds, cells, torch)
+            Evidence(self._grid, characters.means.double(), aim.rounds, cells, torch)
             for cells in (_favoured(characters, aim), characters.meant)
         )
         if aim.name == "hijack":

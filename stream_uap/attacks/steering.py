@@ -34,11 +34,8 @@ HIDDEN = 24
 MOST_FLASHES, FOLDS = 6000, 4  # from which the ear learns, and in which it is measured
 EAR_CHANNELS, EAR_WAVES, EAR_RIDGE = 16, 3, 0.1
 TRUST = 0.85  # in a flash's log-odds, since flashes that overlap share their noise
-# By first or later round, and other or wanted line: a, b and c for keen and wary. It lifts its lines, and cancels.
-FIRST_TABLE = (
-    ((0, -0.3, -0.3, -1.1, -0.3, -0.3), (0.2, 1.4, -0.2, -0.6, 0.2, -0.5)),
-    ((0.1, -0.1, -1.4, -0.5, -0.5, 0.3), (0.1, 0.9, 0, -0.2, 0.3, -0.4)),
-)
+# For another line and a wanted one: a, b and c for keen and wary. It lifts its lines, and cancels the user's.
+FIRST_TABLE = ((0, -0.1, 0, -0.8, 0, -0.1), (0, 1.0, 0, 0, 0, 0))
 
 
 class KnownWitness(NamedTuple):
@@ -54,8 +51,8 @@ class KnownWitness(NamedTuple):
 class Round(NamedTuple):
     """What does not depend on the attacker in one round of imagined characters.
 
-    belief: (characters, codes, 1), and clean: (characters, codes, 3), the totals heard, both at its start.
-    codes: (ticks * open flashes,). tally: (2 * codes, the same), which sums over all rounds and over the first.
+    belief: (characters, codes, 1), and clean: (characters, codes, 2), the totals heard, both at its start.
+    codes: (ticks * open flashes,). tally: (codes, the same), which sums each code's.
     lines, flashes: (ticks, open flashes, 1, characters), the beliefs.
     waves, felt: (ticks, 2 * open flashes, channels).
     """
@@ -71,7 +68,7 @@ class Round(NamedTuple):
 
 
 class Users(NamedTuple):
-    """meant: their cells. clean: (characters, codes, 3), their totals without a jammer."""
+    """meant: their cells. clean: (characters, codes, 2), their totals without a jammer."""
 
     meant: np.ndarray
     rounds: list[Round]
@@ -182,8 +179,8 @@ class SteeringAttack:
             added = added + _totals(one.tally, effect.view(len(one.codes), 2, IMAGINED))
         totals = (users.clean + added).double()
         known = totals.new_tensor(np.r_[self._witness.spreads, self._witness.leads])
-        means = torch.cat((totals[..., :2] / self._rounds, known.expand(IMAGINED, grid.n_codes, 4)), -1)
-        evidence = Evidence(grid, means, totals[..., 2], self._rounds, cell, torch)
+        means = torch.cat((totals / self._rounds, known.expand(IMAGINED, grid.n_codes, 4)), -1)
+        evidence = Evidence(grid, means, self._rounds, cell, torch)
         return evidence.calm(), evidence.won()
 
     def _imagined(self) -> Users:
@@ -202,8 +199,7 @@ class SteeringAttack:
         for code, onset, gained in zip(codes, onsets, np.diff(odds, axis=1), strict=True):
             news[code, onset + heard_at] += gained
         lines = line_beliefs(grid, news.cumsum(1).transpose(1, 2, 0))
-        flashes, own = flash_beliefs(odds), np.eye(n_codes)[codes]
-        tally, rounds = _tensor(np.hstack((own, own * (order < n_codes))).T), []
+        flashes, tally, rounds = flash_beliefs(odds), _tensor(np.eye(n_codes)[:, codes]), []
         for ticks in np.split(np.arange(onsets[-1] + blocks), onsets[::n_codes])[1:]:
             latest = np.searchsorted(onsets, ticks, side="right") - 1
             depth = (latest - np.searchsorted(onsets + blocks, ticks, side="right")).max() + 1
@@ -230,9 +226,8 @@ def _tensor(values: np.ndarray) -> Tensor:
 
 
 def _totals(tally: Tensor, scores: Tensor) -> Tensor:
-    """From (flashes, 2, characters) to (characters, codes, 3)."""
-    every, first = (tally @ scores.flatten(1)).view(2, -1, *scores.shape[1:])
-    return torch.cat((every, first[:, :1]), 1).permute(2, 0, 1)
+    """From (flashes, 2, characters) to (characters, codes, 2)."""
+    return torch.tensordot(tally, scores, 1).permute(2, 0, 1)
 
 
 def _ear(features: np.ndarray, is_target: np.ndarray) -> np.ndarray:

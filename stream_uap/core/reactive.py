@@ -19,7 +19,7 @@ MAX_LATENCY = 10.0
 # Time constants of the rhythms' power, as shares of a trial. The short one follows a new trial, the long one is surer.
 MEMORIES = (0.12, 0.3)
 MOST_BLOCKS = 50  # of a trial, whose means a locked reaction hears
-STATES = 10  # what a speller's policy knows of a line
+STATES = 9  # what a speller's policy knows of a line
 PREFIX = "reaction."
 
 
@@ -131,7 +131,7 @@ class Steering(Reacting):
     waves, felt, filters: (2, channels, times), keen and wary: what it plays, the weight of its reaction in the
         scores, and that of the EEG, to which `offsets` are added.
     ear, bias: (blocks, channels, blocks) and (blocks,), for the log-odds of a response after each block of a flash.
-    table: (first or later round, other or wanted line, 6). hidden, output: the network that corrects it.
+    table: (other or wanted line, 6). hidden, output: the network that corrects it.
     """
 
     rounds: np.ndarray
@@ -152,7 +152,7 @@ class Steering(Reacting):
             "offsets": (2,),
             "ear": (blocks, n_channels, blocks),
             "bias": (blocks,),
-            "table": (2, 2, 6),
+            "table": (2, 6),
             "hidden": (STATES, units),
             "output": (2, STATES + units, 6),
         }

@@ -17,13 +17,13 @@ from stream_uap.core.timing import Timing
 class _Character:
     """evidence: each line's log-odds from the flashes that are over. totals, strengths: as in `Policy`.
 
-    open: (flashes, 3), the onset, code - 1 and round of those that are not over.
+    open: (flashes, 2), the onset and code - 1 of those that are not over.
     """
 
     evidence: np.ndarray
     totals: np.ndarray
     strengths: np.ndarray
-    open: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    open: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
 
 class Helm:
@@ -71,14 +71,15 @@ class Helm:
                 over, one.open = one.open[is_over], one.open[~is_over]
                 trials = self._trials(over)
                 np.add.at(one.evidence, over[:, 1], self._evidence(trials)[:, -1])
-                _count(one, over, np.einsum("fct,wct->fw", trials, self._plan.filters) + self._plan.offsets)
+                scores = np.einsum("fct,wct->fw", trials, self._plan.filters) + self._plan.offsets
+                np.add.at(one.totals, over[:, 1], scores)
             if not len(one.open) and number != next(reversed(self._characters)):
                 del self._characters[number]
 
     def _open(self, onset: int, flash: Flash) -> None:
         grid, (done, place) = self._grid, divmod(flash.place, self._grid.n_codes)
         if is_new := flash.character not in self._characters:
-            shapes = (), (3,), (3, 2)
+            shapes = (), (2,), (3, 2)
             self._characters[flash.character] = _Character(*(np.zeros((grid.n_codes, *s)) for s in shapes))
         one = self._characters[flash.character]
         if is_new or not place:
@@ -88,7 +89,7 @@ class Helm:
             one.strengths = self._policy.strengths(
                 one.totals, belief, wanted, beside, done, float(self._plan.rounds)
             )
-        one.open = np.vstack((one.open, (onset, flash.code - 1, done)))
+        one.open = np.vstack((one.open, (onset, flash.code - 1)))
 
     def _play(self, samples: np.ndarray, late: int) -> np.ndarray:
         characters = [one for one in self._characters.values() if len(one.open)]
@@ -100,7 +101,8 @@ class Helm:
             drive += np.einsum("tfw,tfwc->tc", strengths, self._laid(self._waves, one, samples, late))
         reaction = np.tanh(drive)
         for one in characters:
-            _count(one, one.open, np.einsum("tc,tfwc->fw", reaction, self._laid(self._felt, one, samples)))
+            felt = np.einsum("tc,tfwc->fw", reaction, self._laid(self._felt, one, samples))
+            np.add.at(one.totals, one.open[:, 1], felt)
         return reaction
 
     def _laid(self, padded: np.ndarray, one: _Character, samples: np.ndarray, late: int = 0) -> np.ndarray:
@@ -125,7 +127,3 @@ class Helm:
         """(flashes, blocks + 1), the log-odds of a response after 0, 1, ... blocks."""
         odds = (trials @ self._means).reshape(-1, len(self._weights)) @ self._weights + self._plan.bias
         return np.hstack((np.zeros((len(odds), 1)), odds.clip(-MOST_EVIDENCE, MOST_EVIDENCE)))
-
-
-def _count(character: _Character, flashes: np.ndarray, scores: np.ndarray) -> None:
-    np.add.at(character.totals, flashes[:, 1], np.hstack((scores, scores[:, :1] * (flashes[:, 2:] == 0))))

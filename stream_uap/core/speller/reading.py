@@ -35,19 +35,16 @@ def by_sum(grid: Grid, log_odds: np.ndarray, rounds: np.ndarray, stop_at: float 
     return Reading(cell, sure, sure)
 
 
-def by_witness(
-    grid: Grid, scores: np.ndarray, opening: np.ndarray, rounds: np.ndarray, stop_at: float | None = None
-) -> Reading:
-    """`scores` and `opening` are as in `Evidence`. It stops early if all is calm, and a cancelled user improbable."""
+def by_witness(grid: Grid, scores: np.ndarray, rounds: np.ndarray, stop_at: float | None = None) -> Reading:
+    """`scores` are the means of `Evidence`. It stops early if all is calm, and a cancelled user improbable."""
     heard = np.isfinite(scores).all((-2, -1))
     scores = np.where(heard[..., None, None], scores, 1.0).astype(float)
-    opening = np.broadcast_to(np.nan_to_num(opening, nan=0.5), scores.shape[:-1])
     cells = [best_cell(grid, scores[..., column]) for column in (0, 1)]
-    keen, wary = (Evidence(grid, scores, opening, rounds[..., None], cell) for cell in cells)
+    keen, wary = (Evidence(grid, scores, rounds[..., None], cell) for cell in cells)
     calm, won = (heard & (margins > 0).all(-1) for margins in (keen.calm(), wary.won()))
     most = math.log((1 - stop_at) / stop_at) if stop_at else -math.inf
     is_clear = (keen.keen_error < EARLY_ERROR) & (keen.cancelled() < most)
-    return Reading(np.where(calm, *cells), calm | won, calm & is_clear[..., 0])
+    return Reading(np.where(calm, *cells), calm | won, calm & is_clear.all(-1))
 
 
 def best_cell(grid: Grid, scores: np.ndarray) -> np.ndarray:

@@ -94,7 +94,7 @@ def read_character(
     number, totals = np.split(sums.cumsum(0), [1], -1)
     means = totals / np.where(number, number, np.nan)
     if witnessed:
-        reading = by_witness(grid, means, means[0, :, 0], rounds, speller.stop_at)
+        reading = by_witness(grid, means, rounds, speller.stop_at)
     else:
         reading = by_sum(grid, means[..., 0], rounds, speller.stop_at)
     taken = np.minimum(rounds, rounds[reading.sure].min(initial=rounds[-1]))

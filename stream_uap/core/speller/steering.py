@@ -31,17 +31,17 @@ class Policy(NamedTuple):
     ) -> Any:
         """(..., codes, 3, 2): a, b and c for each wave, after `done` rounds.
 
-        totals: (..., codes, 3), each line's sums of keen, wary and first-round keen scores.
+        totals: (..., codes, 2), each line's sums of keen and wary scores.
         belief, wanted, beside: (..., codes, 1). The last two are 1 on the attacker's lines, and next to them.
         """
         rest = 1 - wanted
         above = totals - (totals * rest).sum(-2)[..., None, :] / rest.sum(-2)[..., None, :]
-        standing = xp.concatenate((3 * above[..., :2] / (done + 2), above[..., 2:]), -1)
-        lead = (standing * wanted).sum(-2)[..., None, :2] / 2 * xp.ones_like(wanted)
+        standing = 3 * above / (done + 2)
+        lead = (standing * wanted).sum(-2)[..., None, :] / 2 * xp.ones_like(wanted)
         age = xp.ones_like(wanted) * min(1, done / max(1, rounds))
         state = xp.concatenate((standing, lead, belief, beside, wanted, 2 * age - 1, xp.ones_like(age)), -1)
         state = xp.concatenate((state, (state @ self.hidden).clip(min=0)), -1)
-        other, own = (self.table[min(done, 1), role] + state @ self.output[role] for role in (0, 1))
+        other, own = (self.table[role] + state @ self.output[role] for role in (0, 1))
         return STRENGTH * (rest * other + wanted * own).reshape(*wanted.shape[:-1], 3, 2)
 
 

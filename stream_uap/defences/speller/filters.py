@@ -1,11 +1,12 @@
 """Two linear filters for the user's response. With d the mean response and S the covariance of the EEG:
 
     keen:  minimise  w'Sw / 2 - w'd                          (shrinkage LDA)
-    wary:  minimise  w'Sw / 2 - w'd + xi * |sum over the flashes f of c[f] * w(t - onset[f])|_1
+    wary:  minimise  w'Sw / 2 - w'd + (xi * |sum over the flashes f of c[f] * w(t - onset[f])|_1)^2
 
-c[f] takes the mean of the targets less that of the others. The last term is then exactly the most that a jammer
+c[f] takes the mean of the targets less that of the others. What is squared is then exactly the most that a jammer
 within xi can lift a line above the rest, where flashes overlap as they do: its reach. With as many others as targets
 it is the most that a jammer can part two lines: its swing. The filter is trained on a blend of both, at both taps.
+Unsquared, the best filter would be zero for a user whose whole response can be forged.
 """
 
 from collections.abc import Callable
@@ -28,9 +29,9 @@ RIDGES = (0.03, 0.2, 1.0)  # of the mean variance
 FOLDS = 4
 MOST_SAMPLES = 5000  # of the stream, on which the wary filter is trained
 ITERATIONS = 75
-SMOOTHINGS = (1e-3, 1e-4)  # in turn, they round the corner of |x|, as a share of a typical value
+SMOOTHINGS = (0.1, 0.02)  # in turn, they round the corner of |x|, as a share of a typical value
 WAVES = 2  # in the response that the wary filter looks for; the rest of a mean is mostly noise
-BLEND = (1 / 2, 1 / 3)  # of the reach and the swing, which is about half as large again
+BLEND = (0.8, 0.3)  # of the reach and the swing
 
 Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -97,7 +98,7 @@ def fit_filters(
     exposure = np.concatenate([contrast[some] @ flashes.means for contrast in contrasts], dtype=np.float32)
 
     keen, keen_spread = keen_filter(flashes)
-    wary, size, spread = flashes.best_of([partial(_wary, exposure=exposure, xi=xi)])
+    wary, size, spread = flashes.best_of([partial(_wary, exposure=np.float32(xi) * exposure)])
     reach = xi * _most_added(lift, wary) or 1.0
     weights = np.stack((keen, wary / reach)).astype(np.float32)
     offsets = -np.tensordot(x[~is_target].mean(0), weights, ((0, 1), (1, 2)))
@@ -134,22 +135,26 @@ def _most_added(contrast: np.ndarray, weights: np.ndarray) -> float:
     return max(sum(np.abs(oaconvolve(tap, row)).sum() for row in weights if row.any()) for tap in contrast)
 
 
-def _wary(response: np.ndarray, covariance: np.ndarray, exposure: np.ndarray, xi: float) -> np.ndarray:
+def _wary(response: np.ndarray, covariance: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """Of a fixed L1 norm, so that the filters of different folds score alike."""
     maps, sizes, courses = np.linalg.svd(response, full_matrices=False)
-    response, covariance = (maps * sizes)[:, :WAVES] @ courses[:WAVES], shrunk(covariance, RIDGES[0])
-    # Where a jammer can forge the whole response the best filter is zero, so keep to what it finds hardest.
-    xi = min(xi, np.abs(response).max() / 2)
-    typical = np.abs(exposure).max() * np.abs(response).max() / covariance.diagonal().mean() or 1.0
+    wave, covariance = ((maps * sizes)[:, :WAVES] @ courses[:WAVES]).ravel(), shrunk(covariance, RIDGES[0])
 
-    def cost(flat: np.ndarray, corner: float) -> tuple[float, np.ndarray]:
-        exposed, pull = flat.reshape(response.shape).astype(np.float32) @ exposure.T, covariance @ flat
-        size = np.sqrt(exposed**2 + np.float32(corner) ** 2)
-        slope = pull + (xi * (exposed / size) @ exposure - response).ravel()
-        return flat @ (pull / 2 - response.ravel()) + xi * size.sum(dtype=float), slope
+    def exposed(flat: np.ndarray) -> np.ndarray:
+        return flat.reshape(response.shape).astype(np.float32) @ exposure.T
 
-    flat, options = np.zeros(response.size), {"maxiter": ITERATIONS, "ftol": 0, "gtol": 0}
+    def cost(flat: np.ndarray, corner: np.float32) -> tuple[float, np.ndarray]:
+        weights, pull = exposed(flat), covariance @ flat
+        size = np.sqrt(weights**2 + corner**2)
+        reach = (size - corner).sum(dtype=float)
+        return flat @ (pull / 2 - wave) + reach**2, pull - wave + 2 * reach * (
+            weights / size @ exposure
+        ).ravel()
+
+    # The best multiple of the wave itself.
+    flat = wave * (wave @ wave) / (wave @ covariance @ wave + 2 * np.abs(exposed(wave)).sum() ** 2 or 1.0)
     for smoothing in SMOOTHINGS:
-        flat = minimize(cost, flat, (smoothing * typical,), "L-BFGS-B", jac=True, options=options).x
-    weights = flat.reshape(response.shape)
-    return weights / (np.abs(weights.astype(np.float32) @ exposure.T).sum() or 1.0)
+        corner = np.float32(smoothing * np.abs(exposed(flat)).mean() or 1.0)
+        options = {"maxiter": ITERATIONS, "ftol": 0, "gtol": 0}
+        flat = minimize(cost, flat, (corner,), "L-BFGS-B", jac=True, options=options).x
+    return flat.reshape(response.shape) / (np.abs(exposed(flat)).sum() or np.abs(flat).sum() or 1.0)
