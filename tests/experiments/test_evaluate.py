@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_uap import InputError, ResultWarning, Template, craft, evaluate, train
+from stream_uap import InputError, ResultWarning, Template, craft, evaluate, load_recording, train
 from stream_uap.core.template import Budget
 from stream_uap.defences.admit.masks import draw_masks
 from stream_uap.defences.runtime import Session
@@ -27,6 +27,19 @@ def test_the_detector_rejects_about_the_stated_share_of_clean_trials(tiny_record
     assert 0.15 < evaluate(tiny_recording, model)["defences"]["reconstruct"]["clean"]["rejected"] < 0.6
     broken = evaluate(tiny_recording, replace(model, settings=model.settings | {"false_rejects": 0.01}))
     assert "reconstruct rejects far more clean trials" in broken["warnings"][0] and "warning: " in str(broken)
+
+
+def test_the_detector_allows_for_a_recording_that_goes_on_drifting():
+    """Without the allowance it rejects over half of these test trials."""
+    recording, rng = load_recording("p300.rec.npz"), np.random.default_rng(0)
+    signal = recording.signal.astype(np.float32)
+    for split, level in (("validation", 0.5), ("test", 0.7)):
+        for run in recording.runs_of(split):
+            samples = signal[run.start : run.stop]
+            samples += level * samples.std() * rng.standard_normal(samples.shape)
+    drifting = replace(recording, signal=signal)
+    model = train(drifting, defences="reconstruct", steps=200, device="cpu")
+    assert evaluate(drifting, model)["defences"]["reconstruct"]["clean"]["rejected"] < 0.05
 
 
 def test_no_finer_a_quantile_is_claimed_than_the_data_supports(tiny_recording):

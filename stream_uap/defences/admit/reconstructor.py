@@ -145,6 +145,7 @@ def _noisy(x: Tensor, task: Task) -> Tensor:
 def calibrate(reconstructor: Reconstructor, train: Trials, validation: Trials, false_rejects: float) -> float:
     """Set both thresholds so that together they reject this share of clean windows.
 
+    On EEG they also allow for as much drift again as lies between the two splits, as when an electrode comes loose.
     Returns the share that was used: n independent windows cannot fix one finer than 1 / n.
     """
     if reconstructor.image:
@@ -153,13 +154,15 @@ def calibrate(reconstructor: Reconstructor, train: Trials, validation: Trials, f
         # One short stretch shows too little of how EEG changes, and so small an autoencoder learns nothing by heart.
         splits = [_stretches(split) for split in (train, validation)]
         independent = sum(len(split.stream) // split.task.n_times for split in splits)
-    errors = torch.cat(
-        [in_batches(lambda x: reconstructor.errors(x, reconstructor.rebuild(x)), split) for split in splits]
-    )
-    errors = errors[errors.isfinite().all(1)]
+    by_split = [
+        in_batches(lambda x: reconstructor.errors(x, reconstructor.rebuild(x)), one) for one in splits
+    ]
+    by_split = [errors[errors.isfinite().all(1)] for errors in by_split]
+    errors, usual = torch.cat(by_split), torch.stack([one.median(0).values for one in by_split]) + FLAT
     share = max(false_rejects, 1 / (independent + 1))
     each = errors.quantile(1 - share, dim=0).clamp(min=1e-12)
-    reconstructor.thresholds.copy_(each * (errors / each).amax(1).quantile(1 - share, interpolation="higher"))
+    together = (errors / each).amax(1).quantile(1 - share, interpolation="higher")
+    reconstructor.thresholds.copy_(each * together * usual.amax(0) / usual.amin(0))
     return share
 
 
