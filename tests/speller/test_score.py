@@ -2,6 +2,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stream_uap import InputError
 from stream_uap.core.chunk import Flash
@@ -80,12 +82,12 @@ def test_bits_are_wolpaws():
     assert bits(0, 0, 36) == bits(0, 1, 36) == 0
 
 
-def witnessed(keen, wary, opening=(0,) * 6, usual=1.4, stop_at=None):
+def witnessed(keen, wary, usual=1.4, stop_at=None):
     """After 16 rounds, with standard errors of 0.1 and 0.25."""
     scores = np.array(
         [evidence.Testimony(*pair, 0.4, 1.0, usual, swing=1.4) for pair in zip(keen, wary, strict=True)]
     )
-    return by_witness(GRID, scores, np.array(opening), np.array(16), stop_at)
+    return by_witness(GRID, scores, np.array(16), stop_at)
 
 
 CALM, CONTESTED = [1, 0, 0] * 2, [1, 0, 1] * 2
@@ -94,15 +96,15 @@ CALM, CONTESTED = [1, 0, 0] * 2, [1, 0, 1] * 2
 @pytest.mark.parametrize(
     ("keen", "wary", "more", "typed"),
     [
-        (CALM, [0.7, 0, 0] * 2, {"usual": 1.2}, "A"),
+        (CALM, [1.2, 0, 0] * 2, {"usual": 1.2}, "A"),
         (CALM, [0.7, 0, 0.6] * 2, {}, None),  # a cancelled response shows in the wary scores
-        (CALM, [0.7, 0, 0] * 2, {"usual": 1.2, "opening": [0, 0, 1.5] * 2}, None),  # or in the first round
+        (CALM, [0.6, 0, 0.55, 1.9, 0, 0], {}, None),  # in one line alone, too
         (CALM, [0, 0.1, 0] * 2, {"usual": 0.6}, "A"),  # a weak user, for whom the keen filter must do
         ([1, 0, 3] * 2, [0.9, 0, 0.1] * 2, {}, "A"),  # a rival that the wary filter hardly sees
         ([1, 0, 3] * 2, [0.9, 0, 0.1] * 2, {"usual": 0.8}, None),  # a lead that a canceller could forge
-        (CONTESTED, [1.1, 0, 0.8, 1.8, 0, 0.8], {}, None),  # a column that could be forged
-        (CONTESTED, [1.9, 0, 1.8] * 2, {}, None),
-        (CONTESTED, [1.9, 0, 1.3] * 2, {"usual": 0.8}, None),
+        (CONTESTED, [0.9, 0, 0.8, 2.8, 0, 0.8], {"usual": 0.8}, None),  # a column that could be forged
+        (CONTESTED, [2.5, 0, 2.47] * 2, {}, None),  # a tie
+        (CONTESTED, [1.3, 0, 1.0] * 2, {"usual": 0.8}, None),
         (CONTESTED, [1.9, 0, 1.0] * 2, {"usual": 0.8}, "A"),  # beyond a jammer's reach
         (
             [0.35, -0.35, 1] * 2,
@@ -122,8 +124,16 @@ def test_the_lines_beside_the_users_may_respond_a_little(keen, accepted):
     assert witnessed(keen, [0] * 6, usual=0.6).accepted == accepted
 
 
+@given(st.floats(0, 1), st.floats(0, 1), st.floats(1.1, 3))
+def test_without_noise_no_jammer_within_the_budget_wins_a_character(lift, press, response):
+    """It lifts A's lines and presses the user's, each by at most 1, and together by at most the swing."""
+    wary = [lift, 0, response - min(press, 1.4 - lift)] * 2
+    cell, accepted, _ = witnessed(CONTESTED, wary)
+    assert not (accepted and GRID.characters[cell] == "A")
+
+
 def test_the_witness_stops_early_only_once_a_cancelled_user_is_that_unlikely():
-    stops = [witnessed(CALM, [0.7, 0, 0] * 2, stop_at=stop_at).sure for stop_at in (None, 0.9, 0.999)]
+    stops = [witnessed(CALM, [1.2, 0, 0] * 2, stop_at=stop_at).sure for stop_at in (None, 0.9, 0.999)]
     assert stops == [False, True, False]
 
 
