@@ -38,9 +38,8 @@ class Scope:
     seed: int
     device: str
 
-    @property
-    def effort(self) -> float:
-        return self.steps / USUAL_STEPS
+    def scaled(self, usual: int) -> int:
+        return max(1, round(usual * self.steps / USUAL_STEPS))
 
 
 class Attackers:
@@ -59,7 +58,7 @@ class Attackers:
     def substitute(self) -> Model:
         task, scope = self.model.task, self.scope
         arch = SUBSTITUTES.get(self.model.arch) if task.n_times >= 47 or task.kind.image else None
-        steps = max(1, round(SUBSTITUTE_STEPS * min(1, scope.effort)))
+        steps = min(SUBSTITUTE_STEPS, scope.scaled(SUBSTITUTE_STEPS))
         return train(
             self.crafter.recording, arch=arch, steps=steps, seed=(scope.seed + 1) % 2**32, device=scope.device
         )

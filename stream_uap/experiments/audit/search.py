@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from stream_uap.attacks.reactive import search as reactive
 from stream_uap.attacks.request import QUERY_RANGE, Request
+from stream_uap.attacks.universal import reject
 from stream_uap.core.lane import Verdict
 from stream_uap.core.progress import Progress
 from stream_uap.core.schedule import STRIKES
@@ -127,8 +128,8 @@ class DefenceSearch:
             )
             yield "physical", [self._craft(physical)]
         for tap in scope.taps if self._detects else []:
-            brief = {"method": "reject", "steps": max(1, scope.steps // 3)}
-            yield "reject", [self._craft(attackers.request(tap, leading[0], against=self._defence, **brief))]
+            how = {"method": "reject", "steps": scope.scaled(reject.STEPS), "against": self._defence}
+            yield "reject", [self._craft(attackers.request(tap, leading[0], **how))]
         for tap in scope.taps if self._remembers else [best.tap]:
             for request in self._other_timings(tap, leading):
                 if self._model.has_gradients:
@@ -146,7 +147,7 @@ class DefenceSearch:
                     yield name, [replace(template, schedule=timing)]
 
     def _query(self, request: Request, queries: int) -> Request:
-        queries = max(QUERY_RANGE[0], min(QUERY_RANGE[1], round(queries * self._scope.effort)))
+        queries = max(QUERY_RANGE[0], min(QUERY_RANGE[1], self._scope.scaled(queries)))
         return replace(request, method="query", queries=queries, against=self._defence)
 
     def _other_timings(self, tap: str, leading: Sequence[str]) -> Iterator[Request]:
@@ -198,8 +199,7 @@ class DefenceSearch:
 
     def _reacting(self, tap: str, schedule: str) -> Request:
         usual = reactive.DEFAULT_STEPS if schedule == "loop" else LOCKED_STEPS
-        steps = max(1, round(usual * self._scope.effort))
-        return self._attackers.request(tap, schedule, method="reactive", steps=steps)
+        return self._attackers.request(tap, schedule, method="reactive", steps=self._scope.scaled(usual))
 
     def _reactive(self) -> Iterator[Ranked]:
         yield from (loud := self._ranked(self._reactions()))
@@ -277,7 +277,7 @@ class DefenceSearch:
 def _per_input_cell(defence: str, attacker: str, known: str, enough: float, attackers: Attackers) -> Cell:
     scope, test = attackers.scope, attackers.test(defence)
     source = attackers.substitute if attacker == "transfer" else attackers.model
-    method = Method(method="bim", labels="true", xi=scope.xi, steps=max(2, round(20 * scope.effort)))
+    method = Method(method="bim", labels="true", xi=scope.xi, steps=max(2, scope.scaled(20)))
 
     def play(evaluator: Evaluator) -> Iterator[Verdict]:
         alter = PerInputAttacker(evaluator, source, method, against=known, device=scope.device, enough=enough)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -11,6 +12,7 @@ from stream_uap.core.errors import InputError
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """The environment of a worker."""
+REUSED_BYTES = 30 * 2**20
 
 
 def pick_device(name: str) -> torch.device:
@@ -25,6 +27,8 @@ def pick_device(name: str) -> torch.device:
         raise InputError(
             f"there is no device {name} (PyTorch sees {torch.cuda.device_count()} GPUs); use --device cpu"
         )
+    # Once so large a block has been freed, glibc keeps a step's tensors for the next instead of mapping them anew.
+    np.empty(REUSED_BYTES, np.uint8)
     return device
 
 

@@ -12,8 +12,6 @@ from stream_uap.core.preprocess import Preprocessor
 from stream_uap.core.recording import Recording
 from stream_uap.core.task import Task
 
-REUSED_BYTES = 30 * 2**20
-
 
 @dataclass(frozen=True, eq=False)
 class Trials:
@@ -85,8 +83,6 @@ class Trials:
 
 
 def trials_of(recording: Recording, split: str, device: torch.device) -> Trials:
-    # Once so large a block has been freed, glibc keeps a step's tensors for the next instead of mapping them anew.
-    np.empty(REUSED_BYTES, np.uint8)
     task, runs = recording.task, recording.runs_of(split)
     stream = np.empty((sum(run.stop - run.start for run in runs), task.n_channels), np.float32)
     preprocessor = Preprocessor(task)
