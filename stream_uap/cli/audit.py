@@ -42,9 +42,8 @@ def command(
     from stream_uap.ui.audit import print_audit
 
     data, victim = options.RECORDING(recording), options.MODEL(model)
-    path = out and options.output(
-        out, recording, "", overwrite=overwrite, inputs=[model, *settings["templates"]]
-    )
+    inputs = (recording, model, *settings["templates"])
+    path = out and options.output(out, recording, "", overwrite=overwrite, inputs=inputs)
     found: Any = options.watched(stream_uap.audit, data, victim, **settings)
     try:
         if as_json:

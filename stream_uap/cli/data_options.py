@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,14 +71,23 @@ TRIGGERS = "The channel, array, marker stream or side-car file that holds the ev
 LABELS = "An array, column or file with a label for each event, or for each sample."
 
 
-def import_command(files: tuple[str, ...], chosen: Mapping[str, Any]) -> str:
-    return shlex.join(["stream-uap", "import", *files, *options.flags(chosen)])
+def import_command(files: tuple[str, ...], facts: Mapping[str, Any], chosen: Mapping[str, Any]) -> str:
+    """What these facts of the files suggest, with the options that the user has given."""
+    given = {name: value for name, value in chosen.items() if value}
+    return shlex.join(["stream-uap", "import", *files, *options.flags(facts["suggested"] | given)])
 
 
-def save(recording: "Recording", path: Path, *, overwrite: bool, as_json: bool) -> None:
+def write(
+    path: Path, make: Callable[..., "Recording"], overwrite: bool, as_json: bool, **chosen: Any
+) -> None:
+    """Make a recording, say what was noted on the way, save it and describe it."""
     from stream_uap.data.describe import of_recording
     from stream_uap.ui.info import print_facts
 
+    notes: list[str] = []
+    recording = options.watched(make, note=notes.append, **chosen)
+    for note in notes:
+        options.say(note)
     recording.save(path, overwrite=overwrite)
     facts = {"file": str(path), **of_recording(recording)}
     if as_json:

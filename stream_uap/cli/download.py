@@ -42,8 +42,4 @@ def command(
 
     stem = name.casefold().rpartition(":")[2] + ("" if subject is None else f"-{subject}")
     path = options.output(out, stem, ".rec.npz", overwrite=overwrite)
-    notes: list[str] = []
-    recording = options.watched(fetch, name, subject=subject, note=notes.append, **chosen)
-    for note in notes:
-        options.say(note)
-    data_options.save(recording, path, overwrite=overwrite, as_json=as_json)
+    data_options.write(path, fetch, overwrite, as_json, name=name, subject=subject, **chosen)

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -36,25 +37,19 @@ def command(files: tuple[str, ...], out: str | None, overwrite: bool, as_json: b
     from stream_uap.data.describe import of_sources
     from stream_uap.data.importing.importer import EventsNeeded, import_recording
     from stream_uap.ui.info import print_facts
-    from stream_uap.ui.progress import progress_bars
 
+    if pair := next((name for name in files if "=" in name and not Path(name).expanduser().exists()), None):
+        raise InputError(f"{pair} is no file; list --events with commas and no spaces, as in 1=left,2=right")
     inputs = (*files, *chosen["triggers"], *chosen["labels"])
-    path = options.output(
-        out, files[0].replace(".rec.npz", "-pooled.rec.npz"), ".rec.npz", overwrite=overwrite, inputs=inputs
-    )
-    notes: list[str] = []
+    named = files[0].replace(".rec.npz", "-pooled.rec.npz")
+    path = options.output(out, named, ".rec.npz", overwrite=overwrite, inputs=inputs)
     try:
-        with progress_bars() as progress:
-            recording = import_recording(files, note=notes.append, progress=progress, **chosen)
+        data_options.write(path, import_recording, overwrite, as_json, files=files, **chosen)
     except EventsNeeded as needed:
         facts = of_sources(needed.sources)
         print_facts(facts, stderr=as_json)
-        given = {name: value for name, value in chosen.items() if value}
-        line = data_options.import_command(files, facts["suggested"] | given | {"out": out})
+        line = data_options.import_command(files, facts, chosen | {"out": out})
         ask = "say which events are trials, and name their classes"
         if "events" not in facts["suggested"]:
             ask = "found no events (`stream-uap replay` plays the file without); say where they are"
         raise InputError(f"{ask}, as in\n{line}") from None
-    for note in notes:
-        options.say(note)
-    data_options.save(recording, path, overwrite=overwrite, as_json=as_json)

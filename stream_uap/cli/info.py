@@ -31,5 +31,4 @@ def command(file: str | None, as_json: bool, **hints: Any) -> None:
     else:
         print_facts(facts)
         if "events" in facts.get("suggested", ()):
-            given = {name: value for name, value in hints.items() if value}
-            options.say(f"next: {data_options.import_command((file,), facts['suggested'] | given)}")
+            options.say(f"next: {data_options.import_command((file,), facts, hints)}")

@@ -98,13 +98,13 @@ def located(name: str) -> Path:
 
 
 def output(out: str | None, source: str, suffix: str, *, overwrite: bool, inputs: Iterable[str] = ()) -> Path:
-    """The file to write, checked before the work starts. By default it is named after the input."""
+    """The file to write, checked before the work starts. By default it is named after `source`."""
     stem = Path(source).name.removesuffix(".gz").removesuffix(".npz").removesuffix(".rec")
     stem = stem if source.endswith(".npz") else Path(stem).stem
     kind, path = KINDS[suffix], Path(out or stem + suffix).expanduser()
     if not out and holds_other_than(kind, path):  # such as the raw arrays that the recording came from
         path = Path(f"{stem}.{kind}.npz")
-    if any(path.resolve() == Path(name).resolve() for name in (source, *inputs)):
+    if any(path.resolve() == Path(name).resolve() for name in inputs):
         raise InputError(f"{path} is also an input; name another file with --out")
     return check_writable(path, overwrite=overwrite, kind=kind)
 

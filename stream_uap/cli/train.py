@@ -99,7 +99,7 @@ def command(
     data = options.RECORDING(recording)
     if like:
         data = data.seen_as(options.MODEL(like).task)
-    inputs = [name for name in (source, like, own.get("weights")) if name]
+    inputs = [name for name in (recording, source, like, own.get("weights")) if name]
     path = options.output(out, recording, ".model.npz", overwrite=overwrite, inputs=inputs)
     if source:
         model = options.watched(stream_uap.adopt, data, source, to_save=True, **own, **stated, **settings)

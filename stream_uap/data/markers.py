@@ -177,7 +177,8 @@ def parse(wanted: Wanted, found: Collection[str]) -> dict[str, str]:
         name = spellings.setdefault(str(given).strip().casefold(), str(given).strip())
         codes = matching_codes(code_name(pattern), found)
         if not codes:
-            raise InputError(f"there is no event {str(pattern).strip()!r}; {offer(found)}")
+            turned = f"the code comes first, as in {name}={pattern}" if name in found else offer(found)
+            raise InputError(f"there is no event {str(pattern).strip()!r}; {turned}")
         for code in codes:
             if code in named and code != code_name(pattern):
                 continue  # a tag or a wildcard gives way to the code's own entry

@@ -171,7 +171,9 @@ def _notes(
         spellers = (design.data[own["data"]].grid for own in grid.conditions)
         if any(own and own.assigned for own in spellers):
             yield ASSIGNED
-    if grid.compare:
+    if grid.compare and max(own.rates.units for own in found) < 2:
+        yield "Nothing is compared, since a test needs two subjects or blocks."
+    elif grid.compare:
         (axis, first, second), (test, corrects) = grid.compare, _test_of(grid)
         correction = "with Holm's correction over the table" if corrects else "uncorrected, as in the paper"
         yield f"p: {TESTS[test]} of {axis} {second} against {first}, {correction}; * marks p < {SIGNIFICANT}."

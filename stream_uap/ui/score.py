@@ -83,6 +83,8 @@ def _histogram(classes: list[str], counts: list[int]) -> str:
 def facts(summary: Summary) -> str:
     found = [f"{summary['trials']} trials of {'SIMULATED' if summary['simulated'] else 'recorded'} data"]
     found.append(f"{summary['lost']} lost")
+    if summary["threat"] and all(score["asr"] is None for score in summary["defences"].values()):
+        found.append("none scored under this attack")
     if latency := summary["latency_ms"]:
         found.append(f"latency p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms")
     if (spr := summary.get("spr_db")) is not None:

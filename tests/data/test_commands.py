@@ -2,6 +2,7 @@ import json
 import shlex
 import zipfile
 
+import mne
 import numpy as np
 import pytest
 from numpy.lib import format as npy
@@ -41,9 +42,24 @@ def test_options_reach_the_task_and_nothing_is_overwritten(cli, table):
     assert "also an input" in cli("import", table, *EVENTS, "--out", table, "--overwrite")[2]
 
 
+def test_a_pool_is_named_after_its_first_recording_and_takes_no_options_of_files(cli, table, tmp_path):
+    cli("import", table, *EVENTS)
+    assert "--unit does not apply" in cli("import", "my run.rec.npz", "--unit", "uV")[2]
+    assert cli("import", "my run.rec.npz", "--split", "test")[0] == 0
+    assert (tmp_path / "my run-pooled.rec.npz").is_file()
+
+
+def test_a_file_of_events_among_the_signals_is_named(cli, tmp_path):
+    made.raw().save(tmp_path / "a_raw.fif", verbose="error")
+    mne.write_events(tmp_path / "a-eve.fif", np.array([[200, 0, 1]]), verbose="error")
+    assert "a-eve.fif holds only events" in cli("import", "a-eve.fif", "a_raw.fif", *EVENTS)[2]
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
+        (("--events", "target=1,other=2"), "the code comes first, as in 1=target"),
+        (("--events", "1=target", "2=other"), "with commas and no spaces"),
         (("--events", "3=x"), "the events are '1', '2'"),
         (("--events", "1=a,1=b"), "cannot be both"),
         (("--events", "1=a,2"), "CODE=CLASS"),

@@ -79,6 +79,7 @@ def test_a_jammer_may_join_late_and_leave_and_a_signal_ends_the_rig(rig):
     replay = rig.start("replay", "--speed", 40, "--loop")
     classify = rig.start("classify", "--grace", 0).says("no jammer")
     jam = rig.start("jam")
+    classify.says("s of signal")
     until(lambda: sum(event["attacked"] is not None for event in decisions(rig.log)) > 30)
     jam.popen.terminate()
     classify.says("the jammer has gone")

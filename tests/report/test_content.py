@@ -16,7 +16,7 @@ from stream_uap.report.table import Estimate, Line, Report, Section, Table
 from stream_uap.report.write import write_report
 from stream_uap.study.design import heading
 from stream_uap.ui.attacks import attack_rows, timing
-from stream_uap.ui.score import ceiling_note
+from stream_uap.ui.score import ceiling_note, facts
 
 
 def summary(clean, attacked, threat="a threat"):
@@ -43,6 +43,13 @@ def summary(clean, attacked, threat="a threat"):
 def test_the_ceiling_is_given_only_where_it_explains_the_asr(clean, attacked, ceiling):
     note = ceiling_note(summary(clean, attacked))
     assert note is None if ceiling is None else note.endswith(f"tops out near {ceiling}.")
+
+
+def test_a_threat_that_no_trial_met_is_not_shown_as_if_one_had():
+    board = Scoreboard(Setting(classes=("a", "b"), defences=("none",), threat="a threat"))
+    board.add(Outcome(trial=0, onset=0, label=0, clean={"none": Decision(0)}))
+    assert "none scored under this attack" in facts(board.summary())
+    assert "none scored" not in facts(summary("01", "11"))
 
 
 def test_the_interval_of_balanced_accuracy_goes_by_the_rarer_class_and_not_by_passes():

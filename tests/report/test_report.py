@@ -109,10 +109,14 @@ def test_intervals_and_tests_are_over_subjects_or_blocks(tmp_path):
     tables = f'[table.each]\n{common}rows = ["subject", "fold"]\n[table.subjects]\n{compared}'
     compared += 'over = "block"\n'
     tables += f'[table.blocks]\n{compared}[table.paper]\n{compared}paper = "| tlm\\nern | .5"\n'
+    tables += f"[table.lone]\n{compared.replace('[1, 3]', '1')}subject = 1\n"
     kit.run(tmp_path, tables + "[table.twice]\n" + compared.replace('["asr"]', '["asr", "accuracy"]'))
-    each, subjects, blocks, papers, twice = (
-        list(records(table)) for table, _ in read_report(tmp_path / "out").sections
-    )
+    shown = [table for table, _ in read_report(tmp_path / "out").sections]
+    each, subjects, blocks, papers, _, twice = (list(records(table)) for table in shown)
+    assert [any("Nothing is compared" in note for note in table.notes) for table in shown[3:5]] == [
+        False,
+        True,
+    ]
     noise, tlm = (
         np.array([own["mean"] for own in each if own["method"] == name]) for name in ("noise", "tlm")
     )

@@ -93,7 +93,10 @@ def import_recording(
     if all(
         isinstance(item, Recording) or (isinstance(item, Path) and archive.is_ours(item)) for item in items
     ):
-        _refuse("recordings are only pooled", events=events, **cutting)
+        _refuse("recordings are only pooled", events=events, triggers=triggers, labels=labels, **cutting)
+        _refuse(
+            "recordings are only pooled", signal=signal, sfreq=sfreq, names=names, unit=unit, onsets=onsets
+        )
         return pool([item if isinstance(item, Recording) else load_recording(item) for item in items], roles)
     of_images = bool(paradigm and PARADIGMS[paradigm].image)
     if all(isinstance(item, Path) and images.is_idx(item) for item in items):

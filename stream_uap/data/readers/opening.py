@@ -79,6 +79,8 @@ def _read(item: object, hints: Hints) -> Source:
         return import_module(f"{__package__}.mne_files").of_object(item, f"the {type(item).__name__}")
     if not item.stat().st_size:
         raise InputError(f"{item} is empty")
+    if item.name.endswith(sidecar.MNE_EVENTS):
+        raise InputError(f"{item} holds only events; name the signal alone, beside which it is found")
     return import_module(f"{__package__}.{_READERS.get(item.suffix.lower(), 'mne_files')}").read(item, hints)
 
 

@@ -17,7 +17,7 @@ from stream_uap.data.readers.onsets import placed
 from stream_uap.data.readers.source import Source
 from stream_uap.data.units import unit_of
 
-_MNE_EVENTS = ("-eve.fif", "_eve.fif", ".eve")
+MNE_EVENTS = ("-eve.fif", "_eve.fif", ".eve")
 
 
 def _bids(path: Path, kind: str) -> Path | None:
@@ -55,7 +55,7 @@ def _kind(row: dict[str, str]) -> str:
 def events_beside(path: Path, source: Source) -> str | None:
     """The file of events that BIDS or MNE name after the signal's."""
     stem = re.sub(r"([-_.]raw)?\.\w+(\.gz)?$", "", path.name)
-    ours = (path.with_name(own + ending) for own in (stem, path.stem) for ending in _MNE_EVENTS)
+    ours = (path.with_name(own + ending) for own in (stem, path.stem) for ending in MNE_EVENTS)
     found = _bids(path, "events") or next(filter(Path.is_file, ours), None)
     return str(found) if found and not source.cut else None
 

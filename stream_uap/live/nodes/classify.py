@@ -173,9 +173,7 @@ class ClassifyNode:
         try:
             if self._admit_jammer():
                 self._directory.rest()
-                self._node.say(
-                    "a jammer has joined; trials are paired once the filter and the defences have settled"
-                )
+                self._node.say(f"a jammer has joined; trials are paired {self._decoder.once_settled}")
         except InputError as error:
             self._node.say(f"ignoring a jammer: {error}")
 

@@ -7,6 +7,7 @@ import numpy as np
 from stream_uap.core.amplitude import check_amplitude
 from stream_uap.core.model import Model
 from stream_uap.core.outcome import Lost, Outcome, Setting
+from stream_uap.core.preprocess import settling_samples
 from stream_uap.core.recording import label_map
 from stream_uap.core.speller.grid import speller_setting
 from stream_uap.core.speller.words import warn_if_unwitnessed
@@ -40,6 +41,10 @@ class TwinDecoder:
         if header.grid:
             warn_if_unwitnessed(model, decoders)
         self.twins, self.onsets = TwinLanes(task, decoders, header.task.ch_names), 0
+        seconds = (settling_samples(task) + self.twins.clean.memory) / task.sfreq
+        self.once_settled = (
+            f"once the filter and the defences have settled, in up to {seconds:.0f} s of signal"
+        )
         self._labels = label_map(header.task, task, owner="the stream", user="the model")
         self._amplitude = (
             AmplitudeWatch(model, header.task.ch_names, header.sender, self._tell) if header.source else None
@@ -79,7 +84,7 @@ class TwinDecoder:
     def hear_clean(self, rows: np.ndarray) -> None:
         chunks = wire.decode(rows, self._labels)
         if chunks[0].start and not self.twins.position:
-            self._tell("joined in mid-run; trials are scored once the filter and the defences have settled")
+            self._tell(f"joined in mid-run; trials are scored {self.once_settled}")
         self.twins.hear_clean(chunks)
         self.onsets = int(rows[-1, wire.TRIALS])
         if self._amplitude:
