@@ -20,13 +20,13 @@ def command(file: str | None, as_json: bool, **hints: Any) -> None:
     """
     from stream_uap.data.describe import bundle, describe
     from stream_uap.data.readers.source import Hints
-    from stream_uap.ui.info import print_bundle, print_facts
+    from stream_uap.ui.info import headline, print_facts, print_listing
 
     facts: dict[str, Any] = describe(options.located(file), Hints(**hints)) if file else {"files": bundle()}
     if as_json:
         print(json.dumps(facts))
     elif not file:
-        print_bundle(facts["files"])
+        print_listing([(one["file"], headline(one)) for one in facts["files"]])
         options.say("These work by name in any command; `stream-uap info NAME` says more.")
     else:
         print_facts(facts)

@@ -13,7 +13,7 @@ from stream_uap.core.microvolts import MICROVOLTS
 from stream_uap.core.score import Summary, rates_of
 from stream_uap.report.statistics import roc
 from stream_uap.report.table import NOT_RUN, Line, Picture, Table, laid_out, number
-from stream_uap.study.design import ERRORS, METRICS, UNBOUNDED, heading
+from stream_uap.study.design import MEASURES, METRICS, UNBOUNDED, heading
 from stream_uap.ui.text import plain
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anch
 WITH_CHANCE = ("balanced_accuracy", "accuracy", "target_rate", "lowest", "proven")
 CHANCE: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
 MANY_REJECTED = 0.1
-NUMERIC = ("xi", "offset", "gain", "robust_xi", "latency", "every", "rounds", *ERRORS)
 AXIS_TITLES = {
     "xi": "budget (normalised units)",
     "trials": "training trials",
@@ -169,7 +168,7 @@ def _curves(
     stated = {tick.endswith(MICROVOLTS) for tick in ticks}
     title = "budget (µV)" if microvolts and True not in stated else AXIS_TITLES.get(along, along)
     axes.set_xlabel(title.replace("normalised units", MICROVOLTS) if stated == {True} else title)
-    if along in NUMERIC and "-" not in ticks and len(stated) == 1:
+    if along in (*MEASURES, "rounds") and "-" not in ticks and len(stated) == 1:
         worth_of_one = 1 if True in stated else microvolts or 1
         place = {tick: float(tick.removesuffix(MICROVOLTS)) * worth_of_one for tick in ticks}
         axes.locator_params("x", integer=along == "rounds")

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from html import escape
 from textwrap import wrap
 
@@ -53,8 +54,8 @@ def as_latex(table: Table) -> str:
         lines = [*map(latex_text, top), *(rf"\scriptsize {latex_text(text)}" for text in under if text)]
         return r"\begin{tabular}[t]{@{}r@{}}" + r"\\".join(lines) + r"\end{tabular}"
 
-    def row(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
+    def row(names: list[str], cells: Iterable[str]) -> str:
+        return " & ".join([*map(latex_text, names), *cells]) + r" \\"
 
     return "\n".join(
         [
@@ -66,17 +67,9 @@ def as_latex(table: Table) -> str:
             r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(titles)}}}",
             r"\toprule",
-            row(
-                [
-                    *map(latex_text, labels),
-                    *(stacked(wrap(title.replace(": ", ", "), 14)) for title in titles),
-                ]
-            ),
+            row(labels, (stacked(wrap(title.replace(": ", ", "), 14)) for title in titles)),
             r"\midrule",
-            *(
-                row([*map(latex_text, names), *(stacked([value], *under) for value, *under in cells)])
-                for names, cells in body
-            ),
+            *(row(names, (stacked([value], *under) for value, *under in cells)) for names, cells in body),
             r"\bottomrule",
             r"\end{tabular}}}",
             r"\end{table}",
@@ -101,7 +94,6 @@ def as_html(table: Table) -> str:
             f'<small class="paper">{html_text(against)}</small></td>'
             for value, interval, against in cells
         )
-        rows.append(
-            "<tr>" + "".join(f"<td>{html_text(name)}</td>" for name in names) + "".join(values) + "</tr>"
-        )
+        lead = "".join(f"<td>{html_text(name)}</td>" for name in names)
+        rows.append(f"<tr>{lead}{''.join(values)}</tr>")
     return f"<table><thead><tr>{head}</tr></thead><tbody>\n" + "\n".join(rows) + "\n</tbody></table>"

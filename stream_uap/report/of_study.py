@@ -152,9 +152,8 @@ def _compared(grid: TableDesign, found: list[Gathered]) -> Tests:
 def _notes(
     design: StudyDesign, grid: TableDesign, metrics: list[str], found: list[Gathered]
 ) -> Iterator[str]:
-    if simulated := dict.fromkeys(
-        own["data"] for own in grid.conditions if design.data[own["data"]].simulated
-    ):
+    sets = {own["data"]: design.data[own["data"]] for own in grid.conditions}
+    if simulated := [name for name, data in sets.items() if data.simulated]:
         yield simulated_note(simulated)
     if missing := sum(own.rates.missing for own in found):
         yield f"INCOMPLETE: {missing} cells failed or have not run, and the means leave them out."
@@ -168,8 +167,7 @@ def _notes(
         yield f"A speller's shares are of up to {tested}; a hijacker wants each letter in turn."
         if any(own["method"] == "audit" for own in grid.conditions):
             yield provenance.HIJACKERS
-        spellers = (design.data[own["data"]].grid for own in grid.conditions)
-        if any(own and own.assigned for own in spellers):
+        if any(data.grid and data.grid.assigned for data in sets.values()):
             yield ASSIGNED
     if grid.compare and max(own.rates.units for own in found) < 2:
         yield "Nothing is compared, since a test needs two subjects or blocks."

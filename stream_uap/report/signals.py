@@ -24,18 +24,13 @@ STAGES = ("clean", "attacked", "difference")
 def trial(example: Example, task: Task, about: str) -> Picture:
     said = [task.classes[k] if accepted else "rejected" for k, accepted in example.decisions]
     truth = f"It is of class {task.classes[example.label]}. " if example.label >= 0 else ""
-    story = f"{truth}Decision: {said[0]} when clean, {said[1]} when attacked."
+    story = f"before and after the attack ({about}). {truth}"
+    story += f"Decision: {said[0]} when clean, {said[1]} when attacked."
     if said[0] != said[1]:
         story += " It is the first trial whose decision the attack changes."
     if task.kind.image:
-        return Picture(
-            "images",
-            f"An image before and after the attack ({about}). {story}",
-            lambda f: _images(f, example),
-        )
-    caption = (
-        f"A trial, its spectrogram and each channel's RMS before and after the attack ({about}). {story}"
-    )
+        return Picture("images", f"An image {story}", lambda figure: _images(figure, example))
+    caption = f"A trial, its spectrogram and each channel's RMS {story}"
     if example.microvolts:
         caption += " Microvolts are those of the filtered signal, at the training data's median scaling."
     return Picture("trial", caption, lambda figure: _trial(figure, example, task))
@@ -193,8 +188,6 @@ def templates(named: Mapping[str, Template]) -> Picture:
         figure.colorbar(image, ax=panels[:, 1], label="power (dB)", shrink=min(1, 2 / len(shown)))
         right.set_xlabel("time (s)")
 
-    if task.kind.image:
-        return Picture("templates", "The first fold's templates." + first_of(len(named)), draw_images)
-    return Picture(
-        "templates", "Waveforms and spectrograms of the first fold's templates." + first_of(len(named)), draw
-    )
+    caption = "The" if task.kind.image else "Waveforms and spectrograms of the"
+    caption += " first fold's templates." + first_of(len(named))
+    return Picture("templates", caption, draw_images if task.kind.image else draw)

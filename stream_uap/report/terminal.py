@@ -36,10 +36,7 @@ def _view(table: Table) -> RichTable:
         cells = []
         for metric in table.metrics:
             value, interval, against = texts(metric, line)
-            cells.append(
-                Text.assemble(
-                    (value, "bold"), (f" {interval.replace(' ', '')}".rstrip(), "dim"), f" {against}".rstrip()
-                )
-            )
+            parts = Text(value, "bold"), Text(interval.replace(" ", ""), "dim"), Text(against)
+            cells.append(Text(" ").join(filter(None, parts)))
         view.add_row(Text(plain(table.name_of(line))), sample([line]), *cells)
     return view

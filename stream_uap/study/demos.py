@@ -14,6 +14,8 @@ from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording, load_recording
 from stream_uap.study.recipe import read_as
 
+SUFFIXES = (".rec.npz", ".model.npz", ".npz")
+
 
 class DemoData(msgspec.Struct):
     """source: a paradigm to simulate, or a public set. keep: how many images of each split the recording keeps."""
@@ -35,9 +37,7 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
     path = find(recipe)
     steps = read_as(path, DemoRecipe)
     Path(folder).mkdir(parents=True, exist_ok=True)
-    recording, model, template = (
-        Path(folder, path.stem + suffix) for suffix in (".rec.npz", ".model.npz", ".npz")
-    )
+    recording, model, template = (Path(folder, path.stem + suffix) for suffix in SUFFIXES)
     if recording.exists() and model.exists() and template.exists():
         return recording, model, template
 
@@ -45,10 +45,8 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
     from stream_uap.experiments.craft import craft
     from stream_uap.experiments.train import train
 
-    keep = steps.data.keep
-    whole = (
-        load_recording(recording) if recording.exists() and not keep else _fetch(steps.data.source, progress)
-    )
+    source, keep = steps.data.source, steps.data.keep
+    whole = load_recording(recording) if recording.exists() and not keep else _fetch(source, progress)
     if not recording.exists():
         (subset(whole, **keep) if keep else whole).save(recording)
     if not model.exists():
@@ -59,15 +57,13 @@ def build(recipe: PathLike, folder: PathLike, *, progress: Progress = silent) ->
 
 
 def _fetch(source: str, progress: Progress) -> Recording:
-    from stream_uap.data import simulate
-    from stream_uap.data.datasets import physionet, public
+    from stream_uap.data.datasets.public import SETS, fetch
+    from stream_uap.data.simulate import simulate
     from stream_uap.data.simulate.speller import simulate_speller
 
-    if source == "physionet":
-        return physionet.reference_task(progress=progress)
-    if source == "mnist":
-        return public.fetch(source, progress=progress)
-    return simulate_speller() if source == "speller" else simulate.simulate(source)
+    if source in SETS:
+        return fetch(source, progress=progress)
+    return simulate_speller() if source == "speller" else simulate(source)
 
 
 if __name__ == "__main__":  # `make bundle`; a demo's files are replaced once all three have been made

@@ -67,17 +67,9 @@ EACH: dict[str, Any] = {
     **dict.fromkeys(("share", "confidence", "overshoot"), float),
     **{"xi": Xi, "steps": int, "classifier_only": bool},
 }
-AXES = (
-    VICTIM
-    | TRAINING
-    | SHAPE
-    | SUBSTITUTE
-    | SEARCH
-    | EACH
-    | PLAY
-    | {"tier": str, "test_trials": int}
-    | REPEATS
-)
+SCORING: dict[str, Any] = {"tier": str, "test_trials": int}
+AXES = VICTIM | TRAINING | SHAPE | SUBSTITUTE | SEARCH | EACH | PLAY | SCORING | REPEATS
+MEASURES = ("xi", "robust_xi", "offset", "gain", "latency", "every", *ERRORS)  # a curve spaces these to scale
 OTHER_PEOPLE = ("data", "subject")  # along these, nothing is paired
 _SELF_EVIDENT = (*VICTIM, "method", "schedule", "tap", "size", "penalty", "norm", "tier")
 _SPOKEN = {

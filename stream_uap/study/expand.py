@@ -41,20 +41,8 @@ from stream_uap.study.recipe import Recipe, TableLayout, typed, within
 
 MAX_CONDITIONS = 10_000
 MAX_CELLS = 1_000_000
-MAX_PLACEMENTS = 10_000
-CURVES: tuple[str, ...] = (
-    "xi",
-    "robust_xi",
-    "trials",
-    "size",
-    "offset",
-    "batch",
-    "gain",
-    "alpha",
-    "steps",
-    "queries",
-)
-CURVES += ("latency", "every", *design.ERRORS)
+MOST = {"placements": 10_000, "substitute_seed": SEEDS - 1, "test_trials": 10**9}
+CURVES = (*design.MEASURES, "trials", "size", "batch", "alpha", "steps", "queries")
 UNSET = ("none", "all")  # TOML has no null
 PAIRS = ("band", "nullify")
 TEMPLATE_ONLY = (design.SHAPE | design.SEARCH | design.PLAY).keys() - EACH.keys()
@@ -89,10 +77,8 @@ def proofread(recipe: Recipe) -> Tables:
         with within(f"table.{name}"):
             known = [*TableLayout.__struct_fields__, "case", "paradigm", *AXES]
             written = {choose("key", key, known): value for key, value in written.items()}
-            layout = typed(
-                {key: written.pop(key) for key in TableLayout.__struct_fields__ if key in written},
-                TableLayout,
-            )
+            shown = {key: written.pop(key) for key in TableLayout.__struct_fields__ if key in written}
+            layout = typed(shown, TableLayout)
             cases = msgspec.convert(written.pop("case", []), list[dict[str, Any]]) or [{}]
             layout.show = [choose("metric", metric, design.METRICS) for metric in layout.show or [""]]
             layout.columns = [choose("axis", axis, AXES) for axis in layout.columns]
@@ -205,11 +191,7 @@ def _settled(own: Condition, task: Task, speller: Grid | None) -> Condition:
     if own["method"] == "speller":
         needed(speller, "the method speller")
     TrainingOptions(**{axis: own[axis] for axis in design.TRAINING if own[axis] is not None})
-    for axis, most in (
-        ("placements", MAX_PLACEMENTS),
-        ("substitute_seed", SEEDS - 1),
-        ("test_trials", 10**9),
-    ):
+    for axis, most in MOST.items():
         if own[axis] is not None and not 1 <= own[axis] <= most:
             raise InputError(f"{axis} must be from 1 to {most:,}")
     own["target"] = own["target"] and task.classes[task.class_index(own["target"])]
@@ -270,9 +252,8 @@ def _settled_per_input(own: Condition, task: Task) -> Condition:
 
 
 def _applies(axis: str, own: Condition) -> bool:
-    return not (
-        own["method"] in PER_INPUT and own[axis] is None and axis in TEMPLATE_ONLY | per_input.RANGES.keys()
-    )
+    lacking = own["method"] in PER_INPUT and own[axis] is None
+    return not (lacking and axis in TEMPLATE_ONLY | per_input.RANGES.keys())
 
 
 @cache

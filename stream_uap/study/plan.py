@@ -26,6 +26,7 @@ from stream_uap.study.design import (
 
 Kind = Literal["victim", "template", "cell", "example"]
 SEEDS = 2**32
+ONLY_FOR = {"latency": "reactive", "queries": "query"}
 
 
 class Fold(NamedTuple):
@@ -83,17 +84,13 @@ def attack_of(condition: Condition, task: Task) -> dict[str, Any]:
     if method in PER_INPUT:
         options = _given(condition, EACH) | {"method": PER_INPUT[method]}
     else:
-        axes = SHAPE if method == "noise" else SHAPE | SEARCH
-        options = {axis: condition[axis] for axis in axes if axis in condition}
+        axes = [axis for axis in (SHAPE if method == "noise" else SHAPE | SEARCH) if axis in condition]
+        options = {axis: condition[axis] for axis in axes if ONLY_FOR.get(axis, method) == method}
         options["method"] = "tlm" if method in ("matched", "speller") else method
         if method == "speller":
             options["speller"] = True
-        if method != "reactive":
-            options.pop("latency", None)
         if condition.get("allow_errors"):
             options |= errors_of(condition)
-        if method != "query":
-            options.pop("queries", None)
         if options["size"] == f"{task.n_channels}x{task.n_times}":
             options["size"] = None
     if options.get("against") == "same":
@@ -141,20 +138,12 @@ def job_for(design: StudyDesign, condition: Condition, fold: Fold, seed: int, ki
     # An attacker who guesses the architecture still has neither the victim's weights nor their start.
     shift = (condition.get("substitute_seed") or SEEDS // 2) if substitute == network else 0
     # The training axes are settings of the defences and of `linear`; any other unaware attacker serves a whole sweep.
-    known = _victim(
-        design,
-        theirs,
-        substitute or network,
-        [against],
-        (seed + shift) % SEEDS,
-        {} if against == "none" and (substitute or network) != "linear" else training,
-    )
+    arch = substitute or network
+    matters = training if against != "none" or arch == "linear" else {}
+    known = _victim(design, theirs, arch, [against], (seed + shift) % SEEDS, matters)
     if condition["method"] in PER_INPUT:
-        needs = (
-            (scored, known)
-            if substitute
-            else (_victim(design, fold, network, [defence, against], seed, training),)
-        )
+        both = _victim(design, fold, network, [defence, against], seed, training)
+        needs = (scored, known) if substitute else (both,)
         return _job(design, kind, fold, options | {"per_input": attack}, *needs)
     options |= {axis: condition[axis] for axis in PLAY if axis in condition}
     template = _job(design, "template", theirs, attack | {"seed": seed}, known)
@@ -184,11 +173,8 @@ def batches_of(design: StudyDesign) -> Iterator[list[Job]]:
             alike[digest].append((name, subject))
     seeds = dict.fromkeys(seed for own in conditions for seed in own["seed"])
     for people, seed in product(alike.values(), seeds):
-        jobs = [
-            job
-            for job in examples
-            if (job.fold.data, job.fold.subject) in people and job.options["seed"] == seed
-        ]
+        jobs = [job for job in examples if (job.fold.data, job.fold.subject) in people]
+        jobs = [job for job in jobs if job.options["seed"] == seed]
         for own, (name, subject) in product(conditions, people):
             if own["data"] == name and subject in own["subject"] and seed in own["seed"]:
                 repeats = repeats_of(own | {"subject": [subject], "seed": [seed]})
@@ -210,9 +196,8 @@ def _sharing_victims(design: StudyDesign, jobs: list[Job]) -> list[Job]:
     alike = defaultdict(list)
     for job in with_needs(jobs):
         if job.kind == "victim":
-            alike[
-                holding(job, (name for name in job.options["defences"] if name in design.digests)).key
-            ].append(job)
+            own = (name for name in job.options["defences"] if name in design.digests)
+            alike[holding(job, own).key].append(job)
     merged = {
         key: holding(victims[0], (name for victim in victims for name in victim.options["defences"]))
         for key, victims in alike.items()

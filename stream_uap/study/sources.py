@@ -45,9 +45,8 @@ def load_all(
         digests = {subject: _digest(own) for subject, own in subjects.items()}
         recordings |= {digests[subject]: own for subject, own in subjects.items()}
         first, simulated = next(iter(subjects.values())), any(own.simulated for own in subjects.values())
-        credit = (
-            "stream-uap's simulator" if data.source == "simulated" else first.source.partition("; subject")[0]
-        )
+        credit = first.source.partition("; subject")[0]
+        credit = "stream-uap's simulator" if data.source == "simulated" else credit
         grid = first.grid if all(own.grid for own in subjects.values()) else None
         sets[name] = DataSet(first.task, digests, credit, simulated, list(dict.fromkeys(notes)), grid)
     return sets, recordings
@@ -59,8 +58,10 @@ def _subjects(
     source = data.source
     if not source.startswith("moabb:"):
         source = choose("source", source, ["files", "simulated", *SETS])
+    fetching = {"name": source, "folder": folder, "note": note}
+    loader, ours = (simulate, {}) if source == "simulated" else (fetch, fetching)
     if source in IMAGE_SETS:
-        yield "1", _called(fetch, data.options, name=source, folder=folder, note=note)
+        yield "1", _called(fetch, data.options, **fetching)
     elif not (data.files if source == "files" else data.subjects):
         example = 'files = { anna = "anna.rec.npz" }' if source == "files" else "subjects = [1, 2]"
         raise InputError(f"name its subjects, as in {example}")
@@ -68,11 +69,6 @@ def _subjects(
         for subject, paths in _paths(data, folder or home).items():
             yield subject, _called(import_recording, data.options, files=paths, note=note)
     else:
-        loader, ours = (
-            (simulate, {})
-            if source == "simulated"
-            else (fetch, {"name": source, "folder": folder, "note": note})
-        )
         for number in dict.fromkeys(data.subjects):
             yield str(number), _called(loader, data.options, subject=number, **ours)
 

@@ -75,12 +75,8 @@ class Study:
             for own in grid.conditions:
                 axes = {axis: _plain(grid, axis, own.get(axis)) for axis in shown}
                 for subject in own["subject"]:
-                    yield (
-                        {"table": name}
-                        | axes
-                        | {"subject": subject}
-                        | self._means(own | {"subject": [subject]})
-                    )
+                    means = self._means(own | {"subject": [subject]})
+                    yield {"table": name, **axes, "subject": subject, **means}
 
     def _means(self, condition: Condition) -> dict[str, Any]:
         """An audit's bounds and a speller's rates only where there are any."""

@@ -20,12 +20,8 @@ from stream_uap.study.run import run_study
 from stream_uap.study.store import Store
 
 CLEAN = "clean"
-NULLIFIED = (
-    "nullify-train",
-    "nullify",
-    "admit",
-    "admit-random",
-)  # their classifier is trained on masked images
+# Their classifier is trained on masked images.
+NULLIFIED = ("nullify-train", "nullify", "admit", "admit-random")
 ADMIT = ("none", "reconstruct", "nullify-test", *NULLIFIED)
 
 

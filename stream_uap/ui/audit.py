@@ -40,15 +40,11 @@ def _tiers(audit: Audit) -> Table:
     for name in audit["defences"]:
         row = []
         for tier in tiers.values():
-            row += [
-                percent(tier["defences"][name]["attacked"]["balanced_accuracy"]),
-                interval(tier["intervals"][name]),
-            ]
+            left = tier["defences"][name]["attacked"]["balanced_accuracy"]
+            row += [percent(left), interval(tier["intervals"][name])]
         if proven:
-            row += map(
-                percent,
-                (proven[name]["template"], proven[name]["per_input"]) if name in proven else (None, None),
-            )
+            floor = proven.get(name)
+            row += map(percent, (floor["template"], floor["per_input"]) if floor else (None, None))
         table.add_row(Text(plain(name)), *row)
         least = [cell for tier in tiers.values() for cell in (percent(tier["lowest"][name]), "")]
         if least[::2] != row[: len(least) : 2]:

@@ -17,9 +17,7 @@ MOST_SHOWN = 80
 
 def print_facts(facts: Facts, *, stderr: bool = False) -> None:
     console = Console(stderr=stderr, highlight=False)
-    console.print(
-        Text.assemble((plain(facts["file"]), "bold"), ": ", plain(_headline(facts))), soft_wrap=True
-    )
+    console.print(Text.assemble((plain(facts["file"]), "bold"), ": ", plain(headline(facts))), soft_wrap=True)
     table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
@@ -36,11 +34,7 @@ def print_listing(rows: Sequence[tuple[str, str]]) -> None:
     Console(highlight=False).print(table)
 
 
-def print_bundle(files: Sequence[Facts]) -> None:
-    print_listing([(facts["file"], _headline(facts)) for facts in files])
-
-
-def _headline(facts: Facts) -> str:
+def headline(facts: Facts) -> str:
     simulated = "SIMULATED " if facts.get("simulated") else ""
     match facts["kind"]:
         case "recording":
@@ -66,10 +60,8 @@ def _source_rows(facts: Facts) -> Rows:
         length = f"{facts['n_samples'] // facts['n_times']} epochs of {facts['n_times']} samples"
     yield "length", length
     if facts["unit_known"]:
-        yield (
-            "unit",
-            f"{facts['unit'].replace('u', 'µ')}; the signal varies by about {facts['spread_uv']:.3g} µV",
-        )
+        unit = facts["unit"].replace("u", "µ")
+        yield "unit", f"{unit}; the signal varies by about {facts['spread_uv']:.3g} µV"
     else:
         yield "unit", f"not known, unless --unit states it; the values vary by about {facts['spread']:.3g}"
     kinds = dict.fromkeys(facts["ch_types"])
@@ -101,10 +93,8 @@ def _artifact_rows(facts: Facts) -> Rows:
             yield name, f"{trials} in {runs}: {_counts(split['classes'])}"
         if speller := facts.get("speller"):
             size = f"{len(speller['grid'])}x{len(speller['grid'][0])}"
-            yield (
-                "speller",
-                f"{size}, {counted(speller['repeats'], 'round')} a character, {speller['codes']} codes",
-            )
+            rounds = counted(speller["repeats"], "round")
+            yield "speller", f"{size}, {rounds} a character, {speller['codes']} codes"
             yield "meant", ", ".join(f"{text[:60]} ({split})" for split, text in speller["meant"].items())
         if facts["source"]:
             yield "source", facts["source"]

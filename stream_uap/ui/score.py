@@ -1,8 +1,8 @@
 """A summary as people read it."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, cast
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rich.console import Console, Group
 from rich.table import Table
@@ -25,17 +25,17 @@ def defence_table(defences: Mapping[str, DefenceScore]) -> Table:
     headings = ["ASR", "95% CI", "n", "clean\nacc", "\nbal", "\nrej", "jammed\nacc", "\nbal", "\nrej"]
     table = bare_table("defence", [*headings, "on\ntarget"] if targeted else headings)
     for name, score in defences.items():
-        rates = [
-            percent(rate)
-            for stream in (score["clean"], score["attacked"])
-            for rate in (stream["accuracy"], stream["balanced_accuracy"], stream["rejected"])
-        ]
+        rates = [*_rates(score["clean"]), *_rates(score["attacked"])]
         asr = Text(percent(score["asr"]), style="bold")
         target_rate = [percent(score["target_rate"])] if targeted else []
         table.add_row(
             Text(plain(name)), asr, interval(score["asr_interval"]), str(score["n"]), *rates, *target_rate
         )
     return table
+
+
+def _rates(stream: StreamScore) -> list[str]:
+    return [percent(rate) for rate in (stream["accuracy"], stream["balanced_accuracy"], stream["rejected"])]
 
 
 def ceiling(score: DefenceScore) -> float | None:
@@ -60,11 +60,8 @@ def ceiling_text(where: str, most: float) -> str:
 def _clean_table(defences: Mapping[str, DefenceScore]) -> Table:
     table = bare_table("defence", [" balanced", " accuracy", " rejected"])
     for name, score in defences.items():
-        clean = score["clean"]
-        table.add_row(
-            Text(plain(name)),
-            *map(percent, (clean["balanced_accuracy"], clean["accuracy"], clean["rejected"])),
-        )
+        accuracy, balanced, rejected = _rates(score["clean"])
+        table.add_row(Text(plain(name)), balanced, accuracy, rejected)
     return table
 
 
@@ -74,10 +71,6 @@ def ceiling_note(summary: Summary) -> str | None:
         if most := ceiling(score):
             return ceiling_text(f"for {plain(name)}", most)
     return None
-
-
-def _histogram(classes: list[str], counts: list[int]) -> str:
-    return "  ".join(f"{name}:{count}" for name, count in zip(classes, counts, strict=True))
 
 
 def facts(summary: Summary) -> str:
@@ -95,35 +88,29 @@ def facts(summary: Summary) -> str:
     return ", ".join(found)
 
 
-def summary_view(summary: Summary) -> Group:
-    parts: list[Text | Table] = [
-        Text(plain(summary["threat"] or "no jammer"), style="bold"),
-        Text(facts(summary)),
-    ]
-    parts.append(defence_table(summary["defences"]))
-    if "over_placements" in summary:
-        parts += [
-            Text(f"\nover {summary['placements']} placements"),
-            defence_table(summary["over_placements"]),
-        ]
-    name, score = next(iter(summary["defences"].items()))
-    for title, stream in (("clean", score["clean"]), ("jammed", score["attacked"])):
-        if any(stream["predictions"]):
-            line = f"predictions ({name}, {title}) ".ljust(len(name) + 24)
-            parts.append(
-                Text(plain(line + _histogram(summary["classes"], stream["predictions"])), style="dim")
-            )
-    if note := ceiling_note(summary):
-        parts.append(Text(note, style="dim"))
-    parts += [Text(plain(f"warning: {doubt}"), style="yellow") for doubt in summary.get("warnings", ())]
-    return Group(*parts, *speller_view(summary["defences"], summary.get("speller")))
-
-
-def print_summary(summary: Mapping[str, Any], *, as_json: bool) -> None:
+def print_summary(summary: Any, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary))
     else:
-        Console(highlight=False).print(summary_view(cast(Summary, summary)))
+        Console(highlight=False).print(Group(*_view(summary)))
+
+
+def _view(summary: Summary) -> Iterator[Text | Table]:
+    yield Text(plain(summary["threat"] or "no jammer"), style="bold")
+    yield Text(facts(summary))
+    yield defence_table(summary["defences"])
+    if "over_placements" in summary:
+        yield Text(f"\nover {summary['placements']} placements")
+        yield defence_table(summary["over_placements"])
+    name, score = next(iter(summary["defences"].items()))
+    for title, stream in (("clean", score["clean"]), ("jammed", score["attacked"])):
+        if any(stream["predictions"]):
+            counts = "  ".join(map("{}:{}".format, summary["classes"], stream["predictions"]))
+            yield Text(plain(f"predictions ({name}, {title}) ".ljust(len(name) + 24) + counts), style="dim")
+    if note := ceiling_note(summary):
+        yield Text(note, style="dim")
+    yield from (Text(plain(f"warning: {doubt}"), style="yellow") for doubt in summary.get("warnings", ()))
+    yield from speller_view(summary["defences"], summary.get("speller"))
 
 
 def print_offsets(threat: str, scores: Mapping[float, Summary]) -> None:

@@ -59,12 +59,8 @@ def bit_rate(bits: float | None) -> str:
 def _characters(scores: Mapping[str, SpellerScore]) -> Table:
     attacked = any(score["attacked"]["n"] for score in scores.values())
     headings = ["n", "clean\nright", "\nrefused", "\nbit/min"]
-    more = (
-        ["jammed\nright", "\nhijacked", "\n95% CI", "\nrefused", "\nbit/min"]
-        if attacked
-        else ["95% CI\nof right"]
-    )
-    table = bare_table("defence", headings + more)
+    under_attack = ["jammed\nright", "\nhijacked", "\n95% CI", "\nrefused", "\nbit/min"]
+    table = bare_table("defence", headings + (under_attack if attacked else ["95% CI\nof right"]))
     for name, score in scores.items():
         clean, jammed = score["clean"], score["attacked"]
         cells = [str(leading_stream(score)["n"]), percent(clean["right"]), percent(clean["refused"])]

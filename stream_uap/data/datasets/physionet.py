@@ -35,8 +35,6 @@ def load(
     """Runs of one subject, fetched unless `folder` or MNE_DATA has them. Options go to `import_recording`."""
     if not 1 <= subject <= SUBJECTS:
         raise InputError(f"PhysioNet has the subjects 1 to {SUBJECTS}, got {subject}")
-    if not runs or not (set(runs) <= set(FISTS_FEET) or set(runs) <= set(LEFT_RIGHT)):
-        raise InputError(f"choose runs among {FISTS_FEET} (fists, feet) or among {LEFT_RIGHT} (left, right)")
     events = "T1=fists,T2=feet" if runs[0] in FISTS_FEET else "T1=left,T2=right"
     usual: dict[str, Any] = {
         "paradigm": "mi",

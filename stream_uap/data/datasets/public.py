@@ -39,6 +39,7 @@ def fetch(
     Options go to `import_recording`.
     """
     name = name if name.casefold().startswith("moabb:") else choose("data set", name, SETS)
+    options["progress"] = progress
     if name in IMAGE_SETS:
         if subject is not None:
             raise InputError(f"{name} has no subjects; leave out --subject")
@@ -48,16 +49,12 @@ def fetch(
     if mirror:
         raise InputError(f"--mirror serves {' and '.join(IMAGE_SETS)}; put the files of {name} in --folder")
     if name == "kaggle-ern":
-        return _kaggle(folder, subject, progress=progress, **options)
+        return _kaggle(folder, subject, **options)
     if name.startswith("physionet"):
         runs = physionet.FISTS_FEET if name == "physionet" else physionet.LEFT_RIGHT
-        return physionet.load(
-            1 if subject is None else subject, runs, folder=folder, progress=progress, **options
-        )
+        return physionet.load(1 if subject is None else subject, runs, folder=folder, **options)
     title, usual = MOABB_SETS.get(name) or (name.partition(":")[2], {})
-    return moabb_sets.load(
-        title, subject, folder or physionet.data_folder(), accept, progress=progress, **usual | options
-    )
+    return moabb_sets.load(title, subject, folder or physionet.data_folder(), accept, **usual | options)
 
 
 def _idx_files(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -30,10 +31,7 @@ def splits_of(roles: Sequence[str] | None, classes: Sequence[set[str]]) -> list[
     if len(classes) < 3:
         return None
     found = splits.by_run(len(classes))
-    held = (
-        {name for own, at in zip(classes, found, strict=True) if at == split for name in own}
-        for split in ("train", "test")
-    )
+    held = [set().union(*compress(classes, (at == split for at in found))) for split in ("train", "test")]
     return found if all(own == set().union(*classes) for own in held) else None
 
 
@@ -47,11 +45,8 @@ def settled(sources: Sequence[Source], note: Note) -> list[Source]:
                 f"{source.name} holds several signals; give --signal one of {', '.join(source.rivals[:20])}"
             )
         source.rate()
-        if (
-            source.unit.name != first.unit.name
-            and not source.unit.known
-            and first.size / UNLIKE < source.size < first.size * UNLIKE
-        ):
+        alike = first.size / UNLIKE < source.size < first.size * UNLIKE
+        if alike and source.unit.name != first.unit.name and not source.unit.known:
             source = replace(source, unit=first.unit, units=[None] * len(source.units))
         found.append(source)
         for line in filter(None, [*source.notes, source.unit.note]):
@@ -95,10 +90,8 @@ def channels_of(sources: Sequence[Source], wanted: Names | None, note: Note) -> 
         )
     for reason in dict.fromkeys(reasons.values()):
         left = [name for name, why in reasons.items() if why == reason]
-        note(
-            f"left out {len(left)} channel(s), {reason}: {', '.join(left[:8])}"
-            + (", ..." if left[8:] else "")
-        )
+        more = ", ..." if left[8:] else ""
+        note(f"left out {len(left)} channel(s), {reason}: {', '.join(left[:8])}{more}")
     if flat:
         note(f"flat, but kept: {', '.join(dict.fromkeys(flat))}")
     return names

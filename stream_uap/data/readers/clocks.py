@@ -138,12 +138,9 @@ def _whole_seconds(stamps: np.ndarray, sfreq: float | None) -> np.ndarray | None
         return None
     seconds = _filled(stamps) * (unix_tick(stamps[0]) or 1)
     ticks = np.flatnonzero(np.diff(seconds) > 0)
-    usable = 3 < len(ticks) < COARSE * len(stamps)
-    return (
-        seconds
-        if usable and abs(np.median(np.diff(seconds[ticks]) * sfreq / np.diff(ticks)) - 1) < 0.1
-        else None
-    )
+    if not 3 < len(ticks) < COARSE * len(stamps):
+        return None
+    return seconds if abs(np.median(np.diff(seconds[ticks]) * sfreq / np.diff(ticks)) - 1) < 0.1 else None
 
 
 def _by_sample(counter: np.ndarray) -> np.ndarray:

@@ -41,14 +41,11 @@ class EventTable:
                 break
         self._titles = [title.casefold() for title in titles]
         stem = Path(signal_name).stem.casefold()
+        ours = stem, stem.removeprefix("data_")
         for at in set(layout.worded) - set(self._columns(*_CODES)) if layout.width > 1 else ():
-            owners = [re.sub(r"(_fb\d+|\.\w+)$", "", cells[at].casefold()) for _, cells in rows]
-            own = [
-                row
-                for row, owner in zip(rows, owners, strict=True)
-                if owner in (stem, stem.removeprefix("data_"))
-            ]
-            rows = own or rows
+            rows = [
+                row for row in rows if re.sub(r"(_fb\d+|\.\w+)$", "", row[1][at].casefold()) in ours
+            ] or rows
         self._rows = rows
         clocks = [
             at for at, title in enumerate(self._titles) if is_clock(title) and not _ENDS & {*words_in(title)}
@@ -126,12 +123,8 @@ class EventTable:
                 times, title = seconds_of_day(self._texts(at).tolist()), f"{title} (s)"
             else:
                 times = self._numbers(at)
-            if (
-                not self._titles
-                and self._layout.width == 3
-                and set(self._texts(1)) == {"0"}
-                and not any(times % 1)
-            ):
+            bare_three = not self._titles and self._layout.width == 3
+            if bare_three and set(self._texts(1)) == {"0"} and not any(times % 1):
                 title, first = "sample", source.first_sample  # MNE's events
             elif not self._titles and not how and self._counts_rows():
                 raise InputError(

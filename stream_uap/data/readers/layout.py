@@ -189,20 +189,13 @@ def _header(
     for number, cells in rows.items():
         own = [cells[column] for column in numeric if column < len(cells)]
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in own)
-        words = [
-            cell
-            for cell in own
-            if _is_word(cell) and not cell.startswith("#") and not _GROUPED.fullmatch(cell)
-        ]
+        words = [cell for cell in filter(_is_word, own) if not (cell[0] == "#" or _GROUPED.fullmatch(cell))]
         named = any(named_kind(word) not in (None, "eeg") for word in words)  # as in "time,1,2,3"
         # pandas numbers the columns that have no names, and gives its index none.
         indexed = not cells[0] and not above and rows.get(number + 1, [""])[0] == "0"
-        if (
-            (len(cells) > 3 and cells[0] == "0" and _counts_on(cells))
-            or indexed
-            or named
-            or (words and (not numbers or len(cells) < width or (not above and 2 * numbers < len(numeric))))
-        ):
+        numbered_on = len(cells) > 3 and cells[0] == "0" and _counts_on(cells)
+        worded = words and (not numbers or len(cells) < width or (not above and 2 * numbers < len(numeric)))
+        if numbered_on or indexed or named or worded:
             above.append(number)
         elif 2 * numbers >= len(numeric) and len(cells) > max(numeric, default=0):
             first = number
@@ -210,10 +203,8 @@ def _header(
     if not above:
         return first, None, []
     first, units = above[-1] + 1, []
-    if (
-        len(above) > 1
-        and sum(cell == "-" or bool(unit_of(cell)) for cell in rows[above[-1]]) > len(numeric) / 3
-    ):
+    n_units = sum(cell == "-" or bool(unit_of(cell)) for cell in rows[above[-1]])
+    if len(above) > 1 and n_units > len(numeric) / 3:
         units = rows[above.pop()]
     # A title fills one cell, a header more.
     headers = (rows[number] for number in reversed(above) if sum(map(bool, rows[number])) > min(1, width - 1))

@@ -32,12 +32,10 @@ def placed(
     def stored(rows: np.ndarray) -> np.ndarray:
         return line.place(rows) if line else rows
 
-    found = {"s": from_start(times * (1 if how else tick or 1)), "ms": from_start(times / 1000)}
+    elapsed = times * (1 if how else tick or 1)
+    found = {"s": from_start(elapsed), "ms": from_start(times / 1000)}
     # A side-car that was made from the file's own events counts the stored samples, and knows of no gap.
-    own, counted = (
-        Events.joined(list(source.tracks.values())),
-        stored(times * (1 if how else tick or 1) * rate),
-    )
+    own, counted = Events.joined(list(source.tracks.values())), stored(elapsed * rate)
     if own.near(counted).sum() > max(len(times) / 2, own.near(found["s"]).sum()):
         found["s"] = counted
     found |= {"samples": stored(times - first_sample), "samples-from-1": stored(times - 1)}
@@ -71,11 +69,7 @@ def placed(
             raise InputError(f"the onsets in {owner} fit {source.name} in several ways; give {options}")
         if inside[best] > (0.9 if len(allowed) > 2 else 0.5):
             return found[best]
-    where = (
-        "too close together"
-        if all(inside[name] <= 0.1 for name in inside.keys() - crowded) and crowded
-        else "outside it"
-    )
+    where = "too close together" if crowded and not fitting else "outside it"
     raise InputError(
         f"the onsets in {owner} ({title}: {times.min():g} to {times.max():g}) do not fit {source.name}, for they lie "
         f"{where}; say what they count with --onsets {', '.join(name for name in READINGS if name in found)}"

@@ -47,9 +47,8 @@ def with_types(source: Source, path: Path) -> Source:
 
 
 def _kind(row: dict[str, str]) -> str:
-    return (
-        "bad" if row.get("status", "").strip().casefold() == "bad" else row.get("type", "").replace("n/a", "")
-    )
+    is_bad = row.get("status", "").strip().casefold() == "bad"
+    return "bad" if is_bad else row.get("type", "").replace("n/a", "")
 
 
 def events_beside(path: Path, source: Source) -> str | None:
@@ -76,11 +75,8 @@ def with_triggers(source: Source, name: str, how: str | None, *, beside: bool = 
         if name in every.codes:
             return replace(source, tracks={name: every.among([name])})
         choices = [*source.tracks, *(key for key, array in source.arrays.items() if array.size > 1)]
-        advice = (
-            f"choose from {', '.join(list(dict.fromkeys(choices))[:20])}"
-            if choices
-            else "see `stream-uap info`"
-        )
+        listed = ", ".join(list(dict.fromkeys(choices))[:20])
+        advice = f"choose from {listed}" if listed else "see `stream-uap info`"
         raise InputError(f"{name} is no file, and no channel, stream or array of {source.name}; {advice}")
 
     held = _load(find(name), source) if found is None else found
@@ -166,10 +162,8 @@ def _labelled(
     counts = Events.joined(list(whole.values())).counts()
     found = ", ".join(f"{code} x{count}" for code, count in list(counts.items())[:12]) or "none"
     advice = "a table of onsets goes after --triggers"
-    if list(map(str, labels[:1])) == ["0"] and len(labels) - 1 in (
-        *counts.values(),
-        *map(len, whole.values()),
-    ):
+    lengths = (*counts.values(), *map(len, whole.values()))
+    if list(map(str, labels[:1])) == ["0"] and len(labels) - 1 in lengths:
         advice = "if its first line, 0, is the header that pandas writes, change that to `label`"
     raise InputError(f"{have}, but the events of {owner} are: {found}; {advice}")
 

@@ -99,17 +99,14 @@ def _samples(
     exact: dict[int, list[np.ndarray]] = {}
     cells: dict[int, list[np.ndarray]] = {at: [np.empty((2, 0), np.int32)] for at in worded}
     spellings: dict[int, list[str]] = {at: [] for at in worded}
-    parser = CellParser(layout, columns, worded)
+    parser, clocks = CellParser(layout, columns, worded), list(map(is_clock, layout.titles()))
     with disk_buffer(len(columns)) as samples:
         for block in layout.blocks():
             values, words = parser.parse(block)
             # Mind Monitor gives a marker a row of its own, which is no sample.
             sample = ~np.isnan(values[:, signals.index(True)])
             if not sample.all():
-                titles = layout.titles()
-                marks = [
-                    words[at][0] >= 0 for at in worded if not (at in layout.numeric or is_clock(titles[at]))
-                ]
+                marks = [words[at][0] >= 0 for at in worded if not (at in layout.numeric or clocks[at])]
                 sample = ~(np.isnan(values[:, signals]).all(1) & np.any(marks, axis=0))
                 values = values[sample]
             rows = samples.n_rows + np.cumsum(sample) - sample
@@ -119,11 +116,8 @@ def _samples(
                 )
                 spellings[at] += [layout.pointed(cell.strip()) for cell in spelt]
             if not samples.n_rows:
-                exact = {
-                    at: []
-                    for at, own in enumerate(values[:2000].T)
-                    if not signals[at] or behaviour(own) == "counts"
-                }
+                counting = [behaviour(own) == "counts" for own in values[:2000].T]
+                exact = {at: [] for at, counts in enumerate(counting) if counts or not signals[at]}
             for at, parts in exact.items():
                 parts.append(values[:, at].copy())
             samples.add(values)
@@ -131,11 +125,7 @@ def _samples(
             raise InputError(f"{layout.path} holds fewer than two rows of samples")
         signal = samples.array(mapped=True)
     # Without timestamps, nothing tells a stretch of missing samples from rows that a spreadsheet left empty.
-    if (
-        len(hollow := parser.hollow) > 2
-        and not exact
-        and not any(is_clock(title) for title in layout.titles())
-    ):
+    if len(hollow := parser.hollow) > 2 and not exact and not any(clocks):
         raise InputError(
             f"{layout.path} has {len(hollow)} rows of empty cells, from line {hollow[0]}; "
             "write NaN in them if samples are missing there, or remove them"

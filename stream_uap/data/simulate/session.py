@@ -1,7 +1,9 @@
 """A simulated recording, from its paradigm's design."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -49,10 +51,8 @@ def simulate(
     head, rng = Head.of(subject, electrodes, task.sfreq), np.random.default_rng((seed, subject, 1))
     stretches: list[Run] = []
     runs: list[tuple[np.ndarray, ...]] = []
-    start = 0
-    for split, count in zip(
-        IN_ORDER, np.diff(np.rint(np.multiply(_SHARES, trials))).astype(int), strict=True
-    ):
+    start, counts = 0, np.diff(np.rint(np.multiply(_SHARES, trials))).astype(int)
+    for split, count in zip(IN_ORDER, counts, strict=True):
         blocks = np.tile(design.block, (count // len(design.block) + 1, 1))
         labels = rng.permuted(blocks, axis=1).ravel()[:count]
         for own in np.array_split(labels, max(1, round(count * np.mean(design.spacing) / RUN_SECONDS))):
@@ -61,17 +61,18 @@ def simulate(
             runs.append((signal, start + onsets, own))
             start += len(signal)
     signal, onsets, labels = map(np.concatenate, zip(*runs, strict=True))
-    return Recording(
-        task,
-        signal,
-        onsets,
-        labels,
-        runs_over(signal, stretches),
-        simulated=True,
-        source=f"simulated by stream-uap (subject {subject}, seed {seed})",
-        gain=MICROVOLTS_A_STEP,
-        span=design.span,
-    )
+    who = f"subject {subject}, seed {seed}"
+    return recorded(task, signal, stretches, who, onsets=onsets, labels=labels, span=design.span)
+
+
+def digitised(microvolts: np.ndarray) -> np.ndarray:
+    return np.rint(microvolts / MICROVOLTS_A_STEP).clip(-127, 127).astype(np.int8, order="C")
+
+
+def recorded(task: Task, signal: np.ndarray, runs: Iterable[Run], who: str, **trials: Any) -> Recording:
+    """Of a `digitised` signal. `who` names the subject and the seed."""
+    runs, source = runs_over(signal, runs), f"simulated by stream-uap ({who})"
+    return Recording(task, signal, runs=runs, simulated=True, source=source, gain=MICROVOLTS_A_STEP, **trials)
 
 
 def _run(
@@ -80,5 +81,4 @@ def _run(
     waits = np.r_[2.0, rng.uniform(*design.spacing, len(labels) - 1)]
     onsets = np.rint(waits.cumsum() * task.sfreq).astype(np.int64)
     n = int(onsets[-1]) + task.samples((design.span or task.window)[1] + 0.2)
-    eeg = head.background(rng, n) + design.respond(head, rng, n, onsets, labels)
-    return np.rint(eeg / MICROVOLTS_A_STEP).clip(-127, 127).astype(np.int8, order="C"), onsets
+    return digitised(head.background(rng, n) + design.respond(head, rng, n, onsets, labels)), onsets

@@ -10,8 +10,8 @@ from stream_uap.core.speller.grid import Grid
 from stream_uap.core.task import Task
 from stream_uap.data.simulate.head import Head, places_of
 from stream_uap.data.simulate.p300 import DESIGN
-from stream_uap.data.simulate.session import MICROVOLTS_A_STEP
-from stream_uap.data.splits import IN_ORDER, runs_over
+from stream_uap.data.simulate.session import digitised, recorded
+from stream_uap.data.splits import IN_ORDER
 
 WORDS = ("QUICK_FOX", "JUMP", "WATER_PLEASE")
 SFREQ, FLASH_SAMPLES, PAUSE_SAMPLES = 128, 24, 320
@@ -35,16 +35,6 @@ def simulate_speller(
     period = rounds * grid.n_codes * FLASH_SAMPLES + PAUSE_SAMPLES
     edges = (period * np.cumsum([0, *map(len, words)])).tolist()
     eeg = head.background(rng, edges[-1]) + DESIGN.respond(head, rng, edges[-1], onsets, labels)
-    signal = np.rint(eeg / MICROVOLTS_A_STEP).clip(-127, 127).astype(np.int8, order="C")
     runs = (Run(f"run {at + 1}", edges[at], edges[at + 1], split) for at, split in enumerate(IN_ORDER))
-    return Recording(
-        task,
-        signal,
-        onsets,
-        labels,
-        runs_over(signal, runs),
-        simulated=True,
-        source=f"simulated by stream-uap (subject {subject}, seed {seed})",
-        gain=MICROVOLTS_A_STEP,
-        speller=Speller(grid, onsets, codes, characters),
-    )
+    speller, who = Speller(grid, onsets, codes, characters), f"subject {subject}, seed {seed}"
+    return recorded(task, digitised(eeg), runs, who, onsets=onsets, labels=labels, speller=speller)

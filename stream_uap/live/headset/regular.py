@@ -47,10 +47,8 @@ class SampleGrid:
             self._measure(self._held_stamps[: LEAST_BLOCKS * self._block])
         while len(self._held_stamps):
             stamps = self._held_stamps[: self._block - self.stop % self._block]
-            steps = (
-                np.diff(stamps, prepend=self._stamps[-1] if len(self._stamps) else stamps[0]) * self._sfreq
-                - 1
-            )
+            before = self._stamps[-1] if len(self._stamps) else stamps[0]
+            steps = np.diff(stamps, prepend=before) * self._sfreq - 1
             jumps = (steps > self._tolerance / 2) | (steps < -RESTART_SECONDS * self._sfreq)
             if jumps[0]:
                 if (gap := self._gap() if steps[0] > 0 else round(-steps[0])) is None:
@@ -59,11 +57,8 @@ class SampleGrid:
                     yield self._fill(gap)
                     continue
             count = 1 + _first(jumps[1:])
-            piece, self._held, self._held_stamps = (
-                self._held[:count],
-                self._held[count:],
-                self._held_stamps[count:],
-            )
+            piece = self._held[:count]
+            self._held, self._held_stamps = self._held[count:], self._held_stamps[count:]
             if self._starved:
                 piece, self.missing = np.full_like(piece, np.nan), self.missing + count
             self._number(stamps[:count])

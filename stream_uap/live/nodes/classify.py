@@ -142,9 +142,8 @@ class ClassifyNode:
     def _await_jammer(self) -> wire.Threat | None:
         node, since, grace, said = self._node, time.monotonic(), self._grace, False
         if grace is None:
-            grace = (
-                0.0 if self._decoder.header.source and not self._directory.all("jamming") else GRACE_SECONDS
-            )
+            expected = not self._decoder.header.source or self._directory.all("jamming")
+            grace = GRACE_SECONDS if expected else 0.0
         found = self._directory.as_long_as(self._clean, self._admit_jammer)
         while not (found() or node.stop.requested) and time.monotonic() < since + grace:
             if not said:

@@ -117,11 +117,8 @@ class TwinLanes:
         first, heard = chunks[0], self._jammed_heard
         if self._next_trial is None and first.start == 0:
             self._next_trial = 0
-        in_step = (
-            heard
-            and heard.stop == first.start
-            and (heard.is_exact(first.start) or first.start == first.run_start)
-        )
+        at_hand = heard and heard.stop == first.start
+        in_step = heard and at_hand and (heard.is_exact(first.start) or first.start == first.run_start)
         if heard and not self.jammed and (in_step or first.start == 0):
             self.jammed = self.clean.fork(self._tap)
             if not (self._alarmed and self._alarmed.first_alarm):

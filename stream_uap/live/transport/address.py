@@ -31,13 +31,8 @@ def parse_url(url: str) -> Address:
     """From mqtt[s]://[USER:PASSWORD@]HOST[:PORT] and the environment. No error repeats a password."""
     try:
         parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-        if (
-            parts.scheme not in PORTS
-            or not parts.hostname
-            or parts.path.strip("/")
-            or parts.query
-            or parts.fragment
-        ):
+        beyond = parts.path.strip("/") or parts.query or parts.fragment
+        if parts.scheme not in PORTS or not parts.hostname or beyond:
             raise ValueError
         parts.hostname.encode("idna")
         username = unquote(parts.username or "") or os.environ.get(USER) or None

@@ -112,21 +112,16 @@ class Score(msgspec.Struct, frozen=True, kw_only=True, tag="score"):
             raise ValueError("expected each trial to be decided by every defence")
         if not all(0 <= score <= 1 for own in decided for made in own.values() for score in made.scores):
             raise ValueError("expected class scores from 0 to 1")
-        if not all(map(_is_sound, rows)) or {*(self.summary["latency_ms"] or ("p50", "p99"))} != {
-            "p50",
-            "p99",
-        }:
+        latencies = self.summary["latency_ms"]
+        if not all(map(_is_sound, rows)) or (latencies and latencies.keys() != {"p50", "p99"}):
             raise ValueError("expected rates from 0 to 1, counts of at least 0, and a latency's p50 and p99")
 
 
 def _is_sound(row: DefenceScore) -> bool:
     interval, streams = row["asr_interval"], (row["clean"], row["attacked"])
     rates = [row["asr"], row["target_rate"], *(interval or ())]
-    rates += [
-        rate
-        for s in streams
-        for rate in (s["accuracy"], s["balanced_accuracy"], s["rejected"], s.get("alarm"))
-    ]
+    for stream in streams:
+        rates += [stream["accuracy"], stream["balanced_accuracy"], stream["rejected"], stream.get("alarm")]
     counts = [row["n"], *(count for stream in streams for count in stream["predictions"])]
     return (
         (interval is None or len(interval) == 2)
@@ -155,11 +150,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, tag="view"):
 
     def __post_init__(self) -> None:
         rows = self.clean + (self.jammed or [])
-        counts = {
-            len(self.ch_names),
-            len(self.clean),
-            len(self.clean if self.jammed is None else self.jammed),
-        }
+        counts = {len(own) for own in (self.ch_names, self.clean, self.jammed) if own is not None}
         if len(counts) != 1 or len(set(map(len, rows))) != 1 or not rows[0]:
             raise ValueError("expected a row of the same length for each channel")
 

@@ -149,12 +149,9 @@ class BrokerLink:
         with suppress(aiomqtt.MqttError, ValueError):
             async for packet in client.messages:
                 # We retain nothing, so a retained message is somebody's stale order.
-                wanted = not packet.retain and packet.topic.matches(self._filter)
-                if (
-                    wanted
-                    and self._receive
-                    and (message := read(self._rig, packet.topic.value, packet.payload))
-                ):
+                if packet.retain or not packet.topic.matches(self._filter):
+                    continue
+                if self._receive and (message := read(self._rig, packet.topic.value, packet.payload)):
                     self._receive(message)
         self._wake.set()
 

@@ -8,8 +8,9 @@ from rich.text import Text
 from stream_uap.core.amplitude import FARTHEST
 from stream_uap.core.outcome import Lost, Outcome, leading_defence
 from stream_uap.live.transport.messages import Score, View
+from stream_uap.ui.dashboard import panels
 from stream_uap.ui.dashboard.glyphs import gauge
-from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, Panel, cell, class_name, note
+from stream_uap.ui.dashboard.panels import ADDED, CLEAN, FAINT, GOOD, JAMMED, Panel, cell, note
 from stream_uap.ui.text import plain
 
 FLAT = 0.01  # of the usual amplitude
@@ -38,15 +39,11 @@ def decisions(score: Score, width: int, height: int) -> Panel:
             continue
         made = event.clean[name]
         wrong = event.label not in (made.predicted, -1)
-        line += cell(class_name(classes, event.label), truth, FAINT)
-        if made.accepted:
-            line += cell(class_name(classes, made.predicted), word, JAMMED if wrong else "bold")
-        else:
-            line += cell("rejected", word, ADDED)
-        if made.scores:
-            line += Text(f"{max(made.scores):4.0%} ") + gauge(
-                max(made.scores), bar, CLEAN if made.accepted else ADDED
-            )
+        line += cell(panels.class_name(classes, event.label), truth, FAINT)
+        style = ADDED if not made.accepted else JAMMED if wrong else "bold"
+        line += cell(panels.decided(classes, made), word, style)
+        if best := max(made.scores, default=0):
+            line += Text(f"{best:4.0%} ") + gauge(best, bar, CLEAN if made.accepted else ADDED)
         if made.alarm:
             line.append(" alarm", JAMMED)
         lines.append(line)

@@ -35,13 +35,9 @@ def show(watch: RigWatcher | LogPlayback, is_over: Callable[[], bool], *, quiet:
     """Also ends, without an error, on the key q and when nobody can read the output any more."""
     if hasattr(os, "nice"):
         os.nice(NICENESS)  # drawing must not delay a decision
-    display = _nothing if quiet else _screen if is_interactive() else _lines
-    deadline = math.inf
-    with (
-        suppress(OSError),
-        display() as draw,
-        keyboard() if display is _screen else nullcontext(deaf) as keys,
-    ):
+    steered, deadline = not quiet and is_interactive(), math.inf
+    display = _screen() if steered else nullcontext((lambda state: None) if quiet else _lines())
+    with suppress(OSError), display as draw, keyboard() if steered else nullcontext(deaf) as keys:
         while not is_over() and time.monotonic() < deadline:
             watch.tend()
             draw(state := watch.state)
@@ -51,11 +47,6 @@ def show(watch: RigWatcher | LogPlayback, is_over: Callable[[], bool], *, quiet:
                     deadline = min(deadline, time.monotonic() + QUIT_SECONDS)
             if deadline < math.inf and state.health("classify") not in ("running", "waiting"):
                 return
-
-
-@contextmanager
-def _nothing() -> Iterator[Draw]:
-    yield lambda state: None
 
 
 @contextmanager
@@ -78,8 +69,7 @@ def _screen() -> Iterator[Draw]:
         yield draw
 
 
-@contextmanager
-def _lines() -> Iterator[Draw]:
+def _lines() -> Draw:
     said: dict[str, object] = {}
     due = 0.0
 
@@ -97,7 +87,7 @@ def _lines() -> Iterator[Draw]:
                 said[key] = line
                 print(plain(line), flush=True)
 
-    yield draw
+    return draw
 
 
 def score_line(score: Score) -> str:
@@ -110,12 +100,10 @@ def score_line(score: Score) -> str:
         streams = [row["clean"], row["attacked"]] if score.attacked else [row["clean"]]
         balanced = " -> ".join(percent(stream["balanced_accuracy"]) for stream in streams)
         rejected = " -> ".join(percent(stream["rejected"]) for stream in streams)
-        asr = (
-            f"ASR {percent(row['asr'])} ({interval(row['asr_interval'])}, n={row['n']}), "
-            if score.attacked
-            else ""
+        asr = f"ASR {percent(row['asr'])} ({interval(row['asr_interval'])}, n={row['n']}), "
+        parts.append(
+            f"{name}: {asr if score.attacked else ''}balanced accuracy {balanced}, rejected {rejected}"
         )
-        parts.append(f"{name}: {asr}balanced accuracy {balanced}, rejected {rejected}")
     if score.alarm:
         parts.append("ALARM")
     return " | ".join(parts)

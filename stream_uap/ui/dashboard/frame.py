@@ -160,20 +160,14 @@ def _panels(state: RigState, score: Score, width: int, height: int, air: list[Te
     left = width * 58 // 100
     widths = (left, width - left - GAP)
     low = 0 if height < 9 else 3 if height < 15 else 4 if height < 19 else height // 3
-    signal, predictions = (
-        partial(panels.signal, state.view, score, state.saved),
-        partial(panels.predictions, score),
-    )
+    signal = partial(panels.signal, state.view, score, state.saved)
+    predictions = partial(panels.predictions, score)
     if score.attacked:
-        top, bottom = (
-            [signal, partial(panels.asr_over_time, score)],
-            [partial(panels.recent_trials, score), predictions],
-        )
+        top = [signal, partial(panels.asr_over_time, score)]
+        bottom = [partial(panels.recent_trials, score), predictions]
     else:
-        top, bottom = (
-            [partial(decoding.decisions, score), partial(decoding.quality, state.view)],
-            [signal, predictions],
-        )
+        top = [partial(decoding.decisions, score), partial(decoding.quality, state.view)]
+        bottom = [signal, predictions]
         low = height // 2 if low else 0
     lines = _side_by_side(top, widths, height - low - len(air)) + air
     return lines + _side_by_side(bottom, widths, low) if low else lines

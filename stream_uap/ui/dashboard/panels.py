@@ -46,6 +46,10 @@ def class_name(classes: Sequence[str], index: int) -> str:
     return classes[index] if 0 <= index < len(classes) else "?"
 
 
+def decided(classes: Sequence[str], decision: Decision) -> str:
+    return class_name(classes, decision.predicted) if decision.accepted else "rejected"
+
+
 def note(text: str, width: int, height: int) -> list[Text]:
     return [Text()] * ((height - 1) // 2) + [cell(text, width, FAINT, align="center")]
 
@@ -90,11 +94,7 @@ def _images(view: View, score: Score, width: int, height: int) -> Panel:
 
     def caption(name: str, decisions: dict[str, Decision] | None) -> str:
         first = next(iter((decisions or {}).values()), None)
-        return (
-            f"{name}: {class_name(classes, first.predicted) if first.accepted else 'rejected'}"
-            if first
-            else name
-        )
+        return f"{name}: {decided(classes, first)}" if first else name
 
     shown = [(caption("clean", latest.clean if latest else None), CLEAN, clean)]
     if view.jammed:
@@ -109,13 +109,12 @@ def _images(view: View, score: Score, width: int, height: int) -> Panel:
     wide, tall = max(1, round(clean.shape[1] * scale)), max(1, round(len(clean) * scale / 2))
     pictures = [glyphs.picture(values, wide, tall) for _, _, values in shown]
     lines = [Text("  ").join(row) for row in zip(*pictures, strict=True)]
-    if tall == height:
-        return Text("  ").join(Text(plain(name), colour) for name, colour, _ in shown), [
-            cell(line, width, align="center") for line in lines
-        ]
-    lines.append(Text("  ").join(cell(name, wide, colour, align="center") for name, colour, _ in shown))
+    title = Text("  ").join(Text(plain(name), colour) for name, colour, _ in shown)
+    if tall != height:  # there is room for the captions beneath
+        title = Text("latest trial")
+        lines.append(Text("  ").join(cell(name, wide, colour, align="center") for name, colour, _ in shown))
     top = [Text()] * ((height - len(lines)) // 2)
-    return Text("latest trial"), top + [cell(line, width, align="center") for line in lines]
+    return title, top + [cell(line, width, align="center") for line in lines]
 
 
 def asr_over_time(score: Score, width: int, height: int) -> Panel:
@@ -162,17 +161,9 @@ def recent_trials(score: Score, width: int, height: int) -> Panel:
         parts = [cell(class_name(classes, event.label), word)]
         if by_name:
             for kind, decision in fates:
-                said = (
-                    class_name(classes, decision.predicted)
-                    if decision.accepted
-                    else "rejected"
-                    if each > 10
-                    else ""
-                )
-                parts += [
-                    cell(MARKS[kind][0], 2, MARKS[kind][1]),
-                    cell(cell(said, each - 3, "" if decision.accepted else FAINT), each - 2),
-                ]
+                said = decided(classes, decision) if decision.accepted or each > 10 else ""
+                parts.append(cell(MARKS[kind][0], 2, MARKS[kind][1]))
+                parts.append(cell(cell(said, each - 3, "" if decision.accepted else FAINT), each - 2))
         else:
             parts += [cell(MARKS[kind][0], 2, MARKS[kind][1]) for kind, _ in fates]
             if fates[0][0] == "fooled":
@@ -201,12 +192,7 @@ def predictions(score: Score, width: int, height: int) -> Panel:
     for label, pair in list(zip(classes, shares.T / shares.max(), strict=False))[: width // slot]:
         left, right = (glyphs.column(share, height - 1) for share in pair)
         for line, one, other in zip(lines, left, right, strict=False):
-            line.append(
-                cell(
-                    Text.assemble((one * bar, CLEAN), (other * bar, JAMMED) if score.attacked else ""),
-                    slot,
-                    align="center",
-                )
-            )
+            bars = Text.assemble((one * bar, CLEAN), (other * bar, JAMMED) if score.attacked else "")
+            line.append(cell(bars, slot, align="center"))
         lines[-1].append(cell(cell(label, min(len(label), slot - 1), FAINT), slot, align="center"))
     return title, lines

@@ -39,9 +39,7 @@ class LogPlayback:
     def tend(self) -> None:
         now, speed = time.monotonic(), self._knobs.speed
         if not self._knobs.paused:
-            self._due += (
-                TRIALS_PER_SECOND * speed * (now - self._last) if isinstance(speed, int | float) else math.inf
-            )
+            self._due += math.inf if speed == "max" else TRIALS_PER_SECOND * (speed or 0) * (now - self._last)
         while self._due >= 1 and not self._finished and time.monotonic() < now + LONGEST_STEP:
             if event := next(self._events, None):
                 self._board.add(event)
@@ -50,11 +48,8 @@ class LogPlayback:
             self._finished = event is None
         self._last, planned = now, self._board.setting.distinct
         self.state.receive(Status("replay", "playing a saved run", knobs=self._knobs))
-        self.state.receive(
-            self._recent_events.score(
-                self._board, stream="saved run", speed=None, planned=planned, finished=self._finished
-            )
-        )
+        playing = {"stream": "saved run", "speed": None, "planned": planned, "finished": self._finished}
+        self.state.receive(self._recent_events.score(self._board, **playing))
 
     def summary(self) -> Summary:
         return self._board.summary()

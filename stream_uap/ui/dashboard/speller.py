@@ -45,11 +45,8 @@ def typed(facts: SpellerFacts, score: Score, width: int, *, spaced: bool) -> lis
     """A line for the user, one for the attacker and one for each defence, with its rates where there is room."""
     names, (meant, wanted) = colours(score), score.spelling
     label = 3 + min(20, max(len("attacker wants"), *(len(name) + len(" typed") for name in names)))
-    columns = (
-        COLUMNS
-        if width - label - sum(COLUMNS.values()) >= 10 * LETTER
-        else {"right": 8, "hijacked": 10, "n": 4}
-    )
+    has_room = width - label - sum(COLUMNS.values()) >= 10 * LETTER
+    columns = COLUMNS if has_room else {name: COLUMNS[name] for name in ("right", "hijacked", "n")}
     room = max(LETTER, width - label - sum(columns.values()) - 1)
     shown = score.typed[-(room // LETTER - 1) :] if room >= 2 * LETTER else []
 
