@@ -50,7 +50,7 @@ def seen_in(recording: Recording, splits: Sequence[str] = ("train", "validation"
     counts = np.bincount(marks.channels[marks.channels != KEPT])
     richest = np.argsort(-counts, kind="stable")[:STORED_CHANNELS]
     hashes = np.unique(marks.hashes[np.isin(marks.channels, [KEPT, *richest])]).astype("<u8")
-    trials = [] if recording.task.kind.image else [spectra.Spectra.of(recording, runs).entry()]
+    trials = [] if recording.task.kind.image else [one.entry() for one in spectra.of(recording, runs)]
     return (*(run.digest for run in runs), *trials, PREFIX + base64.b64encode(hashes.tobytes()).decode())
 
 
@@ -98,8 +98,8 @@ def check_apart(recording: Recording) -> None:
 
 def check_copies(recording: Recording) -> None:
     for earlier, later in () if recording.task.kind.image else _IN_TURN:
-        stored = spectra.Spectra.of(recording, _runs(recording, earlier))
-        if run := spectra.first_copy(recording, _runs(recording, [later]), [stored]):
+        stored = spectra.of(recording, _runs(recording, earlier))
+        if run := spectra.first_copy(recording, _runs(recording, [later]), stored):
             raise InputError(
                 f"{run.name} ({later}) holds trials of an earlier split, though filtered or re-referenced; "
                 "leave out one of the copies"

@@ -98,7 +98,24 @@ def filtered(signal):
     return sosfilt(butter(4, (8, 30), "band", fs=128, output="sos"), signal, axis=0)
 
 
+def shuffled(session):
+    """As ready-cut epochs in another order."""
+    order = np.random.default_rng(0).permutation(len(session.onsets) - 9)[:40]
+    windows = filtered(arrays(session)["y"])[session.onsets[order, None] + np.arange(128)]
+    return {"X": windows, "y": session.labels[order] + 1, "fs": 128, "ch_names": session.task.ch_names}
+
+
+def with_three_seconds(session, other):
+    """A filtered session, in which a few trials are the other's."""
+    found, theirs = processed(session, filtered), processed(other, filtered)
+    for name in ("y", "trig"):
+        found[name][2000:2384] = theirs[name][1000:1384]
+    return found
+
+
 AGAIN = {
+    "filtered and shuffled": lambda: imported(shuffled(SESSIONS[0]), split="test"),
+    "filtered and short": lambda: imported(with_three_seconds(SESSIONS[2], SESSIONS[0]), split="test"),
     "filtered": lambda: imported(processed(SESSIONS[0], filtered), split="test"),
     "re-referenced": lambda: imported(
         processed(SESSIONS[1], lambda y: y - y.mean(1, keepdims=True)), split="test"
@@ -137,6 +154,9 @@ def test_stored_landmarks_keep_their_meaning():
     assert leaks.seen_in(recording)[-1][:42] == "landmarks:ay/4cyW5SDQLMssOLTV1WslGOwvTz+1d"
     recording = replace(recording, onsets=np.arange(0, 250, 50), labels=np.zeros(5, int))
     assert leaks.seen_in(recording)[-2].endswith("EcOA4DNCPAA8PCBczDwBj2Awfg8=")
+    task = msgspec.structs.replace(task, ch_names=("Cz", "Pz", "Oz"))
+    recording = replace(recording, task=task, signal=np.hstack([np.roll(signal, by) for by in (0, 9, 31)]))
+    assert leaks.seen_in(recording)[-3][54:94] == "MP//AAB/ZH4fAPhHxxjP4D4+PxgEf4f+Dxjg5n4O"
 
 
 def test_a_crop_is_recognised_although_resampling_gives_it_other_samples(tmp_path):
@@ -161,6 +181,8 @@ def test_a_filtered_copy_of_one_file_cannot_test_another():
     files = [arrays(SESSIONS[0]), processed(SESSIONS[0], filtered)]
     with pytest.raises(InputError, match="though filtered or re-referenced"):
         imported(files, split="train,test")
+    with pytest.raises(InputError, match="though filtered or re-referenced"):
+        imported([files[0], with_three_seconds(SESSIONS[1], SESSIONS[0])], split="train,test")
     windows = SESSIONS[0].onsets[:-9:5, None] + np.arange(128)
     epochs = [{"X": own["y"][windows], "y": np.arange(len(windows)) % 2 + 1, "fs": 128} for own in files]
     with pytest.raises(InputError, match="though filtered or re-referenced"):
