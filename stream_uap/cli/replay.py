@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     click.option(
         "--resample", type=float, metavar="HZ", help="For a file not imported: the rate to play at."
     ),
+    data_options.onsets,
     data_options.hints,
 )
 @live_options.node

@@ -262,6 +262,21 @@ def test_an_option_that_makes_no_sense_is_refused(cli, tmp_path, words, cause):
     assert (code, cause in err) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"resample": "64"}, "resample must be"),
+        ({"split": 0.8}, "split must be"),
+        ({"labels": np.ones(20)}, "labels must be"),
+        ({"chanels": "Cz"}, "did you mean 'channels'"),
+        ({"events": np.array([[200, 0, 1], [350, 0, 2]])}, "annotations_from_events"),
+    ],
+)
+def test_an_argument_of_import_with_the_wrong_type_is_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        made.imported(made.raw(), **options)
+
+
 def test_a_negative_count_of_placements_is_refused():
     with pytest.raises(InputError, match="placements must be 1 or more"):
         stream_uap.evaluate("p300.rec.npz", "p300.model.npz", "p300.npz", placements=-1)

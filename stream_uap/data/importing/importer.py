@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stream_uap.core import amplitude, archive, leaks
+from stream_uap.core.arguments import verb
 from stream_uap.core.errors import InputError, as_list, choose
 from stream_uap.core.files import PathLike, find
 from stream_uap.core.paradigms import MI, P300, PARADIGMS, Scaling
@@ -46,6 +47,7 @@ class EventsNeeded(InputError):
         self.sources = sources
 
 
+@verb
 def import_recording(
     files: Any,
     *,
@@ -83,6 +85,10 @@ def import_recording(
     items = [find(item) if isinstance(item, str | os.PathLike) else item for item in items]
     if not items:
         raise InputError("name at least one file to import")
+    if isinstance(events, np.ndarray):
+        raise InputError(
+            "events lists codes, as text or a dict; put MNE's array in with annotations_from_events"
+        )
     if not grid:
         _refuse("no --grid makes this a speller", codes=codes, repeats=repeats)
     layout, paradigm = (Grid.of(grid), paradigm or P300.name) if grid else (None, paradigm)
