@@ -169,7 +169,7 @@ def _slopes(recording: Recording, trials: np.ndarray, like: Spectra) -> np.ndarr
     slopes = np.empty((len(trials), 64), np.float32)
     for block, sides in _sides(recording, trials, like):
         slopes[block] = _rises(sides[:, 0])
-    alive, labels = np.isfinite(slopes).all(1), recording.labels[trials]
+    alive, labels = np.isfinite(slopes.sum(1)), recording.labels[trials]
     for label in np.unique(labels[alive]):
         slopes[labels == label] -= np.median(slopes[alive & (labels == label)], axis=0)
     return np.packbits((slopes > 0) & alive[:, None], axis=1).view("<u8")[:, 0]
