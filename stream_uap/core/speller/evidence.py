@@ -18,7 +18,7 @@ UNCANCELLED_ODDS = (8, 2)  # that no jammer has replaced one of the user's lines
 LEVEL = 1.7  # the most spread among lines that nobody has touched
 SEEN_BY = 1.5  # the user's response must clear a rival's limit by this much
 RESPONDS = 2.5
-KEEN_LEAD, WARY_LEAD = 0.7, 0.25
+NARROW_LEAD = 0.7
 SHORTFALL = 1.0  # of a column's or a row's standing, for which the other may make up
 BEST_OF_NOISE = 1.3  # where the best of a few idle lines lies
 
@@ -62,7 +62,9 @@ class Evidence:
     def won(self) -> Any:
         """The cell's column and row stand higher than any jammer could have made them."""
         spare = self._standing - (self._forged - WEAKEST * self._usual)
-        return self._xp.concatenate((spare + SHORTFALL, spare.sum(-1)[..., None], self._lead - WARY_LEAD), -1)
+        return self._xp.concatenate(
+            (spare + SHORTFALL, spare.sum(-1)[..., None], self._lead - NARROW_LEAD), -1
+        )
 
     def calm(self) -> Any:
         """Only the cell's column and row respond, all other lines are level, and none of them seems cancelled."""
@@ -77,7 +79,7 @@ class Evidence:
         cancelled, (one, both) = self.cancelled(), map(math.log, UNCANCELLED_ODDS)
         unsuspected = one - cancelled, both - cancelled.sum(-1)[..., None]
         return xp.concatenate(
-            (height - RESPONDS, lead - KEEN_LEAD, limit - (height - lead), evenness, *unsuspected), -1
+            (height - RESPONDS, lead - NARROW_LEAD, limit - (height - lead), evenness, *unsuspected), -1
         )
 
     def cancelled(self) -> Any:
