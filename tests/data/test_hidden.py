@@ -92,7 +92,8 @@ def test_a_last_stretch_that_may_hide_repeats_is_asked_about(codes, tail):
 
 
 @pytest.mark.parametrize(
-    ("codes", "tail"), [([2, 1, 2, 2, 1, 2, 2, 2], 0), ([2, 1, 2, 2, 1], 70), ([1, 2, 1], 70)]
+    ("codes", "tail"),
+    [([2, 1, 2, 2, 1, 2, 2, 2], 0), ([2, 1, 2, 2, 1], 70), ([1, 2, 1], 70), ([1, 2] * 7, 900)],
 )
 def test_a_last_stretch_that_leaves_no_doubt(codes, tail):
     assert (1 + imported(latched(codes, tail)).labels).tolist() == codes

@@ -15,6 +15,7 @@ from stream_uap.data.readers.source import Note, Source
 
 CLOSEST_TRIALS = 0.012  # seconds; less than a screen's frame
 TWO_TRIALS = 1.75  # times the length of one
+NEVER_REPEATS = 12  # so many stretches without a repeat show a design that has none
 
 
 class CutTrials(NamedTuple):
@@ -64,7 +65,7 @@ def with_repeats(source: Source, classes: Mapping[str, str], last: int | None, n
         by_code = {code: whole.held[whole.codes == code] for code in set(whole.codes)}
         repeats = any(held.max() >= TWO_TRIALS * held.min() for held in by_code.values())
         beyond = own.held[-1] - by_code.get(own.codes[-1], whole.held).min()
-        if not repeats and beyond < (TWO_TRIALS - 1) * whole.held.min():
+        if not repeats and (len(whole) >= NEVER_REPEATS or beyond < (TWO_TRIALS - 1) * whole.held.min()):
             continue
         single = whole.held[whole.held < 1.5 * whole.held.min()].mean()
         pace = whole.held.sum() / np.rint(whole.held / single).sum()
