@@ -25,7 +25,7 @@ from stream_uap.core.model import Model
 from stream_uap.core.progress import Progress, silent
 from stream_uap.core.recording import Recording
 from stream_uap.core.template import Template
-from stream_uap.defences.restore import differentiable
+from stream_uap.defences.restore import differentiable, restore
 from stream_uap.defences.sealed import Sealed
 from stream_uap.experiments.speller import speller_template
 from stream_uap.models.networks.architectures import threads_for
@@ -68,7 +68,9 @@ class Crafter:
             return speller_template(self.recording, self.models, self.train, request, progress)
         limits = limits_for(request, self.task, self.train.microvolts, self.device)
         form, target = limits.form, None if request.target is None else self.task.class_index(request.target)
-        view = Sealed if request.method == "query" else differentiable
+        # To trip a detector takes no gradient of the classifier.
+        openly = restore if request.method == "reject" else differentiable
+        view = Sealed if request.method == "query" else openly
         victims = [view(model, request.against, self.device) for model in self.models]
         rng = np.random.default_rng(request.seed)
         with threads_for(self.models[0].arch), seeded(request.seed, self.device):

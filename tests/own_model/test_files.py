@@ -140,6 +140,9 @@ def test_onnx_is_attacked_by_transfer(cli, recording, net, x, monkeypatch):
     found = audit(recording, model, defences="none", schedules="locked", steps=2, trials=50, tap="raw")
     assert {cell["attacker"] for cell in found["grid"]} == {"noise", "transfer", "query", "quiet"}
     assert "by queries and by transfer" in found["warnings"][-1]
+    options = {"schedules": "locked", "steps": 15, "trials": 50, "tap": "preprocessed", "tiers": "template"}
+    grid = audit(recording, model, defences="reconstruct", xi=0.7, **options)["grid"]
+    assert {cell["attacker"]: cell["score"]["attacked"]["rejected"] for cell in grid}["reject"] > 0.5
 
 
 def test_a_stored_model_is_scored_without_torch(recording, net, x):

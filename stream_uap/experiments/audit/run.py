@@ -34,7 +34,7 @@ from stream_uap.experiments.audit.findings import (
     left_by,
     worst_of,
 )
-from stream_uap.experiments.audit.search import cells_of
+from stream_uap.experiments.audit.search import grid_of
 from stream_uap.experiments.audit.speller import speller_cells, worst_for
 from stream_uap.experiments.budget import budget_on
 from stream_uap.experiments.evaluator import Evaluator
@@ -117,7 +117,7 @@ def audit(
             raise InputError(f"{name}: {error}") from error
         _check_budget(name, template, scope.xi, microvolts)
     with Crew(attackers, _worker_count(workers, model, scope, len(names))) as crew:
-        grid = cells_of(crew, names, progress)
+        grid = grid_of(crew, names, progress)
 
     clean, labels = undefended.score([None]), undefended.recording.labels_of("test")[: undefended.count]
     reference = clean["defences"]["none"]["clean"]["balanced_accuracy"] or 0.0

@@ -45,7 +45,7 @@ Entry = tuple[str, Sequence[Template | Job[Template]]]
 """An attacker with its templates, some still being crafted. The one that leaves least becomes a cell."""
 
 
-def cells_of(crew: Crew, defences: Iterable[str], progress: Progress) -> list[Cell]:
+def grid_of(crew: Crew, defences: Iterable[str], progress: Progress) -> list[Cell]:
     """Every job runs on one thread, so the result is the same with any number of workers."""
     with one_thread():
         searches = [DefenceSearch(crew, defence, progress) for defence in defences]
@@ -63,7 +63,7 @@ class DefenceSearch:
         victim = restore(self._model, defence)
         self._remembers, self._has_steps = victim.streams, not victim.bare
         self._noisy = any(step.random for step in victim.steps)
-        self._detects = self._model.has_gradients and victim.detects()
+        self._detects = victim.detects()
         self._informed = "unaware" if defence == "none" else "aware"
         self._found: list[tuple[str, Ranked]] = []  # with their tiers
         self._each_trial = self._per_input() if "per_input" in self._scope.tiers else []

@@ -50,7 +50,8 @@ class OwnNetwork(Network):
 
     def head(self, x: Tensor) -> Tensor:
         scores = outputs_of(self.inner, self.ports.fed(x))[self.ports.index].float()
-        if x.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
+        is_due = x.requires_grad and torch.is_grad_enabled() and not isinstance(self.inner, OnnxFile)
+        if is_due and not scores.requires_grad:
             raise InputError(
                 f"{self.name} passes no gradient to its input; take detach() and no_grad() out of its forward, "
                 "or craft against a substitute"
