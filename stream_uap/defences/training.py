@@ -6,6 +6,7 @@ from typing import Any
 from stream_uap.core.errors import InputError
 from stream_uap.core.microvolts import Xi, split_budget
 from stream_uap.core.progress import Progress
+from stream_uap.core.speller.grid import Grid
 from stream_uap.core.task import Task
 from stream_uap.defences.admit.masks import DEFAULT_PERCENT, check_percent
 from stream_uap.models.external.network import OwnNetwork, copied
@@ -42,6 +43,7 @@ class Training:
     classifier: the undefended one, trained and frozen.
     settings: the options of `train`, for the model's header. A defence notes here what it settled on.
     own: a user's classifier, from which every retrained one starts.
+    grid: a speller's.
     """
 
     train: Trials
@@ -51,6 +53,7 @@ class Training:
     settings: dict[str, Any]
     progress: Progress
     own: OwnNetwork | None = None
+    grid: Grid | None = None
     job: str = "training"
     classifier: Network = field(init=False)
 

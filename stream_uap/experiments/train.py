@@ -95,9 +95,8 @@ def train(
         own=start.own if start else None,
         computation=start.computation if start else None,
     )
-    training = Training(
-        trials, validation, arch, plan, settings, progress, own_network(start) if start else None
-    )
+    own = own_network(start) if start else None
+    training = Training(trials, validation, arch, plan, settings, progress, own, recording.grid)
     some = validation.spread(CHECKED_TRIALS).windows().cpu()
     model = Trainer(untrained, training, some, as_stored_model(reuse, "reuse") if reuse else None).trained(
         rows

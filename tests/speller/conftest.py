@@ -14,7 +14,8 @@ def speller():
 
 @pytest.fixture(scope="session")
 def model(speller):
-    return stream_uap.train(speller, defences="witness", steps=150, robust_xi=XI, device="cpu")
+    with pytest.warns(stream_uap.ResultWarning, match=r"forge this user's whole response.*below about 0\.4"):
+        return stream_uap.train(speller, defences="witness", steps=150, robust_xi=XI, device="cpu")
 
 
 @pytest.fixture(scope="session")

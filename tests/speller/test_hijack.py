@@ -74,6 +74,12 @@ def test_a_jammer_that_cancels_the_user_gets_past_the_witness_only_if_it_can_can
     assert hijacked(XI / 2) <= 0.125 and hijacked(2 * XI) >= 0.5
 
 
+def test_without_a_budget_the_witness_stops_early(speller, model):
+    model = stream_uap.train(speller, defences="witness", steps=150, robust_xi=0, reuse=model, device="cpu")
+    clean = stream_uap.evaluate(speller, model, stop_at=0.9)["defences"]["witness"]["speller"]["clean"]
+    assert clean["typed"] == "HELP" and clean["rounds"] < 15
+
+
 def test_a_spellers_guard_has_the_witness_and_no_other_recording_can(speller, model, hijacker):
     assert "witness" in steps_of("guard", speller.task, speller=speller.grid)["guard"]
     assert "witness" not in steps_of("guard", speller.task)["guard"]

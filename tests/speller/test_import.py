@@ -27,6 +27,23 @@ def test_codes_and_characters_are_kept_and_no_split_cuts_a_character(arrays, spe
     assert {cue.flash.total for chunk in found.chunks("all") for cue in chunk.cues} == {180}
 
 
+@pytest.mark.parametrize("events", ["1=target,2=other", "2=other,1=target"])
+def test_on_the_smallest_grid_the_target_is_known_by_its_name(events):
+    """There half of the flashes are targets, and the others also cross at a cell."""
+    rng, onsets = np.random.default_rng(0), 200 + 32 * np.arange(600)
+    codes = 1 + rng.permuted(np.tile(np.arange(4), (150, 1)), axis=1).ravel()
+    eeg, (trig, code) = rng.normal(0, 10, (19600, 4)), np.zeros((2, 19600))
+    trig[onsets], code[onsets] = 2 - np.isin(codes, (1, 3)), codes
+    eeg[onsets[np.isin(codes, (1, 3)), None] + np.arange(35, 50)] += 10
+    arrays, options = {"eeg": eeg, "trig": trig, "code": code, "fs": 128}, {"codes": "code", "repeats": 15}
+    recording = imported(arrays, events=events, grid="2x2", **options)
+    model = stream_uap.train(recording, defences="witness", arch="linear", device="cpu")
+    scores = stream_uap.evaluate(recording, model)["defences"].values()
+    assert [set(score["speller"]["clean"]["typed"]) for score in scores] == [{"A"}, {"A"}]
+    with pytest.raises(InputError, match="target and another"):
+        imported(arrays, events="1=hit,2=miss", grid="2x2", **options)
+
+
 def test_assigned_codes_agree_with_the_labels_and_say_so(arrays):
     arrays["eeg"][2000:2010] = np.nan  # trials that are dropped shift no round
     found, again = imported(arrays), imported(arrays)

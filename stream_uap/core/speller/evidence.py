@@ -13,7 +13,7 @@ from stream_uap.core.speller.grid import Grid
 WEAKEST = 0.75  # of the usual response: what a user gives whose attention flags
 SPILL = 0.3  # of the user's response, with which the lines beside the user's may respond too
 CLEAN_ODDS = 20  # that a line's score is noise, rather than the user's response beneath a forged one
-UNCANCELLED_ODDS = (8, 2)  # that no jammer has replaced one of the user's lines, and both
+UNCANCELLED_ODDS = 2  # that no jammer has replaced the user's column, the row, or both
 # In standard errors:
 LEVEL = 1.7  # the most spread among lines that nobody has touched
 SEEN_BY = 1.5  # the user's response must clear a rival's limit by this much
@@ -42,7 +42,7 @@ class Evidence:
     """The case for one cell of each character.
 
     A line's standing is its wary height above the rest, plus its lead over its best rival. If the user meant that
-    rival, then no jammer within the budget can bring it beyond 1 + swing - the user's response, but for noise.
+    rival, then a jammer within the budget can bring it to about 1 + swing - the user's response, but for noise.
 
     means: (..., codes, 6), each line's mean `Testimony` over `rounds`, (..., 1).
     cells: (...), in NumPy.
@@ -76,10 +76,12 @@ class Evidence:
         spill[~self._beside] = 0
         uneven = self._compared((self._keen - spill) / error)[2]
         evenness = rest.shape[-1] ** 0.5 * (LEVEL - (uneven**2).mean(-1)[..., None] ** 0.5)
-        cancelled, (one, both) = self.cancelled(), map(math.log, UNCANCELLED_ODDS)
-        unsuspected = one - cancelled, both - cancelled.sum(-1)[..., None]
+        cancelled = self.cancelled()
+        unsuspected = math.log(UNCANCELLED_ODDS) - xp.concatenate(
+            (cancelled, cancelled.sum(-1)[..., None]), -1
+        )
         return xp.concatenate(
-            (height - RESPONDS, lead - NARROW_LEAD, limit - (height - lead), evenness, *unsuspected), -1
+            (height - RESPONDS, lead - NARROW_LEAD, limit - (height - lead), evenness, unsuspected), -1
         )
 
     def cancelled(self) -> Any:

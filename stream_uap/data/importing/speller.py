@@ -35,7 +35,9 @@ def as_speller(
         )
     if repeats is not None and repeats < 1:
         raise InputError(f"repeats must be at least 1, got {repeats}")
-    target = task.classes[np.bincount(recording.labels, minlength=2).argmin()]
+    rarer = np.bincount(recording.labels, minlength=2).argmin()
+    # On a grid of 2 x 2 neither class is rarer, so only its name tells.
+    target = task.classes[rarer if grid.n_codes > 4 else grid.target_in(task.classes)]
     parts, waits, pauses = [], [], []
     for source, events in zip(sources, found, strict=True):
         onsets = np.rint(events.onsets * float(samples.ratio_of(source.rate(), task.sfreq))).astype(np.int64)

@@ -1,15 +1,20 @@
 """The witness as a step of a defence."""
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from stream_uap.core.errors import ResultWarning
+from stream_uap.core.speller.grid import needed
 from stream_uap.core.task import Task
 from stream_uap.defences.defence import Defence
 from stream_uap.defences.speller.filters import fit_filters
 from stream_uap.defences.training import Training
 
 MOST_FLASHES = 6000
+LEAST_BUDGET = 1e-4  # wary scores count in a jammer's reach
 
 
 class Witness(Defence):
@@ -35,9 +40,17 @@ class Witness(Defence):
         x = torch.cat((early.windows(), late.windows())).cpu().numpy()
         labels = torch.cat((early.labels, late.labels)).cpu().numpy()
         onsets = np.r_[early.onsets, len(early.stream) + late.onsets]
-        rarest = np.bincount(labels).argmin()
-        filters = fit_filters(x, labels == rarest, onsets, training.settings["robust_xi"], training.task)
+        is_target = labels == needed(training.grid, "the witness").target_in(training.task.classes)
+        xi = max(training.settings["robust_xi"], LEAST_BUDGET)
+        filters = fit_filters(x, is_target, onsets, xi, training.task)
         self.weights, self.offsets, self.spreads, self.leads = map(self.weights.new_tensor, filters)
+        if (usual := filters.leads[0]) < 1:
+            warnings.warn(
+                f"a jammer within {xi:.2g} can forge this user's whole response, so one that also hears the EEG "
+                f"can hijack the witness; expect it to hold only below about {usual * xi:.2g}",
+                ResultWarning,
+                stacklevel=2,
+            )
 
     def scores(self, x: Tensor) -> Tensor:
         """(flashes, 6), the `Testimony` of each."""
