@@ -147,9 +147,8 @@ def _wary(response: np.ndarray, covariance: np.ndarray, exposure: np.ndarray) ->
         weights, pull = exposed(flat), covariance @ flat
         size = np.sqrt(weights**2 + corner**2)
         reach = (size - corner).sum(dtype=float)
-        return flat @ (pull / 2 - wave) + reach**2, pull - wave + 2 * reach * (
-            weights / size @ exposure
-        ).ravel()
+        slope = pull - wave + 2 * reach * (weights / size @ exposure).ravel()
+        return flat @ (pull / 2 - wave) + reach**2, slope
 
     # The best multiple of the wave itself.
     flat = wave * (wave @ wave) / (wave @ covariance @ wave + 2 * np.abs(exposed(wave)).sum() ** 2 or 1.0)
