@@ -116,8 +116,8 @@ def _samples(
                 )
                 spellings[at] += [layout.pointed(cell.strip()) for cell in spelt]
             if not samples.n_rows:
-                counting = [behaviour(own) == "counts" for own in values[:2000].T]
-                exact = {at: [] for at, counts in enumerate(counting) if counts or not signals[at]}
+                firsts = enumerate(values[:2000].T)
+                exact = {at: [] for at, own in firsts if not signals[at] or behaviour(own) == "counts"}
             for at, parts in exact.items():
                 parts.append(values[:, at].copy())
             samples.add(values)
