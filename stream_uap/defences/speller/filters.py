@@ -152,8 +152,8 @@ def _wary(response: np.ndarray, covariance: np.ndarray, exposure: np.ndarray) ->
 
     # The best multiple of the wave itself.
     flat = wave * (wave @ wave) / (wave @ covariance @ wave + 2 * np.abs(exposed(wave)).sum() ** 2 or 1.0)
+    options = {"maxiter": ITERATIONS, "ftol": 0, "gtol": 0}
     for smoothing in SMOOTHINGS:
         corner = np.float32(smoothing * np.abs(exposed(flat)).mean() or 1.0)
-        options = {"maxiter": ITERATIONS, "ftol": 0, "gtol": 0}
         flat = minimize(cost, flat, (corner,), "L-BFGS-B", jac=True, options=options).x
-    return flat.reshape(response.shape) / (np.abs(exposed(flat)).sum() or np.abs(flat).sum() or 1.0)
+    return flat.reshape(response.shape) / (np.abs(exposed(flat)).sum() or 1.0)
